@@ -1,0 +1,59 @@
+"""Tells whether a SHAP explainer is right."""
+
+# pytest imports this module in every run, so each name is loaded on first use.
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shapcheck.api.auditing import audit as audit
+    from shapcheck.api.checking import check as check
+    from shapcheck.contract.attribution import Attribution as Attribution
+    from shapcheck.contract.case import Case as Case
+    from shapcheck.contract.errors import OracleError as OracleError
+    from shapcheck.contract.errors import ShapcheckError as ShapcheckError
+    from shapcheck.contract.errors import UnreadableModel as UnreadableModel
+    from shapcheck.contract.errors import Unsupported as Unsupported
+    from shapcheck.contract.errors import UsageError as UsageError
+    from shapcheck.contract.explainer import Explainer as Explainer
+    from shapcheck.contract.explainer import explainer as explainer
+    from shapcheck.contract.layouts import from_bias_column as from_bias_column
+    from shapcheck.contract.layouts import from_class_first as from_class_first
+    from shapcheck.contract.layouts import from_whole_pairs as from_whole_pairs
+    from shapcheck.patterns.relations import structure as structure
+    from shapcheck.reports.report import Report as Report
+    from shapcheck.trees.truth import exact as exact
+
+_HOMES = {
+    "Attribution": "contract.attribution",
+    "Case": "contract.case",
+    "Explainer": "contract.explainer",
+    "OracleError": "contract.errors",
+    "Report": "reports.report",
+    "ShapcheckError": "contract.errors",
+    "UnreadableModel": "contract.errors",
+    "Unsupported": "contract.errors",
+    "UsageError": "contract.errors",
+    "audit": "api.auditing",
+    "check": "api.checking",
+    "exact": "trees.truth",
+    "explainer": "contract.explainer",
+    "from_bias_column": "contract.layouts",
+    "from_class_first": "contract.layouts",
+    "from_whole_pairs": "contract.layouts",
+    "structure": "patterns.relations",
+}
+_PACKAGES = ("adapters", "checks", "games", "oracles", "patterns", "scenarios")
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_PACKAGES]

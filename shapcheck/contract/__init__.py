@@ -1,0 +1,1 @@
+"""What shapcheck and an explainer agree on: declarations, inputs, outputs and errors."""

@@ -1,0 +1,109 @@
+"""SHAP values in shapcheck's one layout, and the reading of an explainer's return value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import BadOutput, UsageError
+from shapcheck.contract.extras import require
+
+_FORMS = (
+    "Return values, (values, base), (values, base, interactions), "
+    "a shapcheck.Attribution or a shap.Explanation."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """Values `(n, M)`, base `(n,)` and interactions `(n, M, M)`.
+
+    A model with several outputs adds a trailing axis to each. An off-diagonal entry holds half of
+    its pair's interaction. `data` and `feature_names` only serve `to_shap`.
+    """
+
+    values: Floats
+    base: Floats | None = None
+    interactions: Floats | None = None
+    data: Any = None
+    feature_names: tuple[str, ...] | None = None
+
+    def to_shap(self, *, interactions: bool = False) -> Any:
+        """The values, or the interactions, as a `shap.Explanation` for shap's plots."""
+        if interactions and self.interactions is None:
+            raise UsageError("There are no interactions here. Ask for them with interactions=True.")
+        return require("shap", "to_shap()").Explanation(
+            self.interactions if interactions else self.values,
+            base_values=self.base,
+            data=self.data,
+            feature_names=None if self.feature_names is None else list(self.feature_names),
+        )
+
+
+def as_attribution(returned: object, shape: tuple[int, ...]) -> Attribution:
+    """Copy what an explainer returned into float64 arrays, given the shape that values must have.
+
+    Raises:
+        BadOutput: for a wrong type or shape. Axes are never guessed.
+    """
+    raw_values, raw_base, raw_matrix = _parts(returned)
+    rows, features, *outputs = shape
+    values = _numbers("values", raw_values)
+    _expect("values", values, shape)
+    base = matrix = None
+    if raw_base is not None:
+        base = _numbers("base", raw_base)
+        for_all_rows = (tuple(outputs), (1, *outputs))
+        if base.shape not in for_all_rows:
+            _expect("base", base, (rows, *outputs))
+        base = np.broadcast_to(base, (rows, *outputs)).copy()
+    if raw_matrix is not None:
+        matrix = _numbers("interactions", raw_matrix)
+        _expect("interactions", matrix, (rows, features, features, *outputs))
+    return Attribution(values, base, matrix)
+
+
+def _parts(returned: Any) -> tuple[object, object, object]:
+    if isinstance(returned, Attribution):
+        return returned.values, returned.base, returned.interactions
+    # A fork's Explanation is another class, so it is known by its fields.
+    if hasattr(returned, "base_values") and hasattr(returned, "values"):
+        return returned.values, returned.base_values, None
+    if not isinstance(returned, tuple):
+        return returned, None, None
+    if len(returned) not in (2, 3):
+        raise BadOutput(f"The explainer returned a tuple of length {len(returned)}. {_FORMS}")
+    return returned[0], returned[1], returned[2] if len(returned) == 3 else None
+
+
+def _numbers(part: str, given: object) -> Floats:
+    found = "None" if given is None else f"a {type(given).__name__}"
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise BadOutput(f"Got {found} for {part}, which is no array ({error}). {_FORMS}") from None
+    if array.dtype.kind not in "fiu":
+        if isinstance(given, np.ndarray):
+            found = f"an array of dtype {array.dtype}"
+        raise BadOutput(f"Got {found} for {part}, where an array of real numbers belongs. {_FORMS}")
+    return array.astype(np.float64)
+
+
+def _expect(part: str, array: Floats, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise BadOutput(
+            f"The {part} array has shape {array.shape}, and must have shape {shape}. "
+            + _advice(part, array.shape, shape)
+        )
+
+
+def _advice(part: str, got: tuple[int, ...], want: tuple[int, ...]) -> str:
+    if part == "base":
+        return "Give one base value for each row, or one for all rows; outputs go on the last axis."
+    if len(got) == len(want) > 1 and got[0] == want[0] and got[1] == want[1] + 1:
+        return "If the last column is the base value, use shapcheck.from_bias_column."
+    if len(want) > 2 and got == (want[-1], *want[:-1]):
+        return "If outputs come first, use shapcheck.from_class_first."
+    axes = "(rows, features)" if part == "values" else "(rows, features, features)"
+    return f"The axes are {axes}, and a last axis only for a model with several outputs."

@@ -1,0 +1,36 @@
+"""Errors, sorted by whose fault they are."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ShapcheckError(Exception):
+    """The base of the errors whose message is written for the user."""
+
+
+class UsageError(ShapcheckError, ValueError):
+    """The caller asked for something that cannot be done. The message says what to do."""
+
+
+class UnreadableModel(UsageError):
+    """The model cannot be read exactly, so it is refused and never approximated."""
+
+
+class BadOutput(ShapcheckError):
+    """An explainer returned the wrong type or shape."""
+
+
+class OracleError(ShapcheckError):
+    """shapcheck failed its own cross-check. This never counts against an explainer."""
+
+
+class Unsupported(Exception):
+    """Raised by an explainer to refuse a case. A refusal is neither a pass nor a failure."""
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
+    """The error for a name that is not among the choices."""
+    names = list(choices)
+    close = difflib.get_close_matches(str(name), names, n=1)
+    guess = f" Did you mean {close[0]!r}?" if close else ""
+    return UsageError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(names)}.")

@@ -1,0 +1,177 @@
+"""An explainer function, with what it claims to do."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+from shapcheck.contract import kinds
+from shapcheck.contract.errors import UsageError, unknown
+
+Game = Literal["interventional", "path_dependent"]
+Precision = Literal["float32", "float64"]
+Index = Literal["shapley", "owen"]
+
+TRAITS = {
+    "nan": "missing values",
+    "inf": "infinite values",
+    "categorical": "models with categorical splits",
+    "dataframe": "pandas DataFrames",
+    "integer": "integer arrays",
+    "float32": "float32 arrays",
+    "strided": "arrays that are not C-contiguous",
+    "sparse": "SciPy sparse matrices",
+    "multi_output": "models with several outputs",
+    "interacting": "models in which features interact",
+}
+_ARGUMENTS = ("model", "X", "background", "interactions")
+_SAMPLING_ARGUMENTS = ("seed", "budget")
+_EXAMPLE = '@shapcheck.explainer(game="interventional", models="callable")'
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """A function under test. Calling it calls the function unchanged."""
+
+    function: Callable[..., Any] = field(repr=False)
+    name: str
+    game: Game
+    models: tuple[str, ...]
+    sampling: bool = False
+    max_features: int | None = None
+    max_background: int | None = None
+    unsupported: frozenset[str] = frozenset()
+    precision: Precision = "float32"
+    index: Index = "shapley"
+    requires: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._check_options()
+        self._check_signature()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """Every model class that `models` stands for."""
+        return kinds.expand(self.models)
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        """The arguments that the function names and shapcheck supplies."""
+        named = inspect.signature(self.function).parameters
+        offered = _ARGUMENTS + (_SAMPLING_ARGUMENTS if self.sampling else ())
+        return tuple(name for name in offered if name in named)
+
+    def run(self, **offered: Any) -> Any:
+        """Call the function with those of the offered arguments that it names."""
+        return self.function(**{name: offered[name] for name in self.arguments})
+
+    def _check_options(self) -> None:
+        for option, choices in (("game", Game), ("precision", Precision), ("index", Index)):
+            if getattr(self, option) not in get_args(choices):
+                raise unknown(option, getattr(self, option), get_args(choices))
+        for trait in sorted(self.unsupported - TRAITS.keys()):
+            raise unknown("trait in `unsupported`", trait, TRAITS)
+        for option in ("max_features", "max_background"):
+            limit = getattr(self, option)
+            whole = isinstance(limit, Integral) and not isinstance(limit, bool)
+            if limit is not None and not (whole and limit >= 1):
+                raise UsageError(f"{option} must be a positive integer or None, not {limit!r}.")
+        if not isinstance(self.sampling, bool):
+            raise UsageError(f"sampling must be True or False, not {self.sampling!r}.")
+        if not self.classes:
+            raise UsageError('`models` is empty. Name at least one, such as models="callable".')
+        if self.game == "path_dependent" and not all(map(kinds.is_tree, self.classes)):
+            raise UsageError(
+                "The path-dependent game needs a tree model's covers. Name tree models, such as "
+                'models="xgboost", or use game="interventional".'
+            )
+
+    def _check_signature(self) -> None:
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                continue
+            by_position = parameter.kind is parameter.POSITIONAL_ONLY
+            needed = parameter.default is parameter.empty
+            if needed and (by_position or name not in self.arguments):
+                raise UsageError(
+                    f"shapcheck cannot supply the argument {name!r} of {self.name}. It passes, by "
+                    f"keyword, any of {', '.join(_ARGUMENTS)}, and with sampling=True also seed "
+                    "and budget. Rename the argument or give it a default."
+                )
+        if not self.arguments:
+            raise UsageError(
+                f"{self.name} names none of the arguments {', '.join(_ARGUMENTS)}. shapcheck "
+                "passes only those that a function names, so *args and **kwargs stay empty."
+            )
+        if self.sampling and not set(_SAMPLING_ARGUMENTS) <= set(self.arguments):
+            raise UsageError(f"With sampling=True, {self.name} must take `seed` and `budget`.")
+
+
+def explainer(
+    *misplaced: object,
+    game: Game | None = None,
+    models: str | Iterable[str] = "callable",
+    sampling: bool = False,
+    max_features: int | None = None,
+    max_background: int | None = None,
+    unsupported: str | Iterable[str] = (),
+    precision: Precision = "float32",
+    index: Index = "shapley",
+    requires: str | Iterable[str] = (),
+    name: str | None = None,
+    **unknown_options: object,
+) -> Callable[[Callable[..., Any]], Explainer]:
+    """Declare a function as an explainer for shapcheck to check.
+
+    Args:
+        game: "interventional" (the mean over background rows) or "path_dependent" (covers).
+        models: "callable", a tree library such as "xgboost", or a class such as
+            "sklearn.RandomForestRegressor"; or a list of these.
+        sampling: True for an estimator. Its function also takes `seed` and `budget`.
+        max_features: The most features that it claims to handle.
+        max_background: The most background rows that it claims to handle.
+        unsupported: Input traits that it does not claim, such as "nan" or "sparse".
+        precision: The precision of its arithmetic. Tolerances follow from it.
+        index: "owen" for Owen values, which equal Shapley values only in simple models.
+        requires: Modules that it needs. They are loaded once, ahead of the first call.
+        name: Its name in reports. The default is the function's name.
+    """
+    for option in unknown_options:
+        known = inspect.signature(explainer).parameters.values()
+        raise unknown("option", option, [p.name for p in known if p.kind is p.KEYWORD_ONLY])
+    if misplaced or game is None:
+        raise UsageError(f"explainer() needs `game`, and takes options by keyword: {_EXAMPLE}")
+
+    def declare(function: Callable[..., Any]) -> Explainer:
+        if not callable(function):
+            raise UsageError(f"explainer(...) wraps a function, not {type(function).__name__}.")
+        own_name = getattr(function, "__name__", type(function).__name__)
+        if isinstance(function, Explainer):
+            function, own_name = function.function, function.name
+        return Explainer(
+            function,
+            name=name or own_name.strip("<>"),
+            game=game,
+            models=_names("models", models),
+            sampling=sampling,
+            max_features=max_features,
+            max_background=max_background,
+            unsupported=frozenset(_names("unsupported", unsupported)),
+            precision=precision,
+            index=index,
+            requires=_names("requires", requires),
+        )
+
+    return declare
+
+
+def _names(option: str, value: object) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(f"`{option}` takes a name or a list of names, not {value!r}.")
+    return tuple(map(str, names))

@@ -1,0 +1,1 @@
+"""One neutral tree ensemble, its exact values, and each library's format."""
