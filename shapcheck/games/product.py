@@ -27,7 +27,7 @@ def product_values(a: Floats, b: Floats) -> Floats:
 
 
 def product_interactions(a: Floats, b: Floats) -> Floats:
-    """φ_ij = ½ (a_i − b_i)(a_j − b_j) ∫₀¹ Π_{k≠i,j} u_k(t) dt, with main effects on the diagonal."""
+    """φ_ij = ½ (a_i − b_i)(a_j − b_j) ∫₀¹ Π_{k≠i,j} u_k(t) dt. The diagonal has main effects."""
     u, weights = _blend(a, b)
     gap = a - b
     pairs = np.empty((*gap.shape, gap.shape[-1]))

@@ -1,0 +1,61 @@
+"""A library's model, read into the neutral form."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import OracleError
+from shapcheck.contract.explainer import Precision
+from shapcheck.contract.tolerance import relative_bound
+from shapcheck.trees.ensemble import Ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class TreeModel:
+    """The neutral ensemble, with the two links back to the object that it was read from.
+
+    Attributes:
+        model_class: Its name in `contract.kinds`, such as "xgboost.Booster".
+        encode: Turns the caller's rows (array, DataFrame or sparse matrix) into the float64 matrix
+            that the ensemble reads: the model's column order, categories as codes, NaN for
+            missing. It leaves the rounding to float32 to the ensemble.
+        native: The library's own output for the caller's rows, as `(n, K)`.
+        output: What is explained, such as "margin" or "predict_proba".
+        precision: The precision in which the library adds up its trees.
+        categories: For each categorical column, the values that the caller may put in it.
+        takes_nan: Whether the library predicts on missing values.
+        takes_inf: Whether the library predicts on infinite values.
+    """
+
+    ensemble: Ensemble
+    model_class: str
+    encode: Callable[[Any], Floats]
+    native: Callable[[Any], Floats]
+    output: str
+    precision: Precision = "float64"
+    feature_names: tuple[str, ...] | None = None
+    categories: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
+    takes_nan: bool = True
+    takes_inf: bool = True
+
+    def verified(self, rows: Any) -> tuple[Floats, Floats]:
+        """The encoded rows and the library's prediction, once the ensemble is seen to agree."""
+        encoded, theirs = self.encode(rows), self.native(rows)
+        ours = self.ensemble.predict(encoded)
+        chain = len(self.ensemble.trees)
+        bound = self.ensemble.scale * relative_bound(self.precision, chain=chain, scattered=0)
+        if ours.shape != theirs.shape:
+            raise OracleError(
+                f"shapcheck read {ours.shape[1]} outputs from this {self.model_class}, "
+                f"which predicts the shape {theirs.shape}. No explainer is at fault."
+            )
+        for row in np.flatnonzero(~(np.abs(ours - theirs) <= bound).all(axis=1)):
+            raise OracleError(
+                f"shapcheck's reading of this {self.model_class} gives {ours[row].tolist()} for "
+                f"row {row}, and the library gives {theirs[row].tolist()}. No explainer is at "
+                "fault. Please report this with the model and the library's version."
+            )
+        return encoded, theirs
