@@ -1,0 +1,38 @@
+"""Analytic models whose Shapley and interaction values have closed forms."""
+
+from shapcheck.oracles.catalogue import (
+    and_model,
+    linear,
+    linear_with_product,
+    or_model,
+    polynomial,
+    sum_threshold,
+    weighted_sum,
+    xor_model,
+)
+from shapcheck.oracles.factorial import FactorialExample, factorial_example
+from shapcheck.oracles.factors import Missing, Power, Step
+from shapcheck.oracles.oracle import Oracle
+from shapcheck.oracles.terms import Product, SumStep
+from shapcheck.oracles.trees import as_ensemble, as_tree_model
+
+__all__ = [
+    "FactorialExample",
+    "Missing",
+    "Oracle",
+    "Power",
+    "Product",
+    "Step",
+    "SumStep",
+    "and_model",
+    "as_ensemble",
+    "as_tree_model",
+    "factorial_example",
+    "linear",
+    "linear_with_product",
+    "or_model",
+    "polynomial",
+    "sum_threshold",
+    "weighted_sum",
+    "xor_model",
+]

@@ -1,0 +1,211 @@
+"""The terms of an analytic model, and the game that each one plays.
+
+A term's game involves only the term's own features. Unknown features are averaged either over
+independent marginals, which gives the closed form, or over the whole rows of a background.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Protocol, Self
+
+import numpy as np
+
+from shapcheck import games
+from shapcheck.contract.arrays import Bools, Floats
+from shapcheck.contract.errors import unknown
+from shapcheck.oracles.factors import COMPARISONS, Factor, Power, Step, check_direction, number
+from shapcheck.oracles.marginals import Levels, weighted_points
+
+Join = Literal["and", "or", "xor"]
+Names = Callable[[int], str]
+
+# Every join is c + k·Π(α + β·g_j): OR is 1 − Π(1 − g), and XOR is ½ − ½·Π(1 − 2g).
+_JOINS = {"and": (0.0, 1.0, 0.0, 1.0), "or": (1.0, -1.0, 1.0, -1.0), "xor": (0.5, -0.5, 1.0, -2.0)}
+
+
+class Game(Protocol):
+    """One game for each of n rows, over a term's d features."""
+
+    def v(self, members: Bools) -> Floats:
+        """`(n, C)` for the `(C, d)` coalitions."""
+
+    def values(self) -> Floats: ...
+
+    def interactions(self) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class _ProductGame:
+    """The mean over axis 1 of c + k·Π_{j∈S} a_j·Π_{j∉S} b_j, for a `(n, 1, d)` and b `(1, B, d)`."""
+
+    constant: float
+    coefficient: float
+    a: Floats
+    b: Floats
+
+    def v(self, members: Bools) -> Floats:
+        known = np.where(members, self.a, 1.0).prod(axis=-1)
+        rest = np.where(members[:, None], 1.0, self.b).prod(axis=-1).mean(axis=-1)
+        return np.asarray(self.constant + self.coefficient * known * rest)
+
+    def values(self) -> Floats:
+        return np.asarray(self.coefficient * games.product_values(self.a, self.b).mean(axis=1))
+
+    def interactions(self) -> Floats:
+        matrices = games.product_interactions(self.a, self.b)
+        return np.asarray(self.coefficient * matrices.mean(axis=1))
+
+
+@dataclass(frozen=True)
+class _TableGame:
+    table: Floats
+
+    def v(self, members: Bools) -> Floats:
+        return np.asarray(self.table[:, members @ (1 << np.arange(members.shape[1]))])
+
+    def values(self) -> Floats:
+        return games.shapley_values(self.table)
+
+    def interactions(self) -> Floats:
+        return games.interaction_matrix(self.table)
+
+
+@dataclass(frozen=True)
+class Product:
+    """weight × the AND, OR or XOR of its factors. AND is the plain product, as in a monomial.
+
+    Over independent features this is a product game with a_j = g_j(x_j) and b_j = E[g_j].
+    """
+
+    weight: float
+    factors: tuple[Factor, ...]
+    join: Join = "and"
+
+    def __post_init__(self) -> None:
+        if self.join not in _JOINS:
+            raise unknown("join", self.join, _JOINS)
+
+    @cached_property
+    def features(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(factor.feature for factor in self.factors))
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(factor for factor in self.factors if isinstance(factor, Step))
+
+    def predict(self, X: Floats) -> Floats:
+        # Written apart from the games' product form, so that each one checks the other.
+        first, *rest = (factor(X[:, factor.feature]) for factor in self.factors)
+        combine = {"and": np.multiply, "or": np.logical_or, "xor": np.logical_xor}[self.join]
+        for value in rest:
+            first = combine(first, value)
+        return np.asarray(self.weight * first, dtype=np.float64)
+
+    def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> Game:
+        constant, coefficient, _, _ = _JOINS[self.join]
+        if background is None:
+            b = np.array([[self._mean(j, levels[j]) for j in self.features]])
+        else:
+            b = self._columns(background)
+        a = self._columns(X)[:, None]
+        return _ProductGame(self.weight * constant, self.weight * coefficient, a, b[None])
+
+    def size(self, X: Floats, background: Floats) -> Floats:
+        """For each row, a bound on |term| at any mixture of that row and a background row."""
+        size = np.full(len(X), abs(self.weight))
+        for factor in self.factors:
+            if isinstance(factor, Power):
+                elsewhere = np.abs(factor(background[:, factor.feature])).max()
+                size *= np.maximum(np.abs(factor(X[:, factor.feature])), elsewhere)
+        return size
+
+    def moved(self, columns: Sequence[int]) -> Self:
+        moved = tuple(replace(factor, feature=columns[factor.feature]) for factor in self.factors)
+        return replace(self, factors=moved)
+
+    def text(self, names: Names) -> str:
+        parts = [factor.text(names(factor.feature)) for factor in self.factors]
+        if len(parts) == 1 or any(isinstance(factor, Power) for factor in self.factors):
+            return " * ".join(parts)
+        return "(" + {"and": " & ", "or": " | ", "xor": " ^ "}[self.join].join(parts) + ")"
+
+    def _merged(self, feature: int, x: Floats) -> Floats:
+        _, _, alpha, beta = _JOINS[self.join]
+        merged = np.ones(len(x))
+        for factor in self.factors:
+            if factor.feature == feature:
+                merged *= alpha + beta * factor(x)
+        return merged
+
+    def _columns(self, rows: Floats) -> Floats:
+        return np.stack([self._merged(j, rows[:, j]) for j in self.features], axis=-1)
+
+    def _mean(self, feature: int, levels: Levels) -> float:
+        degree = sum(f.exponent for f in self.factors if isinstance(f, Power))
+        points, weights = weighted_points(levels, (s.threshold for s in self.steps), degree)
+        return float(self._merged(feature, points) @ weights)
+
+
+@dataclass(frozen=True)
+class SumStep:
+    """weight × [x_i + x_j > t], in any direction.
+
+    For uniform features and ">": v(i) = clip(1 − t + x_i, 0, 1), and v(∅) is (2 − t)²/2 for t > 1
+    and 1 − t²/2 otherwise. For finite levels these become shares of the levels.
+    """
+
+    weight: float
+    features: tuple[int, ...]
+    direction: str
+    threshold: float
+
+    def __post_init__(self) -> None:
+        check_direction(self.direction)
+
+    def predict(self, X: Floats) -> Floats:
+        i, j = self.features
+        return self.weight * self._holds(X[:, i] + X[:, j])
+
+    def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> Game:
+        i, j = self.features
+        if background is None:
+            empty = self._base(levels[i], levels[j])
+            first, second = self._share(X[:, i], levels[j]), self._share(X[:, j], levels[i])
+        else:
+            empty = float(self._holds(background[:, i] + background[:, j]).mean())
+            first = self._share(X[:, i], background[:, j])
+            second = self._share(X[:, j], background[:, i])
+        table = [np.full(len(X), empty), first, second, self._holds(X[:, i] + X[:, j])]
+        return _TableGame(self.weight * np.stack(table, axis=-1))
+
+    def size(self, X: Floats, background: Floats) -> Floats:
+        return np.full(len(X), abs(self.weight))
+
+    def moved(self, columns: Sequence[int]) -> Self:
+        return replace(self, features=tuple(columns[j] for j in self.features))
+
+    def text(self, names: Names) -> str:
+        i, j = self.features
+        return f"({names(i)} + {names(j)} {self.direction} {number(self.threshold)})"
+
+    def _holds(self, sums: Floats) -> Floats:
+        return COMPARISONS[self.direction](sums, self.threshold).astype(np.float64)
+
+    def _share(self, known: Floats, other: Levels | Floats) -> Floats:
+        if other is not None:
+            return np.asarray(self._holds(known[:, None] + np.asarray(other)).mean(axis=1))
+        above = np.clip(1 - self.threshold + known, 0, 1)
+        return np.nan_to_num(above if ">" in self.direction else 1 - above)
+
+    def _base(self, first: Levels, second: Levels) -> float:
+        if first is not None:
+            return float(self._share(np.array(first), second).mean())
+        if second is not None:
+            return float(self._share(np.array(second), first).mean())
+        t = min(max(self.threshold, 0.0), 2.0)
+        above = (2 - t) ** 2 / 2 if t > 1 else 1 - t**2 / 2
+        return above if ">" in self.direction else 1 - above
+
+
+Term = Product | SumStep

@@ -1,0 +1,82 @@
+"""Trees as nested nodes, which are easy to build, edit and print."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from shapcheck.trees.ensemble import LEAF, Tree
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """`value` is one number, or one for each output."""
+
+    value: float | tuple[float, ...]
+    cover: float
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows with `x <= threshold` go left."""
+
+    feature: int
+    threshold: float
+    left: "Node"
+    right: "Node"
+    nan_left: bool = True
+
+
+Node = Leaf | Split
+
+
+def layout_of(model_class: str) -> Literal["single", "oblivious", "free"]:
+    """The trees that are usual for a class: one tree, symmetric trees, or any."""
+    if "DecisionTree" in model_class:
+        return "single"
+    return "oblivious" if model_class.startswith("catboost.") else "free"
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Every node, parents first."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        yield node
+        if isinstance(node, Split):
+            stack += [node.right, node.left]
+
+
+def mapped(node: Node, change: Callable[[Node], Node]) -> Node:
+    """The tree with `change` applied to every node, children first."""
+    if isinstance(node, Split):
+        node = replace(node, left=mapped(node.left, change), right=mapped(node.right, change))
+    return change(node)
+
+
+def flatten(root: Node) -> Tree:
+    """The array form, in breadth-first order."""
+    nodes = [root]
+    first_child = []
+    for node in nodes:
+        first_child.append(len(nodes) if isinstance(node, Split) else LEAF)
+        if isinstance(node, Split):
+            nodes += [node.left, node.right]
+    left = np.array(first_child, dtype=np.int64)
+    leaves = [node for node in nodes if isinstance(node, Leaf)]
+    value = np.zeros((len(nodes), np.size(leaves[0].value)))
+    value[left == LEAF] = np.reshape([leaf.value for leaf in leaves], (len(leaves), -1))
+    covers = [0.0] * len(nodes)
+    for at in reversed(range(len(nodes))):
+        node, child = nodes[at], first_child[at]
+        covers[at] = node.cover if isinstance(node, Leaf) else covers[child] + covers[child + 1]
+    return Tree(
+        feature=np.array([getattr(node, "feature", LEAF) for node in nodes], dtype=np.int64),
+        threshold=np.array([getattr(node, "threshold", 0.0) for node in nodes], dtype=np.float64),
+        left=left,
+        right=np.where(left == LEAF, LEAF, left + 1),
+        cover=np.array(covers, dtype=np.float64),
+        value=value,
+        nan_left=np.array([getattr(node, "nan_left", False) for node in nodes], dtype=np.bool_),
+    )
