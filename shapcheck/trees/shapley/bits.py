@@ -1,0 +1,48 @@
+"""Which tests each row misses: as packed bits, as flags and as patterns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bits = NDArray[np.uint8]
+Codes = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Misses:
+    """`(leaves, slots, bytes)`, with a set bit where a row fails the tests of a leaf's slot."""
+
+    packed: Bits
+    rows: int
+
+    @property
+    def slots(self) -> int:
+        return int(self.packed.shape[1])
+
+    def flags(self) -> Bits:
+        """`(leaves, slots, rows)` of 0 and 1."""
+        return np.unpackbits(self.packed, axis=-1, count=self.rows)
+
+    def patterns(self) -> Codes:
+        """`(leaves, rows)`, with bit j set where slot j is missed. For at most 64 slots."""
+        kind = np.min_scalar_type(2**self.slots - 1)
+        codes = np.zeros((len(self.packed), self.rows), dtype=kind)
+        for slot in reversed(range(self.slots)):
+            codes += codes
+            codes += np.unpackbits(self.packed[:, slot], axis=-1, count=self.rows)
+        return codes
+
+
+def tally(codes: Codes, kinds: int) -> NDArray[np.int64]:
+    """`(leaves, kinds)`: how often each code below `kinds` occurs at each leaf."""
+    leaves = len(codes)
+    flat = codes + kinds * np.arange(leaves)[:, None]
+    return np.bincount(flat.ravel(), minlength=leaves * kinds).reshape(leaves, kinds)
+
+
+def slices(total: int, size: int) -> list[slice]:
+    """Cut `range(total)` into nearly equal parts of at most `size`, but at least one, each."""
+    parts = -(-total // max(1, size))
+    return [slice(total * i // parts, total * (i + 1) // parts) for i in range(parts)]
