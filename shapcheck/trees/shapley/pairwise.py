@@ -53,7 +53,9 @@ def solver(others: Bits, weights: Floats, interactions: bool) -> Callable[[Bits]
     """
     leaves, slots, _ = others.shape
     first, second = (side[slots:] for side in term_slots(slots, interactions))
-    s = others.sum(axis=1, dtype=np.intp) + (slots + 1) * np.arange(leaves)[:, None]
+    s = others.sum(axis=1, dtype=np.intp)
+    base = (weights * (s == 0)).sum(axis=1, keepdims=True)
+    line = s * leaves + np.arange(leaves)[:, None]
     others32 = others.transpose(0, 2, 1).astype(np.float32)
     neither = weights[:, None, :]
     one = others * neither
@@ -65,12 +67,14 @@ def solver(others: Bits, weights: Floats, interactions: bool) -> Callable[[Bits]
 
         def mean(factors: Floats, less_s: int, less_m: int) -> Floats:
             """Σ over the background of factor × β(s − less_s, m − less_m)."""
-            beta = _beta(slots, less_s, less_m).take(m, axis=1).transpose(1, 0, 2)
-            pairs = beta.reshape(-1, m.shape[1]).take(s, axis=0)
+            beta = _beta(slots, less_s, less_m).take(m, axis=1)
+            pairs = beta.reshape(-1, m.shape[1]).take(line, axis=0)
             pairs *= reachable
             return np.asarray(factors @ pairs)
 
-        values = mean(one, 1, 0) - missed * mean(neither, 0, 1)
+        # The m slots lose what the s slots gain, and the leaf's part of the base value.
+        values = mean(one, 1, 0)
+        values -= missed * ((values.sum(axis=1) + base) / np.maximum(m, 1))[:, None]
         if not interactions:
             return values
         mixed = mean(one, 1, 1)
