@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from math import prod
+from typing import Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.games.table import with_main_effects
 from shapcheck.trees.ensemble import Ensemble, Tree
 from shapcheck.trees.shapley.bits import slices
-from shapcheck.trees.shapley.memory import allocate, row_size
+from shapcheck.trees.shapley.memory import check_room, row_size
 from shapcheck.trees.shapley.tile import Sums, Tile
 from shapcheck.trees.shapley.workers import solve_in_order
 
@@ -24,6 +24,15 @@ _NODES = 2**13
 _ROWS = 2**13
 _NUMBERS = 2**22
 _BITS = 2**28
+
+
+class Rows(Protocol):
+    """A float64 matrix, or something that makes one part of such a matrix at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, part: slice, /) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -37,8 +46,8 @@ class _Place:
 
 def explain(
     ensemble: Ensemble,
-    X: Floats,
-    background: Floats | None = None,
+    X: Rows,
+    background: Rows | None = None,
     *,
     interactions: bool = False,
     n_jobs: int | None = None,
@@ -52,48 +61,48 @@ def explain(
         n_jobs: As in joblib. The tiles and the order of their sum do not depend on it.
         progress: Called with the work done and the total, both counted in rows × trees.
     """
-    _check("X", X, ensemble)
-    if background is not None:
-        _check("background", background, ensemble)
-    values, base, matrix = allocate(len(X), ensemble, interactions)
-    base += ensemble.base
-    plan = list(_plan(ensemble, X, background, interactions))
-    solved = solve_in_order([tile for tile, _ in plan], n_jobs)
+    check_request(ensemble, X, background, interactions)
+    count, features, outputs = X.shape[0], ensemble.n_features, ensemble.n_outputs
+    values, base = np.zeros((count, features, outputs)), np.tile(ensemble.base, (count, 1))
+    matrix = np.zeros((count, features, features, outputs)) if interactions else None
     done = 0
-    for sums, (_, place) in zip(solved, plan, strict=True):
+    for sums, place in solve_in_order(_plan(ensemble, X, background, interactions), n_jobs):
         base[place.rows] += place.weight * sums.base
         _add(values, matrix, sums, place)
         done += place.work
         if progress is not None:
-            progress(done, len(X) * len(ensemble.trees))
+            progress(done, count * len(ensemble.trees))
     if matrix is not None:
-        for rows in slices(len(X), _NUMBERS // prod(values.shape[1:])):
+        for rows in slices(count, _NUMBERS // (features * outputs)):
             with_main_effects(matrix[rows].transpose(0, 3, 1, 2), values[rows].transpose(0, 2, 1))
     return Attribution(values, base, matrix)
 
 
-def _check(name: str, rows: Floats, ensemble: Ensemble) -> None:
-    if rows.ndim != 2 or rows.shape[1] != ensemble.n_features or not len(rows):
-        raise UsageError(
-            f"{name} has the shape {rows.shape}. "
-            f"Give at least one row, as a matrix with {ensemble.n_features} columns."
-        )
+def check_request(ensemble: Ensemble, X: Rows, background: Rows | None, interactions: bool) -> None:
+    """Refuse rows of the wrong shape, and a result that cannot fit in memory."""
+    for name, rows in (("X", X), ("background", background)):
+        if rows is not None and (rows.shape[1:] != (ensemble.n_features,) or not rows.shape[0]):
+            raise UsageError(
+                f"{name} has the shape {rows.shape}. Give at least one row, as a matrix with the "
+                f"model's {ensemble.n_features} columns. For one row, slice as in {name}[:1]."
+            )
+    check_room(X.shape[0], ensemble, interactions)
 
 
 def _plan(
-    ensemble: Ensemble, X: Floats, background: Floats | None, interactions: bool
+    ensemble: Ensemble, X: Rows, background: Rows | None, interactions: bool
 ) -> Iterator[tuple[Tile, _Place]]:
     for trees in _blocks(ensemble.trees):
         block = replace(ensemble, trees=tuple(trees))
         nodes = sum(len(tree.feature) for tree in trees)
         size = min(_ROWS, _BITS // nodes, _NUMBERS // row_size(ensemble, interactions))
-        for rows in slices(len(X), size):
+        for rows in slices(X.shape[0], size):
             work = (rows.stop - rows.start) * len(trees)
             if background is None:
                 yield Tile(block, X[rows], None, interactions), _Place(rows, 1.0, work)
                 continue
             # The values are linear in the background, so its parts can be averaged.
-            total = len(background)
+            total = background.shape[0]
             for part in slices(total, size):
                 weight = (part.stop - part.start) / total
                 ended = work * part.stop // total - work * part.start // total

@@ -1,13 +1,10 @@
-"""Room for a result, or a refusal if it cannot fit."""
+"""The refusal of a result that cannot fit in memory."""
 
 import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
-from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import Ensemble
 
@@ -18,20 +15,11 @@ def row_size(ensemble: Ensemble, interactions: bool) -> int:
     return (1 + features + interactions * features**2) * ensemble.n_outputs
 
 
-def allocate(
-    rows: int, ensemble: Ensemble, interactions: bool
-) -> tuple[Floats, Floats, Floats | None]:
-    """Zeros for the values, the base and the interactions.
-
-    The system hands out pages on first use, so without a check a result that is too large would
-    get the process killed late in the work.
-    """
-    features, outputs = ensemble.n_features, ensemble.n_outputs
+def check_room(rows: int, ensemble: Ensemble, interactions: bool) -> None:
+    """The system hands out pages on first use, so it would kill the process late in the work."""
     limit = memory_limit()
     if limit is not None and 8 * rows * row_size(ensemble, interactions) > limit:
         raise _too_large(rows, ensemble, interactions, limit)
-    matrix = np.zeros((rows, features, features, outputs)) if interactions else None
-    return np.zeros((rows, features, outputs)), np.zeros((rows, outputs)), matrix
 
 
 @cache

@@ -1,28 +1,34 @@
 """Solves tiles in this process, or through joblib."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
 from numbers import Integral
+from typing import TypeVar
 
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
-from shapcheck.trees.shapley.bits import slices
 from shapcheck.trees.shapley.tile import Sums, Tile
+
+Tag = TypeVar("Tag")
 
 _TILES_PER_WORKER = 4
 
 
-def solve_in_order(tiles: Sequence[Tile], n_jobs: int | None) -> Iterator[Sums]:
-    """The sums of each tile. With `n_jobs=None`, an active `joblib.parallel_config` decides."""
+def solve_in_order(
+    plan: Iterator[tuple[Tile, Tag]], n_jobs: int | None
+) -> Iterator[tuple[Sums, Tag]]:
+    """Each tile's sums and tag. With `n_jobs=None`, an active `joblib.parallel_config` decides."""
     workers = _count_workers(n_jobs)
-    if workers == 1 or len(tiles) < 2:
-        yield from map(Tile.solve, tiles)
+    if workers == 1:
+        yield from ((tile.solve(), tag) for tile, tag in plan)
         return
     joblib = require("joblib", "n_jobs")
-    # Waves bound the results that wait in memory, and not every backend can stream them.
+    # Waves bound the tiles and results that wait in memory, and not every backend can stream.
     with joblib.Parallel(n_jobs=n_jobs) as parallel:
-        for wave in slices(len(tiles), _TILES_PER_WORKER * workers):
-            yield from parallel(joblib.delayed(Tile.solve)(tile) for tile in tiles[wave])
+        while wave := list(islice(plan, _TILES_PER_WORKER * workers)):
+            tiles, tags = zip(*wave, strict=True)
+            yield from zip(parallel(map(joblib.delayed(Tile.solve), tiles)), tags, strict=True)
 
 
 def _count_workers(n_jobs: object) -> int:
