@@ -1,0 +1,77 @@
+"""Which model class an object belongs to, and what each class can do."""
+
+from typing import Any
+
+from shapcheck.contract import kinds
+from shapcheck.contract.errors import UnreadableModel, unknown
+from shapcheck.contract.extras import require
+
+_TREE_CLASSES = tuple(filter(kinds.is_tree, kinds.KIND_OF))
+# Rankers and the libraries' generic estimators predict a margin, as their regressors do.
+_GENERIC = {
+    "xgboost.XGBModel": "xgboost.XGBRegressor",
+    "lightgbm.LGBMModel": "lightgbm.LGBMRegressor",
+    "catboost.CatBoost": "catboost.CatBoostRegressor",
+}
+# The attribute by which a wrapper is known, and the advice for it.
+_WRAPPERS = {
+    "steps": "Pass its last step, model[-1], with the rows model[:-1].transform(X).",
+    "best_estimator_": "Pass model.best_estimator_.",
+    "regressor_": "Pass model.regressor_, which predicts the transformed target.",
+    "calibrated_classifiers_": "Pass the estimator of one of model.calibrated_classifiers_.",
+    "estimators_": "If model.estimators_ holds tree models, pass one of them.",
+    "estimator_": "Pass model.estimator_, with the rows that it receives.",
+}
+# XGBoost has no "inf", since a DMatrix, its only route to SHAP values, refuses infinity.
+_CAPABILITIES = {
+    "sklearn_tree": {"sparse", "multi_output", "fractional_covers"},
+    "sklearn_forest": {"sparse", "multi_output", "fractional_covers"},
+    "sklearn_boosting": {"sparse", "fractional_covers"},
+    "sklearn_hist": {"inf"},
+    "sklearn_isolation": {"sparse", "fractional_covers"},
+    "xgboost": {"nan", "sparse", "multi_output", "fractional_covers"},
+    "lightgbm": {"nan", "inf", "sparse"},
+    "catboost": {"nan", "inf", "sparse", "multi_output", "fractional_covers"},
+}
+
+
+def class_of(model: object) -> str:
+    """The name in `contract.kinds` of the model's class, or of its nearest known ancestor."""
+    for ancestor in type(model).__mro__:
+        name = f"{ancestor.__module__.partition('.')[0]}.{ancestor.__name__}"
+        if name in _TREE_CLASSES or name in _GENERIC:
+            return _GENERIC.get(name, name)
+    advice = next(
+        (advice for attribute, advice in _WRAPPERS.items() if hasattr(model, attribute)),
+        f"Pass a fitted model of one of these classes: {', '.join(_TREE_CLASSES)}.",
+    )
+    raise UnreadableModel(f"shapcheck cannot read a {type(model).__name__} as trees. {advice}")
+
+
+def capabilities(model_class: str) -> frozenset[str]:
+    """What the installed version of a class can do.
+
+    "nan", "inf" and "sparse" are rows that it predicts on. "multi_output" says that `write` can
+    give it several outputs, and "fractional_covers" that its covers need not be whole.
+    """
+    if model_class not in _TREE_CLASSES:
+        raise unknown("tree model class", model_class, _TREE_CLASSES)
+    able = set(_CAPABILITIES[kinds.KIND_OF[model_class]])
+    library, _, name = model_class.partition(".")
+    if library == "sklearn":
+        module = "sklearn.tree" if "DecisionTree" in name else "sklearn.ensemble"
+        if allows_nan(getattr(require(module, model_class), name)()):
+            # An isolation forest that takes NaN has no check for finite values at all.
+            able |= {"nan", "inf"} if name == "IsolationForest" else {"nan"}
+    if model_class == "lightgbm.Booster":
+        able.add("multi_output")
+    if name.endswith("Classifier"):
+        able.discard("multi_output")
+    return frozenset(able)
+
+
+def allows_nan(estimator: Any) -> bool:
+    """scikit-learn's own answer, which depends on its version and on the estimator's options."""
+    if hasattr(estimator, "__sklearn_tags__"):
+        return bool(estimator.__sklearn_tags__().input_tags.allow_nan)
+    return bool(estimator._get_tags()["allow_nan"])

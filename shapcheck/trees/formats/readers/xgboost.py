@@ -1,0 +1,146 @@
+"""XGBoost, from `save_raw("json")`. Every number in the dump stands for a float32."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import UnreadableModel, UsageError
+from shapcheck.contract.extras import require
+from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
+from shapcheck.trees.formats.order import breadth_first, mirrored_at_categories
+from shapcheck.trees.formats.readers.rows import category_codes, category_columns, numbers
+from shapcheck.trees.model import TreeModel
+
+
+def read(model: Any, model_class: str) -> TreeModel:
+    xgboost = require("xgboost", "Reading an XGBoost model")
+    wrapped = model_class != "xgboost.Booster"
+    try:
+        dump = json.loads((model.get_booster() if wrapped else model).save_raw("json"))
+    except ValueError as error:
+        raise UnreadableModel(f"This {model_class} is not fitted. Fit or load it.") from error
+    learner = dump["learner"]
+    booster = learner["gradient_booster"]
+    if booster["name"] == "gblinear":
+        raise UnreadableModel("This model has booster='gblinear', so it has no trees to read.")
+    forest = booster.get("gbtree", booster)["model"]
+    # The wrapper stops at the best iteration, and Booster.predict uses every tree.
+    best = learner["attributes"].get("best_iteration") if wrapped else None
+    ends = forest["iteration_indptr"]
+    used = ends[-1] if best is None else ends[min(int(best) + 1, len(ends) - 1)]
+    weights = _float32(booster.get("weight_drop") or forest.get("weight_drop") or [1] * used)
+    trees = tuple(map(_tree, forest["trees"][:used], forest["tree_info"], weights))
+    width = int(learner["learner_model_param"]["num_feature"])
+    labels = dict(enumerate(map(_labels, forest.get("cats", {}).get("enc", ()))))
+    seen = _codes_in_splits(trees, learner.get("feature_types", ()))
+    missing = np.float32(np.nan if not wrapped or model.missing is None else model.missing)
+
+    def encode(rows: Any) -> Floats:
+        coded = {j: _recoded(rows.iloc[:, j], labels.get(j)) for j in category_columns(rows)}
+        X = numbers(rows, coded, absent=np.nan)
+        X[X.astype(np.float32) == missing] = np.nan
+        codes = X[:, list(seen)].astype(np.float32)
+        X[:, list(seen)] = np.where(codes < 0, np.floor(codes), np.trunc(codes))
+        return X
+
+    def native(rows: Any) -> Any:
+        if not wrapped:
+            rows = xgboost.DMatrix(rows, enable_categorical=True)
+        return model.predict(rows, output_margin=True, validate_features=False)
+
+    return TreeModel(
+        Ensemble(trees, width, _intercept(xgboost, dump, width), strict=True, float32=True),
+        model_class,
+        encode,
+        native,
+        output="margin",
+        precision="float32",
+        feature_names=tuple(learner.get("feature_names", ())) or None,
+        categories={j: labels.get(j) or tuple(range(seen[j])) for j in seen},
+        takes_inf=False,
+    )
+
+
+def _tree(dump: dict[str, Any], output: int, weight: float) -> Tree:
+    left, right = (np.array(dump[f"{s}_children"], dtype=np.int64) for s in ("left", "right"))
+    leaf = left == LEAF
+    threshold = _float32(dump["split_conditions"])
+    value = threshold[:, None]
+    if (width := int(dump["tree_param"]["size_leaf_vector"])) > 1:
+        if "sum_hessian" not in dump:
+            raise UnreadableModel(
+                "This version of XGBoost stores no covers for vector leaves. Fit the model with "
+                "a newer one, or with multi_strategy='one_output_per_tree'."
+            )
+        # A leaf's right child is its row among the leaf weights.
+        value = _float32(dump["leaf_weights"]).reshape(-1, width)[np.where(leaf, right, 0)]
+    sets = zip(*(dump[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True)
+    tree = Tree(
+        feature=np.where(leaf, LEAF, dump["split_indices"]),
+        threshold=threshold,
+        left=left,
+        right=right,
+        cover=_float32(dump["sum_hessian"]),
+        value=np.where(leaf[:, None], value * weight, 0),
+        nan_left=np.array(dump["default_left"], dtype=np.bool_),
+        output=output,
+        categories={
+            node: frozenset(dump["categories"][start : start + size])
+            for node, start, size in sets
+            if not leaf[node]
+        },
+    )
+    # Pruned nodes stay in the arrays.
+    return breadth_first(mirrored_at_categories(tree))
+
+
+def _intercept(xgboost: Any, dump: dict[str, Any], width: int) -> Floats:
+    """The margin of the same model with no trees.
+
+    `base_score` is stored before the link. The link depends on the objective and the version,
+    and its float32 rounding can be large, so XGBoost applies it.
+    """
+    learner = dump["learner"]
+    booster = learner["gradient_booster"]
+    sizes = booster.get("gbtree", booster)["model"]["gbtree_model_param"] | {"num_trees": "0"}
+    forest = {"gbtree_model_param": sizes, "iteration_indptr": [0], "tree_info": [], "trees": []}
+    emptied = learner | {"gradient_booster": {"name": "gbtree", "model": forest}}
+    text = json.dumps(dump | {"learner": emptied | {"feature_names": [], "feature_types": []}})
+    bare = xgboost.Booster({"nthread": 1}, model_file=bytearray(text, "utf-8"))
+    margin = bare.inplace_predict(np.zeros((1, width)), predict_type="margin")
+    return np.array(margin, dtype=np.float64).ravel()
+
+
+def _labels(stored: dict[str, Any]) -> tuple[Any, ...]:
+    """A column's pandas categories: numbers, or strings as UTF-8 bytes and offsets."""
+    if "offsets" not in stored:
+        return tuple(stored["values"])
+    text = bytes(octet & 0xFF for octet in stored["values"])
+    return tuple(text[a:b].decode(errors="replace") for a, b in pairwise(stored["offsets"]))
+
+
+def _recoded(column: Any, labels: tuple[Any, ...] | None) -> Floats:
+    codes = category_codes(column, labels or None)
+    for label in column[np.isnan(codes) & column.notna().to_numpy()]:
+        raise UsageError(
+            f"XGBoost refuses the category {label!r} in the column {column.name!r}, since it is "
+            "not in the training set. Drop those rows, or make the value missing."
+        )
+    return codes
+
+
+def _codes_in_splits(trees: tuple[Tree, ...], types: list[str]) -> dict[int, int]:
+    """For each categorical column, one more than the largest code that a split lists."""
+    counts = {j: 1 for j, kind in enumerate(types) if kind == "c"}
+    for tree in trees:
+        for node, codes in tree.categories.items():
+            j = int(tree.feature[node])
+            counts[j] = max(counts.get(j, 1), max(codes, default=0) + 1)
+    return counts
+
+
+def _float32(values: Any) -> Floats:
+    return np.array(values, dtype=np.float32).astype(np.float64)
