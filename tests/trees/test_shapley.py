@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fixtures.reference import by_enumeration, by_recursion, rational
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
-from shapcheck.trees.shapley import assembly, explain, pairwise, paths, tables, tile
+from shapcheck.trees.shapley import assembly, explain, pairwise, paths, tables, terms, tile
 
 GAMES = ["path_dependent", "interventional"]
 # 0.1 is no float32, so rounding moves a row off that threshold.
@@ -23,7 +23,7 @@ SMALL_CHUNKS = {
     (assembly, "_NUMBERS"): 100,
     (paths, "_COMPARISONS"): 4,
     (tile, "_BATCH"): 30,
-    (tile, "_LOOK_UP"): 5,
+    (terms, "_LOOK_UP"): 5,
 }
 NO_TABLES = {(tables, "MAX_SLOTS"): 0}
 STRATEGIES = {
@@ -32,8 +32,9 @@ STRATEGIES = {
     "no tables": NO_TABLES,
     "distinct patterns": {**NO_TABLES, (pairwise, "_WORTH_SORTING"): 1},
     "few pairs": {**NO_TABLES, (pairwise, "_PAIRS"): 4, (pairwise, "_FEWEST_ROWS"): 2},
+    "runs": {(terms, "_WORTH_A_CALL"): 0},
     "small chunks": SMALL_CHUNKS,
-    "small chunks, no tables": {**SMALL_CHUNKS, **NO_TABLES},
+    "small runs, no tables": {**SMALL_CHUNKS, **NO_TABLES, (terms, "_WORTH_A_CALL"): 0},
 }
 
 

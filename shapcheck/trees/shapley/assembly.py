@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -14,12 +14,12 @@ from shapcheck.games.table import with_main_effects
 from shapcheck.trees.ensemble import Ensemble, Tree
 from shapcheck.trees.shapley.bits import slices
 from shapcheck.trees.shapley.memory import check_room, row_size
-from shapcheck.trees.shapley.tile import Sums, Tile
+from shapcheck.trees.shapley.tile import Tile
 from shapcheck.trees.shapley.workers import solve_in_order
 
 Progress = Callable[[int, int], object]
 
-# The most that a tile holds: nodes, rows, numbers in its result, and one bit a node and row.
+# The most that a tile holds: nodes, rows, numbers in or out, and one bit a node and row.
 _NODES = 2**13
 _ROWS = 2**13
 _NUMBERS = 2**22
@@ -40,6 +40,7 @@ class _Place:
     """Where a tile's sums go, the share of the background that it has, and the work it ends."""
 
     rows: slice
+    outputs: slice
     weight: float
     work: int
 
@@ -62,76 +63,74 @@ def explain(
         progress: Called with the work done and the total, both counted in rows × trees.
     """
     check_request(ensemble, X, background, interactions)
-    count, features, outputs = X.shape[0], ensemble.n_features, ensemble.n_outputs
-    values, base = np.zeros((count, features, outputs)), np.tile(ensemble.base, (count, 1))
-    matrix = np.zeros((count, features, features, outputs)) if interactions else None
-    done = 0
+    count, axes = X.shape[0], 1 + interactions
+    total = np.zeros((count, *[ensemble.n_features] * axes, ensemble.n_outputs))
+    base, done = np.zeros((count, 1)) + ensemble.base, 0
     for sums, place in solve_in_order(_plan(ensemble, X, background, interactions), n_jobs):
-        base[place.rows] += place.weight * sums.base
-        _add(values, matrix, sums, place)
+        base[place.rows, place.outputs] += place.weight * sums.base
+        cells = (place.rows, *np.ix_(*[sums.features] * axes), place.outputs)
+        total[cells] += place.weight * sums.amounts
         done += place.work
         if progress is not None:
             progress(done, count * len(ensemble.trees))
-    if matrix is not None:
-        for rows in slices(count, _NUMBERS // (features * outputs)):
-            with_main_effects(matrix[rows].transpose(0, 3, 1, 2), values[rows].transpose(0, 2, 1))
-    return Attribution(values, base, matrix)
+    if not interactions:
+        return Attribution(total, base)
+    values = np.einsum("niik->nik", total).copy()
+    for rows in slices(count, _NUMBERS // row_size(ensemble, interactions)):
+        total[rows] += total[rows].swapaxes(1, 2)
+        with_main_effects(total[rows].transpose(0, 3, 1, 2), values[rows].transpose(0, 2, 1))
+    return Attribution(values, base, total)
 
 
 def check_request(ensemble: Ensemble, X: Rows, background: Rows | None, interactions: bool) -> None:
-    """Refuse rows of the wrong shape, and a result that cannot fit in memory."""
+    """Refuse rows of the wrong shape, a game that is not defined, and a result that cannot fit."""
     for name, rows in (("X", X), ("background", background)):
         if rows is not None and (rows.shape[1:] != (ensemble.n_features,) or not rows.shape[0]):
             raise UsageError(
-                f"{name} has the shape {rows.shape}. Give at least one row, as a matrix with the "
-                f"model's {ensemble.n_features} columns. For one row, slice as in {name}[:1]."
+                f"{name} has the shape {rows.shape}. It must be a matrix with at least one row, "
+                f"and with the model's {ensemble.n_features} columns."
             )
+    if background is None and not all(tree.cover.min() >= 0 for tree in ensemble.trees):
+        raise UsageError(
+            "This model has negative or missing covers, so it has no path-dependent game. "
+            "Pass a background for the interventional game."
+        )
     check_room(X.shape[0], ensemble, interactions)
 
 
 def _plan(
     ensemble: Ensemble, X: Rows, background: Rows | None, interactions: bool
 ) -> Iterator[tuple[Tile, _Place]]:
-    for trees in _blocks(ensemble.trees):
-        block = replace(ensemble, trees=tuple(trees))
-        nodes = sum(len(tree.feature) for tree in trees)
-        size = min(_ROWS, _BITS // nodes, _NUMBERS // row_size(ensemble, interactions))
-        for rows in slices(X.shape[0], size):
-            work = (rows.stop - rows.start) * len(trees)
-            if background is None:
-                yield Tile(block, X[rows], None, interactions), _Place(rows, 1.0, work)
-                continue
-            # The values are linear in the background, so its parts can be averaged.
-            total = background.shape[0]
-            for part in slices(total, size):
-                weight = (part.stop - part.start) / total
-                ended = work * part.stop // total - work * part.start // total
-                tile = Tile(block, X[rows], background[part], interactions)
-                yield tile, _Place(rows, weight, ended)
+    blocks = [replace(ensemble, trees=tuple(trees)) for trees in _blocks(ensemble.trees)]
+    nodes = max([_NODES, *(len(tree.feature) for tree in ensemble.trees)])
+    size = min(_ROWS, _BITS // nodes, _NUMBERS // ensemble.n_features)
+    width = max((tree.value.shape[1] for tree in ensemble.trees), default=1)
+    numbers = width * ensemble.n_features ** (1 + interactions)
+    # The values are linear in the background, so its parts can be averaged.
+    others = 1 if background is None else background.shape[0]
+    row_parts = slices(X.shape[0], min(size, _NUMBERS // numbers))
+    for rows, part in product(row_parts, slices(others, size)):
+        inputs = X[rows], None if background is None else background[part]
+        for block in blocks:
+            work = (rows.stop - rows.start) * len(block.trees)
+            ended = work * part.stop // others - work * part.start // others
+            weight = (part.stop - part.start) / others
+            place = _Place(rows, slice(*_outputs(block.trees[0])), weight, ended)
+            yield Tile(block, *inputs, interactions), place
 
 
-def _blocks(trees: tuple[Tree, ...]) -> Iterator[list[Tree]]:
-    """Groups of trees with equally wide values, and with `_NODES` nodes or one tree at most."""
-    ordered = sorted(trees, key=lambda tree: (tree.value.shape[1], tree.output))
-    for _, alike in groupby(ordered, key=lambda tree: tree.value.shape[1]):
-        block: list[Tree] = []
-        nodes = 0
-        for tree in alike:
-            if block and nodes + len(tree.feature) > _NODES:
-                yield block
-                block, nodes = [], 0
-            block.append(tree)
-            nodes += len(tree.feature)
-        yield block
+def _outputs(tree: Tree) -> tuple[int, int]:
+    return tree.output, tree.output + tree.value.shape[1]
 
 
-def _add(values: Floats, matrix: Floats | None, sums: Sums, place: _Place) -> None:
-    _, features, outputs = values.shape
-    i, j, k = np.unravel_index(sums.cells, (features, features, outputs))
-    amounts = place.weight * sums.amounts.T
-    # Cells repeat only where vector leaves overlap in their outputs, which `+=` would miss.
-    own = i == j
-    np.add.at(values[place.rows], (slice(None), i[own], k[own]), amounts[:, own])
-    if matrix is not None:
-        np.add.at(matrix[place.rows], (slice(None), i, j, k), amounts)
-        matrix[place.rows, j, i, k] = matrix[place.rows, i, j, k]
+def _blocks(trees: tuple[Tree, ...]) -> list[list[Tree]]:
+    """Groups of trees for the same outputs, each with `_NODES` nodes or one tree at most."""
+    blocks: list[list[Tree]] = []
+    nodes = 0
+    for tree in sorted(trees, key=_outputs):
+        nodes += len(tree.feature)
+        if not blocks or nodes > _NODES or _outputs(tree) != _outputs(blocks[-1][0]):
+            blocks.append([])
+            nodes = len(tree.feature)
+        blocks[-1].append(tree)
+    return blocks

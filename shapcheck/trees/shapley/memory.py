@@ -1,4 +1,7 @@
-"""The refusal of a result that cannot fit in memory."""
+"""The refusal of a result that cannot fit in memory.
+
+The system hands out pages on first use, so without this it would kill the process late in the work.
+"""
 
 import os
 from contextlib import suppress
@@ -8,6 +11,11 @@ from pathlib import Path
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import Ensemble
 
+# A container's limit, in control groups of version 2 and 1.
+_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# The rest is for the system, the model, the rows and the work.
+_RESULT_SHARE = 0.8
+
 
 def row_size(ensemble: Ensemble, interactions: bool) -> int:
     """The numbers in the result for one row."""
@@ -16,54 +24,31 @@ def row_size(ensemble: Ensemble, interactions: bool) -> int:
 
 
 def check_room(rows: int, ensemble: Ensemble, interactions: bool) -> None:
-    """The system hands out pages on first use, so it would kill the process late in the work."""
-    limit = memory_limit()
-    if limit is not None and 8 * rows * row_size(ensemble, interactions) > limit:
-        raise _too_large(rows, ensemble, interactions, limit)
+    limit, each = memory_limit(), 8 * row_size(ensemble, interactions)
+    if limit is None or rows * each <= _RESULT_SHARE * limit:
+        return
+    ways = ["use a machine with more memory"]
+    if interactions:
+        ways.insert(0, "leave out the interactions")
+    if fitting := limit // 2 // each:
+        ways.insert(0, f"explain at most {fitting:,} rows at a time and save or reduce each part")
+    raise UsageError(
+        f"The {'interactions' if interactions else 'values'} for {rows:,} rows, "
+        f"{ensemble.n_features:,} features and {ensemble.n_outputs:,} output(s) take "
+        f"{rows * each / 1e9:,.1f} GB, and there is room for {_RESULT_SHARE * limit / 1e9:,.1f} GB. "
+        f"{', or '.join(ways).capitalize()}."
+    )
 
 
 @cache
-def memory_limit(root: Path = Path("/")) -> int | None:
-    """The bytes of physical memory, or a control group's lower limit. None if neither is known."""
+def memory_limit() -> int | None:
+    """The bytes of physical memory, or a container's lower limit. None if neither is known."""
     limits = []
-    # Windows has no sysconf. It commits memory when asked, so NumPy refuses at once by itself.
+    # Windows has no sysconf. It commits memory when asked, so NumPy refuses by itself.
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for file in _limit_files(root):
-        # A group without a limit has no such file, or the word "max" in it.
+    for file in _LIMIT_FILES:
+        # Without a limit there is no such file, or the word "max" in it.
         with suppress(OSError, ValueError):
-            limits.append(int(file.read_bytes()))
+            limits.append(int(Path(file).read_bytes()))
     return min((limit for limit in limits if limit > 0), default=None)
-
-
-def _limit_files(root: Path) -> list[Path]:
-    """The limit files of this process's control groups and their ancestors, in versions 2 and 1."""
-    try:
-        lines = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
-    except OSError:
-        return []
-    files = []
-    for line in lines:
-        _, controllers, path = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        mount, group = root / "sys/fs/cgroup" / controllers, Path(path.lstrip("/"))
-        files += [mount / folder / name for folder in (group, *group.parents)]
-    return files
-
-
-def _too_large(rows: int, ensemble: Ensemble, interactions: bool, limit: int) -> UsageError:
-    each = 8 * row_size(ensemble, interactions)
-    ways = []
-    # Half of the memory is left for the model, the rows and the work.
-    if fitting := limit // 2 // each:
-        ways.append(f"explain at most {fitting:,} rows at a time, and save or reduce each part")
-    if interactions:
-        ways.append("leave out the interactions")
-    return UsageError(
-        f"The {'interactions' if interactions else 'values'} for {rows:,} rows, "
-        f"{ensemble.n_features:,} features and {ensemble.n_outputs:,} output(s) take "
-        f"{rows * each / 1e9:,.1f} GB, and this process can have {limit / 1e9:,.1f} GB. "
-        f"{', or '.join(ways or ['use a machine with more memory']).capitalize()}."
-    )

@@ -8,6 +8,7 @@ each of the s slots gets β(s − 1, m), and each of the m slots gets −β(s, m
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -36,11 +37,14 @@ def compare(rows: Misses, background: Misses, interactions: bool) -> Terms:
         weights = np.full((len(others), background.rows), 1 / background.rows)
 
     leaves, slots, columns = missed.shape
-    table = np.empty((leaves, count_terms(slots, interactions), columns))
-    for some in slices(leaves, _PAIRS // (columns * others.shape[2])):
-        solve = solver(others[some], weights[some], interactions)
-        for part in slices(columns, max(_FEWEST_ROWS, _PAIRS // weights[some].size)):
-            table[some, :, part] = solve(missed[some, :, part])
+    terms = count_terms(slots, interactions)
+    table = np.zeros((leaves, terms, columns))
+    leaf_parts = slices(leaves, _PAIRS // (columns * others.shape[2]))
+    other_parts = slices(others.shape[2], max(_FEWEST_ROWS, _PAIRS // terms))
+    for some, against in product(leaf_parts, other_parts):
+        solve = solver(others[some, :, against], weights[some, against], interactions)
+        for part in slices(columns, max(_FEWEST_ROWS, _PAIRS // weights[some, against].size)):
+            table[some, :, part] += solve(missed[some, :, part])
     return Terms(table, column)
 
 

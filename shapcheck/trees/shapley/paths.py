@@ -20,9 +20,10 @@ _COMPARISONS = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """The leaves of an ensemble whose trees have equally wide values, longest path first.
+    """The leaves of an ensemble whose trees add to the same outputs, longest path first.
 
     Attributes:
+        used: The features that the trees split on. Below, a feature is its index in these.
         nodes: The nodes of all the trees, side by side.
         splits: The nodes that split and can be reached.
         repeats: From the roots down, the edges that test a feature again, and their forerunners.
@@ -30,10 +31,11 @@ class Paths:
         share: For each edge, the product of the cover ratios of its tests.
         edges: `(leaves, slots)`, one edge for each feature on the path, then `NO_TEST`.
         length: For each leaf, the number of features on its path.
-        value: `(leaves, k)`, which adds to the outputs from `output` on.
+        value: `(leaves, k)`.
     """
 
     ensemble: Ensemble
+    used: Ints
     nodes: Tree
     splits: Ints
     repeats: list[tuple[Ints, Ints]]
@@ -42,7 +44,6 @@ class Paths:
     edges: Ints
     length: Ints
     value: Floats
-    output: Ints
 
     def misses(self, rows: Floats) -> Bits:
         """For each edge, one bit a row: whether the row fails any of the edge's tests."""
@@ -55,8 +56,7 @@ class Paths:
         return missed
 
     def _goes_left(self, rows: Floats) -> Bits:
-        used, column = np.unique(self.nodes.feature[self.splits], return_inverse=True)
-        columns = self.ensemble.rounded(rows.T[used])
+        columns, column = self.ensemble.rounded(rows.T[self.used]), self.nodes.feature[self.splits]
         left = np.empty((len(self.splits), (len(rows) + 7) // 8), dtype=np.uint8)
 
         def route(nodes: Tree, part: slice) -> None:
@@ -77,7 +77,7 @@ def find_paths(ensemble: Ensemble) -> Paths:
     """Walk down all the trees together, one level at a time."""
     sizes = [len(tree.feature) for tree in ensemble.trees]
     roots = np.cumsum([0, *sizes[:-1]])
-    nodes = _side_by_side(ensemble.trees, roots)
+    used, nodes = _side_by_side(ensemble.trees, roots)
     feature, share = np.full(sum(sizes), LEAF), np.ones(sum(sizes))
     splits, repeats, leaves, paths = [], [], [], []
 
@@ -102,20 +102,9 @@ def find_paths(ensemble: Ensemble) -> Paths:
         edges[np.arange(len(at)), slot.repeat(2)] = at
 
     order, edges, length = _longest_first(paths)
-    leaf = np.concatenate(leaves)[order]
-    output = np.repeat([tree.output for tree in ensemble.trees], sizes)
-    return Paths(
-        ensemble,
-        nodes,
-        np.concatenate(splits),
-        repeats,
-        feature,
-        share,
-        edges,
-        length,
-        nodes.value[leaf],
-        output[leaf],
-    )
+    value = nodes.value[np.concatenate(leaves)[order]]
+    reached = np.concatenate(splits)
+    return Paths(ensemble, used, nodes, reached, repeats, feature, share, edges, length, value)
 
 
 def _cover_ratios(covers: Floats) -> Floats:
@@ -136,15 +125,18 @@ def _longest_first(levels: list[Ints]) -> tuple[Ints, Ints, Ints]:
     return order, edges[order], length[order]
 
 
-def _side_by_side(trees: Sequence[Tree], roots: Ints) -> Tree:
+def _side_by_side(trees: Sequence[Tree], roots: Ints) -> tuple[Ints, Tree]:
+    """The features in use, and the nodes of all the trees with those features renumbered."""
+    feature = np.concatenate([tree.feature for tree in trees])
+    used = np.flatnonzero(np.bincount(feature[feature != LEAF]))
     placed = list(zip(trees, roots.tolist(), strict=True))
     zero_missing = None
     if any(tree.zero_missing is not None for tree in trees):
         zero_missing = np.concatenate(
             [np.zeros_like(t.nan_left) if t.zero_missing is None else t.zero_missing for t in trees]
         )
-    return Tree(
-        feature=np.concatenate([tree.feature for tree in trees]),
+    return used, Tree(
+        feature=np.where(feature == LEAF, LEAF, used.searchsorted(feature)),
         threshold=np.concatenate([tree.threshold for tree in trees]),
         left=np.concatenate([tree.left + root for tree, root in placed]),
         right=np.concatenate([tree.right + root for tree, root in placed]),

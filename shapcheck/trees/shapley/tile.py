@@ -1,7 +1,6 @@
 """One unit of work: some trees, some rows and some background rows."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,29 +13,29 @@ from shapcheck.trees.shapley.paths import Paths, find_paths
 from shapcheck.trees.shapley.quadrature import integrate
 from shapcheck.trees.shapley.terms import Terms, count_terms, term_slots
 
-# Numbers in one batch of leaves, and in one look-up. Both are sized for the processor's caches.
-_BATCH = 2**19
-_LOOK_UP = 2**15
+# The numbers in one batch of leaves, which is sized for the processor's caches.
+_BATCH = 2**18
 
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """What a tile's trees add to the result.
+    """What a tile's trees add to their k outputs.
 
     Attributes:
-        base: `(K,)`.
-        cells: Flat indices into `(M, M, K)`: [i, i] stands for φ_i, and [i, j] with i < j for φ_ij.
-        amounts: `(cells, rows)`.
+        base: `(k,)`.
+        features: The F features that the trees use.
+        amounts: `(rows, F, k)`. With interactions it is `(rows, F, F, k)`, where [i, i] holds φ_i,
+            and [i, j] with i < j holds φ_ij.
     """
 
     base: Floats
-    cells: Ints
+    features: Ints
     amounts: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """The trees must have equally wide values. The ensemble's intercept is left out."""
+    """The trees must add to the same outputs. The ensemble's intercept is left out."""
 
     ensemble: Ensemble
     rows: Floats
@@ -47,17 +46,17 @@ class Tile:
         paths = find_paths(self.ensemble)
         missed = paths.misses(self.rows)
         others = None if self.background is None else paths.misses(self.background)
-        sums: dict[int, Floats] = {}
+        cells = (len(paths.used),) * (1 + self.interactions)
+        sums = np.zeros((*cells, paths.value.shape[1], len(self.rows)))
         start, stop = 0, int(np.count_nonzero(paths.length))
         while start < stop:
             slots = int(paths.length[start])
             leaves = slice(start, min(stop, start + self._batch_size(slots)))
             edges = paths.edges[leaves, :slots]
-            self._add(sums, paths, leaves, self._terms(paths, edges, missed, others))
+            terms = self._terms(paths, edges, missed, others)
+            terms.add_to(sums, self._cells(paths, edges), paths.value[leaves])
             start = leaves.stop
-        cells = np.array(list(sums), dtype=np.int64)[:, None] + np.arange(paths.value.shape[1])
-        amounts = np.array(list(sums.values())).reshape(-1, len(self.rows))
-        return Sums(self._base(paths, others), cells.ravel(), amounts)
+        return Sums(self._reach(paths, others) @ paths.value, paths.used, np.moveaxis(sums, -1, 0))
 
     @property
     def _n_background(self) -> int:
@@ -88,41 +87,21 @@ class Tile:
             return tables.look_up(rows, tables.counted(background), self.interactions)
         return compare(rows, background, self.interactions)
 
-    def _add(self, sums: dict[int, Floats], paths: Paths, leaves: slice, terms: Terms) -> None:
-        """Weigh the terms by their leaves' values, and add each to the sum for its cell."""
-        feature = paths.feature[paths.edges[leaves]]
-        sides = term_slots(int(paths.length[leaves.start]), self.interactions)
-        first, second = (feature[:, side] for side in sides)
-        low, high = np.minimum(first, second), np.maximum(first, second)
-        pair = low * self.ensemble.n_features + high
-        cell = (pair * self.ensemble.n_outputs + paths.output[leaves, None]).ravel()
+    def _cells(self, paths: Paths, edges: Ints) -> Ints:
+        """`(leaves, terms)`: each term's flat index into F or F × F. It is negative for padding."""
+        feature = paths.feature[edges]
+        if not self.interactions:
+            return feature
+        first, second = (feature[:, side] for side in term_slots(edges.shape[1], True))
+        return np.asarray(np.minimum(first, second) * len(paths.used) + np.maximum(first, second))
 
-        flat = np.flatnonzero(low >= 0)
-        flat = flat[np.argsort(cell[flat], kind="stable")]
-        cell, value = cell[flat], paths.value[leaves][flat // low.shape[1]].T
-        opens = np.ones(len(flat), dtype=np.bool_)
-        opens[1:] = cell[1:] != cell[:-1]
-        opens[:: max(1, _LOOK_UP // len(self.rows))] = True
-        starts = np.flatnonzero(opens)
-        runs = pairwise([*starts.tolist(), len(flat)])
-        for key, (start, stop) in zip(cell[starts].tolist(), runs, strict=True):
-            amount = value[:, start:stop] @ terms.take(flat[start:stop])
-            if key in sums:
-                sums[key] += amount
-            else:
-                sums[key] = amount
-
-    def _base(self, paths: Paths, others: Bits | None) -> Floats:
-        """v(∅): each leaf's value times the share of the covers or background that reaches it."""
+    def _reach(self, paths: Paths, others: Bits | None) -> Floats:
+        """Each leaf's part in v(∅): the share of the covers or background that reaches it."""
         if others is None:
-            reach = paths.share[paths.edges].prod(axis=1)
-        else:
-            count = self._n_background
-            reach = np.empty(len(paths.edges))
-            for part in slices(len(reach), 8 * _BATCH // (count * paths.edges.shape[1])):
-                away = np.bitwise_or.reduce(others[paths.edges[part]], axis=1)
-                reach[part] = np.unpackbits(~away, axis=1, count=count).sum(axis=1) / count
-        base = np.zeros(self.ensemble.n_outputs)
-        outputs = paths.output[:, None] + np.arange(paths.value.shape[1])
-        np.add.at(base, outputs, reach[:, None] * paths.value)
-        return base
+            return np.asarray(paths.share[paths.edges].prod(axis=1))
+        count = self._n_background
+        reach = np.empty(len(paths.edges))
+        for part in slices(len(reach), 8 * _BATCH // (count * paths.edges.shape[1])):
+            away = np.bitwise_or.reduce(others[paths.edges[part]], axis=1)
+            reach[part] = np.unpackbits(~away, axis=1, count=count).sum(axis=1) / count
+        return reach
