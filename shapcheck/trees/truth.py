@@ -8,9 +8,11 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.contract.extras import require
 from shapcheck.contract.tolerance import relative_bound
 from shapcheck.trees import formats
 from shapcheck.trees.ensemble import LEAF, Ensemble
+from shapcheck.trees.formats.readers.rows import aligned, is_frame, is_sparse
 from shapcheck.trees.model import TreeModel
 from shapcheck.trees.shapley import Progress, check_request, explain, slices
 
@@ -58,10 +60,12 @@ def explain_model(
     progress: Progress | None = None,
 ) -> tuple[Attribution, Floats]:
     """`exact` for a model that was already read, with the library's prediction for X."""
-    X = _table("X", X)
-    background = None if background is None else _table("background", background)
+    X = _table(read, "X", X)
+    order = _order(read, "X", X)
+    if background is not None:
+        background = _table(read, "background", background)
+        _check_background(read, X, background)
     check_request(read.ensemble, X, background, interactions)
-    order = _order(read, X)
     prediction = _predict(read, "X", X)
     if background is not None:
         _predict(read, "background", background)
@@ -75,14 +79,13 @@ def explain_model(
     )
     _check_sum(read, found, prediction)
     outputs = 0 if read.ensemble.n_outputs == 1 else slice(None)
-    values, base, matrix = (
-        part if part is None else part[..., outputs]
-        for part in (found.values, found.base, found.interactions)
-    )
-    assert values is not None
-    data = X.to_numpy() if _names(X) else X
-    names = _names(X) or read.feature_names
-    return Attribution(values, base, matrix, data, names), prediction[:, outputs]
+    return Attribution(
+        found.values[..., outputs],
+        None if found.base is None else found.base[..., outputs],
+        None if found.interactions is None else found.interactions[..., outputs],
+        data=X.to_numpy() if is_frame(X) else X,
+        feature_names=tuple(map(str, X.columns)) if is_frame(X) else read.feature_names,
+    ), prediction[:, outputs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,40 +104,43 @@ class _Encoded:
         return self.read.encode(_part(self.rows, part))[:, self.order]
 
 
-def _table(name: str, rows: Any) -> Any:
-    """A DataFrame, a CSR matrix or an array, whose rows can be sliced."""
-    if hasattr(rows, "iloc"):
+def _table(read: TreeModel, name: str, rows: Any) -> Any:
+    """A DataFrame, a CSR matrix or an array. It is not copied, unless it has another form."""
+    if is_frame(rows):
         return rows
-    if hasattr(rows, "to_pandas"):
-        return rows.to_pandas()
-    if hasattr(rows, "tocsr"):
+    if is_sparse(rows):
         return rows.tocsr()
     try:
-        array = np.asarray(rows)
+        return aligned(rows, read)
     except ValueError as error:
-        raise UsageError(f"The rows of {name} must have equal lengths.") from error
-    if not array.ndim:
-        raise UsageError(
-            f"{name} is a {type(rows).__name__}. Give an array, a DataFrame or a sparse matrix."
-        )
-    return array
+        raise UsageError(f"Cannot use {name}. {error}") from None
 
 
 def _part(rows: Any, part: slice) -> Any:
-    return getattr(rows, "iloc", rows)[part]
+    return rows.iloc[part] if is_frame(rows) else rows[part]
 
 
-def _names(rows: Any) -> tuple[str, ...] | None:
-    return tuple(map(str, rows.columns)) if hasattr(rows, "columns") else None
+def _order(read: TreeModel, name: str, rows: Any) -> Ints:
+    """For each of the caller's columns, its place among the model's features."""
+    places = np.arange(rows.shape[-1])
+    if not is_frame(rows) or read.feature_names is None:
+        return places
+    # The reader knows how each library spells names, so it is asked to align the places.
+    numbered = require("pandas", "A DataFrame").DataFrame([places], columns=rows.columns)
+    taken = aligned(numbered, read).to_numpy()[0]
+    if extra := rows.columns.delete(taken).tolist():
+        raise UsageError(f"{name} has columns that the model does not take: {extra}. Drop them.")
+    return np.argsort(taken)
 
 
-def _order(read: TreeModel, X: Any) -> Ints:
-    """For each column of X, its place among the model's features."""
-    names, known = _names(X), read.feature_names
-    if names is None or known is None or sorted(names) != sorted(known):
-        return np.arange(X.shape[1])
-    place = {name: i for i, name in enumerate(known)}
-    return np.array([place[name] for name in names])
+def _check_background(read: TreeModel, X: Any, background: Any) -> None:
+    _order(read, "background", background)
+    by_position = read.feature_names is None and is_frame(X) and is_frame(background)
+    if by_position and not X.columns.equals(background.columns):
+        raise UsageError(
+            "X and background have different columns, and the model has no names to match them "
+            "by. Give both the same columns, in the order that the model was fitted on."
+        )
 
 
 def _reordered(ensemble: Ensemble, order: Ints) -> Ensemble:
