@@ -17,6 +17,7 @@ _GENERIC = {
 _WRAPPERS = {
     "steps": "Pass its last step, model[-1], with the rows model[:-1].transform(X).",
     "best_estimator_": "Pass model.best_estimator_.",
+    "boosters": "Pass one of model.boosters.",
     "regressor_": "Pass model.regressor_, which predicts the transformed target.",
     "calibrated_classifiers_": "Pass the estimator of one of model.calibrated_classifiers_.",
     "estimators_": "If model.estimators_ holds tree models, pass one of them.",
@@ -41,8 +42,9 @@ def class_of(model: object) -> str:
         name = f"{ancestor.__module__.partition('.')[0]}.{ancestor.__name__}"
         if name in _TREE_CLASSES or name in _GENERIC:
             return _GENERIC.get(name, name)
+    attributes = getattr(model, "__dict__", {})
     advice = next(
-        (advice for attribute, advice in _WRAPPERS.items() if hasattr(model, attribute)),
+        (advice for attribute, advice in _WRAPPERS.items() if attribute in attributes),
         f"Pass a fitted model of one of these classes: {', '.join(_TREE_CLASSES)}.",
     )
     raise UnreadableModel(f"shapcheck cannot read a {type(model).__name__} as trees. {advice}")

@@ -49,12 +49,14 @@ def read(model: Any, model_class: str) -> TreeModel:
         feature["flat_feature_index"]: feature.get("values", [])
         for feature in features.get("categorical_features", ())
     }
+    ranker = isinstance(model, require("catboost", "Reading a CatBoost model").CatBoostRanker)
+    raw = {} if ranker else {"prediction_type": "RawFormulaVal"}
     return TreeModel(
         Ensemble(trees, len(names), base, float32=True),
         model_class,
         encode=lambda rows: numbers(rows, _recoded(model, rows, hashes) if hashes else None),
         # CatBoost can make the array that it is given read-only.
-        native=lambda rows: model.predict(rows.copy(), prediction_type="RawFormulaVal"),
+        native=lambda rows: model.predict(rows.copy(), **raw),
         output="margin",
         feature_names=None if names == tuple(map(str, range(len(names)))) else names,
         categories=dict.fromkeys(hashes, ()),  # The model keeps hashes, and no labels.

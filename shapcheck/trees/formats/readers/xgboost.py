@@ -34,6 +34,7 @@ def read(model: Any, model_class: str) -> TreeModel:
     weights = _float32(booster.get("weight_drop") or forest.get("weight_drop") or [1] * used)
     trees = tuple(map(_tree, forest["trees"][:used], forest["tree_info"], weights))
     width = int(learner["learner_model_param"]["num_feature"])
+    base = _intercept(xgboost, dump, forest, width)
     labels = dict(enumerate(map(_labels, forest.get("cats", {}).get("enc", ()))))
     seen = _codes_in_splits(trees, learner.get("feature_types", ()))
     missing = np.float32(np.nan if not wrapped or model.missing is None else model.missing)
@@ -52,7 +53,7 @@ def read(model: Any, model_class: str) -> TreeModel:
         return model.predict(rows, output_margin=True, validate_features=False)
 
     return TreeModel(
-        Ensemble(trees, width, _intercept(xgboost, dump, width), strict=True, float32=True),
+        Ensemble(trees, width, base, strict=True, float32=True),
         model_class,
         encode,
         native,
@@ -97,18 +98,25 @@ def _tree(dump: dict[str, Any], output: int, weight: float) -> Tree:
     return breadth_first(mirrored_at_categories(tree))
 
 
-def _intercept(xgboost: Any, dump: dict[str, Any], width: int) -> Floats:
-    """The margin of the same model with no trees.
+def _intercept(xgboost: Any, dump: dict[str, Any], forest: dict[str, Any], width: int) -> Floats:
+    """The margin of the same model with one tree whose leaves are zero.
 
     `base_score` is stored before the link. The link depends on the objective and the version,
-    and its float32 rounding can be large, so XGBoost applies it.
+    and its float32 rounding can be large, so XGBoost applies it. It does not if there is no tree.
     """
-    learner = dump["learner"]
-    booster = learner["gradient_booster"]
-    sizes = booster.get("gbtree", booster)["model"]["gbtree_model_param"] | {"num_trees": "0"}
-    forest = {"gbtree_model_param": sizes, "iteration_indptr": [0], "tree_info": [], "trees": []}
-    emptied = learner | {"gradient_booster": {"name": "gbtree", "model": forest}}
-    text = json.dumps(dump | {"learner": emptied | {"feature_names": [], "feature_types": []}})
+    leaves = ("split_conditions", "leaf_weights")
+    trees = [
+        tree | {key: [0.0] * len(tree[key]) for key in leaves if key in tree}
+        for tree in forest["trees"][:1]
+    ]
+    zeroed = {
+        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
+        "iteration_indptr": list(range(len(trees) + 1)),
+        "tree_info": [0] * len(trees),
+        "trees": trees,
+    }
+    learner = dump["learner"] | {"gradient_booster": {"name": "gbtree", "model": zeroed}}
+    text = json.dumps(dump | {"learner": learner | {"feature_names": [], "feature_types": []}})
     bare = xgboost.Booster({"nthread": 1}, model_file=bytearray(text, "utf-8"))
     margin = bare.inplace_predict(np.zeros((1, width)), predict_type="margin")
     return np.array(margin, dtype=np.float64).ravel()
