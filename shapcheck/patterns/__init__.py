@@ -1,0 +1,32 @@
+"""The patterns that a model's structure leaves in Shapley values: showing and reading them."""
+
+from shapcheck.patterns.decomposition import Decomposition, Marginal, decompose
+from shapcheck.patterns.noise import (
+    LEARNERS,
+    Assessment,
+    NoisyFit,
+    fit_noisy,
+    noisy_labels,
+    regression_function,
+)
+from shapcheck.patterns.plots import atlas, compare, comparison
+from shapcheck.patterns.relations import strongest_pairs, structure
+from shapcheck.patterns.rules import Structure
+
+__all__ = [
+    "LEARNERS",
+    "Assessment",
+    "Decomposition",
+    "Marginal",
+    "NoisyFit",
+    "Structure",
+    "atlas",
+    "compare",
+    "comparison",
+    "decompose",
+    "fit_noisy",
+    "noisy_labels",
+    "regression_function",
+    "strongest_pairs",
+    "structure",
+]

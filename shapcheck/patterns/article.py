@@ -1,0 +1,103 @@
+"""The published figures and examples behind the oracles, redone with shapcheck's own code.
+
+The figures follow "Understanding binary classifier model structure based on Shapley feature
+interaction patterns" (bioRxiv). The examples are those of shap's notebook "Basic SHAP Interaction
+Value Example in XGBoost".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.oracles import Oracle, and_model, factorial_example, or_model, sum_threshold
+from shapcheck.oracles.factorial import least_squares_effects
+from shapcheck.oracles.marginals import midpoints
+from shapcheck.patterns import panels
+from shapcheck.patterns.noise import fit_noisy
+from shapcheck.patterns.plots import atlas
+from shapcheck.patterns.relations import structure
+from shapcheck.trees.truth import exact
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure, SubFigure
+
+NAMES = ("x1", "x2")
+MODELS = {
+    "and": ("x1 > 0.8 AND x2 > 0.4", and_model([0.8, 0.4])),
+    "or": ("x1 > 0.8 OR x2 > 0.4", or_model([0.8, 0.4])),
+    "switched": ("x1 > 0.8 AND x2 < 0.4", and_model([0.8, 0.4], [">", "<"])),
+    "sum": ("x1 + x2 > 1.2", sum_threshold(1.2)),
+}
+# The nonzero interaction values of row 0, and the values' distance from the least-squares effects.
+PUBLISHED = {
+    "linear": ({(0, 0): 1.0, (1, 1): -1.5}, 0.0),
+    "product": ({(0, 0): 1.0, (1, 1): -1.5, (1, 2): 0.25, (2, 1): 0.25}, 15.811),
+}
+
+
+def figures() -> Iterator[tuple[str, Figure]]:
+    """The five figures, each with a name for its file."""
+    for name, (rule, oracle) in MODELS.items():
+        yield name, atlas(oracle, feature_names=NAMES, title=rule)
+    figure = panels.new_figure(11.5, 10.5)
+    for half, name in zip(figure.subfigures(2, 1), ("and", "sum"), strict=True):
+        _forest(half, *MODELS[name])
+    yield "forests", figure
+
+
+def factorial_text(name: str) -> str:
+    """The exact values of an example's fitted XGBoost tree, beside the published ones."""
+    example = factorial_example(name)
+    found = exact(example.fit(), example.X, interactions=True)
+    assert found.interactions is not None
+    effects = least_squares_effects(example.X, example.X, example.y)
+    entries, distance = PUBLISHED[name]
+    published = np.zeros_like(found.interactions[0])
+    for place, value in entries.items():
+        published[place] = value
+    rows = zip(map(_row, found.interactions[0]), map(_row, published), strict=True)
+    lines = [
+        ("Interaction values of row 0", ""),
+        ("shapcheck", "published"),
+        *rows,
+        ("Distance of all values from the least-squares effects", ""),
+        (f"{np.linalg.norm(found.values - effects):.3f}", f"{distance:.3f}"),
+    ]
+    table = (f"  {ours:<36}{theirs}".rstrip() for ours, theirs in lines)
+    return "\n".join([str(example.oracle), *table])
+
+
+def _row(entries: Floats) -> str:
+    return " ".join(f"{entry:z5.2f}" for entry in entries)
+
+
+def _forest(half: SubFigure, rule: str, oracle: Oracle) -> None:
+    fit = fit_noisy(oracle)
+    # Grids of unequal size keep the rows off the line of a sum.
+    X = panels.grid_rows(np.array(midpoints(40)), np.array(midpoints(45)))
+    found = exact(fit.model, X, interactions=True)
+    assert found.interactions is not None
+    read = structure(X, found.values, found.interactions, feature_names=NAMES)
+    gap = np.abs(found.values - fit.truth.values(X)).mean()
+    half.suptitle(
+        f"Random forest on {rule}, with noise 0.2\n"
+        f"Read from its values: {read}. Mean gap to the true values: {gap:.3f}"
+    )
+    places = half.subplot_mosaic("abcd;eeff")
+    maps = {
+        "Forest's prediction": fit.model.predict(X),
+        "φ(x1)": found.values[:, 0],
+        "φ(x2)": found.values[:, 1],
+        "Interaction φ(x1, x2)": found.interactions[:, 0, 1],
+    }
+    scale = panels.diverging(*maps.values())
+    for key, (heading, heights) in zip("abcd", maps.items(), strict=True):
+        panels.heatmap(places[key], X, heights, scale)
+        panels.label(places[key], heading, NAMES)
+    panels.colour_bar(scale, [places[key] for key in "abcd"], "output or contribution")
+    for feature, key in enumerate("ef"):
+        panels.dependence(places[key], X, found.values, feature, NAMES)

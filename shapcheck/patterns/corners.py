@@ -1,0 +1,131 @@
+"""The pattern of AND and OR: an interaction that is constant in four quadrants.
+
+With A = [x > s] and B = [y > t], the pair's term is c + α·A + β·B + w·A·B. The interaction gives
+s, t and w. The jumps of the main effects give α and β, which tell AND, OR and XOR apart.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.patterns.surface import Feature, Surface, between, soft_step, squares, without
+
+_GRID = 32
+# A fitted model blurs its edges. These widths are shares of the rows.
+_BLURS = (0.0, 0.015, 0.04, 0.08)
+_WINDOWS = (0.04, 0.08, 0.16, 0.32)
+
+
+@dataclass(frozen=True, eq=False)
+class Corner:
+    """The best four quadrants. A cut is the index of the first level above the threshold."""
+
+    surface: Surface
+    cuts: tuple[int, int]
+    blur: float
+    residual: Floats
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return tuple(
+            between(feature.levels[cut - 1], feature.levels[cut], feature.spread)
+            for feature, cut in zip(self.surface.features, self.cuts, strict=True)
+        )
+
+    @property
+    def fewest(self) -> int:
+        """The rows in the emptiest quadrant."""
+        a, b, _ = _design(self.surface, self.cuts, 0.0).T
+        return int(np.bincount((2 * a + b).astype(np.int64), minlength=4).min())
+
+    def sharpness(self) -> float:
+        return self.surface.sharpness(_design(self.surface, self.cuts, min(self.blur, _BLURS[1])))
+
+    def rival(self) -> float:
+        """The sum of squares that a second corner would gain."""
+        second = _design(self.surface, _best_cuts(self.surface, self.residual), 0.0)
+        both = np.column_stack([_design(self.surface, self.cuts, self.blur), second])
+        return squares(self.residual @ self.surface.beyond(both))
+
+    def switches(self) -> tuple[float, float, float]:
+        """w, then the value of A at which B has no effect, −β/w, and likewise for B, −α/w."""
+        design = np.c_[_design(self.surface, self.cuts, self.blur), np.ones(self.surface.rows)]
+        *own, weight, _ = np.linalg.lstsq(design, self.surface.interaction, rcond=None)[0]
+        alpha, beta = (
+            own[j] + _jump(feature, self.cuts[j], self.blur)
+            for j, feature in enumerate(self.surface.features)
+        )
+        return float(weight), float(-beta / weight), float(-alpha / weight)
+
+
+def fit_corner(surface: Surface) -> Corner:
+    cuts = _best_cuts(surface, surface.interaction)
+    fits = []
+    for blur in _BLURS:
+        residual = without(surface.beyond(_design(surface, cuts, blur)), surface.joint)
+        fits.append(Corner(surface, cuts, blur, residual))
+    return min(fits, key=lambda fit: squares(fit.residual))
+
+
+def _best_cuts(surface: Surface, target: Floats) -> tuple[int, int]:
+    """The cuts whose quadrant means fit best: first on a grid, then among all levels."""
+    first, second = surface.features
+    quantiles = np.arange(1, _GRID) / _GRID
+    every = [np.arange(1, len(feature.levels)) for feature in surface.features]
+    grids = [
+        np.unique(np.searchsorted(f.level_ranks, quantiles).clip(1, len(f.levels) - 1))
+        for f in surface.features
+    ]
+    s, t = _best_of(first, second, grids[0], grids[1], target)
+    for _ in range(2):
+        s, t = _best_of(first, second, every[0], np.array([t]), target)
+        s, t = _best_of(first, second, np.array([s]), every[1], target)
+    return s, t
+
+
+def _best_of(first: Feature, second: Feature, s: Ints, t: Ints, target: Floats) -> tuple[int, int]:
+    shape = len(s) + 1, len(t) + 1
+    row = np.searchsorted(s, first.level_of, side="right")
+    cells = row * shape[1] + np.searchsorted(t, second.level_of, side="right")
+
+    def quadrants(weights: Floats | None) -> Floats:
+        totals = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).cumsum(0).cumsum(1)
+        both, left, below = totals[:-1, :-1], totals[:-1, -1:], totals[-1:, :-1]
+        return np.array([both, left - both, below - both, totals[-1, -1] - left - below + both])
+
+    gain = (quadrants(target) ** 2 / np.maximum(quadrants(None), 1)).sum(axis=0)
+    i, j = np.unravel_index(gain.argmax(), gain.shape)
+    return int(s[i]), int(t[j])
+
+
+def _distance(feature: Feature, cut: int) -> Floats:
+    return np.asarray(feature.rank - feature.level_ranks[cut - 1 : cut + 1].mean())
+
+
+def _design(surface: Surface, cuts: tuple[int, int], blur: float) -> Floats:
+    """The columns A, B and A·B."""
+    pairs = zip(surface.features, cuts, strict=True)
+    a, b = (soft_step(_distance(feature, cut), blur) for feature, cut in pairs)
+    return np.column_stack([a, b, a * b])
+
+
+def _jump(feature: Feature, cut: int, blur: float) -> float:
+    """The step of the main effect at the cut, apart from any trend that runs through it.
+
+    Of several windows around the cut, the one with the least standard error counts.
+    """
+    distance = _distance(feature, cut)
+    neighbours = np.abs(feature.level_of - (cut - 0.5)) < 3
+    estimates = []
+    for window in _WINDOWS:
+        near = neighbours | (np.abs(distance) < window + 3 * blur)
+        # The trend gets as many terms as the levels can tell from a step.
+        terms = min(np.count_nonzero(np.bincount(feature.level_of[near])) - 1, 3)
+        offset = feature.z[near] - feature.z[near].mean()
+        trend = np.vander(offset / np.abs(offset).max(), terms)
+        solver = np.linalg.pinv(design := np.column_stack([soft_step(distance[near], blur), trend]))
+        fitted = solver @ feature.effect[near]
+        noise = squares(feature.effect[near] - design @ fitted) / max(len(design) - terms - 1, 1)
+        estimates.append((noise * squares(solver[0]), float(fitted[0])))
+    return min(estimates)[1]

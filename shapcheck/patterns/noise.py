@@ -1,0 +1,141 @@
+"""Threshold models with Bernoulli background noise, and trees fitted to them.
+
+A label is 1 where the model is 1, and elsewhere with chance p. So the regression function is
+p + (1 − p)·f, and its values are (1 − p)·φ.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import as_attribution
+from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.explainer import Explainer
+from shapcheck.contract.extras import require
+from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.oracles import Oracle
+from shapcheck.patterns.decomposition import table_of
+from shapcheck.trees import formats
+from shapcheck.trees.truth import explain_model
+
+FOREST = "sklearn.RandomForestRegressor"
+# Regressors, since their output estimates the regression function itself.
+LEARNERS: dict[str, dict[str, Any]] = {
+    FOREST: {"n_estimators": 50, "min_samples_leaf": 50},
+    "sklearn.ExtraTreesRegressor": {"n_estimators": 50, "min_samples_leaf": 20},
+    "sklearn.GradientBoostingRegressor": {"n_estimators": 50, "max_depth": 4},
+    "sklearn.HistGradientBoostingRegressor": {"max_iter": 50, "min_samples_leaf": 50},
+    "xgboost.XGBRegressor": {"n_estimators": 50, "max_depth": 4, "learning_rate": 0.1},
+    "lightgbm.LGBMRegressor": {"n_estimators": 50, "min_child_samples": 50, "verbose": -1},
+}
+_BACKGROUND_ROWS = 100
+
+
+def regression_function(oracle: Oracle, noise: float = 0.2) -> Oracle:
+    """The mean label, over uniform features. Its `values` and `interactions` are the truth."""
+    if not 0 <= noise <= 1:
+        raise UsageError(f"noise is a chance from 0 to 1, not {noise}.")
+    scaled = oracle.uniform().scaled(1 - noise)
+    return replace(scaled, intercept=scaled.intercept + noise)
+
+
+def noisy_labels(oracle: Oracle, X: Any, noise: float = 0.2, *, seed: int = 0) -> Floats:
+    """f(x) or Bernoulli(noise), for an oracle whose outputs are 0 and 1."""
+    if not np.isin(oracle(X), (0, 1)).all():
+        raise UsageError(f"Noisy labels need a model whose outputs are 0 and 1, unlike {oracle}.")
+    chance = regression_function(oracle, noise)(X)
+    # A stream of its own, or rows drawn from the same seed would decide their own noise.
+    draws = np.random.default_rng(seed).spawn(1)[0].uniform(size=len(chance))
+    return (draws < chance).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Two answers that must not be mixed.
+
+    Attributes:
+        explainer_error: The explainer's largest error against the fitted model's exact values.
+        bound: The error that rounding allows.
+        fit_error: The mean absolute gap between the fitted model's exact values and the truth.
+            The explainer has no part in it.
+    """
+
+    explainer_error: float
+    bound: float
+    fit_error: float
+
+    @property
+    def exact(self) -> bool:
+        return self.explainer_error <= self.bound
+
+    def __str__(self) -> str:
+        return (
+            f"Explainer against the fitted model: {'exact' if self.exact else 'WRONG'} "
+            f"(largest error {self.explainer_error:.2g}, bound {self.bound:.2g})\n"
+            f"Fitted model against the truth: mean absolute gap {self.fit_error:.2g}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class NoisyFit:
+    """A fitted model, its training data, and the regression function that it estimates."""
+
+    model: Any
+    X: Floats
+    y: Floats
+    truth: Oracle
+
+    def assess(self, explainer: Explainer, X: Any, background: Any = None) -> Assessment:
+        """Judge the explainer and the fit at the rows X, in the explainer's game.
+
+        The default background of the interventional game is the first 100 training rows.
+        """
+        if not isinstance(explainer, Explainer) or explainer.sampling:
+            raise UsageError("assess() takes an exact explainer, declared by shapcheck.explainer.")
+        read, rows = formats.read(self.model), table_of("X", X)
+        if read.model_class not in explainer.classes:
+            raise UsageError(f"{explainer.name} does not claim to explain a {read.model_class}.")
+        if explainer.game == "path_dependent":
+            if background is not None:
+                raise UsageError(f"{explainer.name} is path-dependent, so it takes no background.")
+        elif background is None:
+            background = self.X[: min(_BACKGROUND_ROWS, explainer.max_background or len(self.X))]
+        fitted = explain_model(read, rows, background)[0].values
+        fit_error = np.abs(fitted - self.truth.values(rows, background)).mean()
+        returned = explainer.run(
+            model=self.model, X=rows, background=background, interactions=False
+        )
+        error = np.abs(as_attribution(returned, rows.shape).values - fitted).max()
+        chain = rows.shape[1] + len(read.ensemble.trees)
+        share = relative_bound(
+            coarser(explainer.precision, read.precision),
+            chain=chain + (0 if background is None else len(background)),
+            scattered=read.ensemble.n_leaves,
+        )
+        return Assessment(
+            float(error), float(share * np.max(read.ensemble.scale)), float(fit_error)
+        )
+
+
+def fit_noisy(
+    oracle: Oracle,
+    model_class: str = FOREST,
+    *,
+    noise: float = 0.2,
+    rows: int = 20_000,
+    seed: int = 0,
+    **options: Any,
+) -> NoisyFit:
+    """Fit one of `LEARNERS` to noisy labels at uniform rows. `options` go to its constructor."""
+    if model_class not in LEARNERS:
+        raise unknown("learner", model_class, LEARNERS)
+    if rows < 1:
+        raise UsageError(f"rows must be at least 1, not {rows}.")
+    library, name = model_class.split(".")
+    module = require("sklearn.ensemble" if library == "sklearn" else library, f"Fitting a {name}")
+    X = np.random.default_rng(seed).uniform(size=(rows, oracle.n_features))
+    y = noisy_labels(oracle, X, noise, seed=seed)
+    model = getattr(module, name)(**{**LEARNERS[model_class], "random_state": seed, **options})
+    return NoisyFit(model.fit(X, y), X, y, regression_function(oracle, noise))
