@@ -20,6 +20,7 @@ _Json = dict[str, Any]
 # A node's column, border, whether NaN goes left, and the one category that goes right or −1.
 _Question = tuple[int, float, bool, int]
 _NO_QUESTION = (LEAF, 0.0, True, -1)
+_KINDS = ("float_features", "categorical_features")
 
 
 def read(model: Any, model_class: str) -> TreeModel:
@@ -45,6 +46,8 @@ def read(model: Any, model_class: str) -> TreeModel:
         trees = tuple(_nested(tree, features, scale) for tree in dump["trees"])
     base = np.zeros(trees[0].value.shape[1]) + (bias or 0)
     names = tuple(model.feature_names_)
+    # Without names, `feature_names_` counts from "0", as the names of a DataFrame can too.
+    named = any(f["feature_id"] for kind in _KINDS for f in features.get(kind, ()))
     hashes = {
         feature["flat_feature_index"]: feature.get("values", [])
         for feature in features.get("categorical_features", ())
@@ -58,7 +61,7 @@ def read(model: Any, model_class: str) -> TreeModel:
         # CatBoost can make the array that it is given read-only.
         native=lambda rows: model.predict(rows.copy(), **raw),
         output="margin",
-        feature_names=None if names == tuple(map(str, range(len(names)))) else names,
+        feature_names=names if named else None,
         categories=dict.fromkeys(hashes, ()),  # The model keeps hashes, and no labels.
     )
 

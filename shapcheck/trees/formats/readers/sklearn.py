@@ -27,6 +27,8 @@ def read(model: Any, model_class: str) -> TreeModel:
     ensemble, output, native = _FAMILIES[kind](model)
     names = getattr(model, "feature_names_in_", None)
     takes_nan = allows_nan(model)
+    if kind in ("sklearn_tree", "sklearn_forest"):  # Older versions refuse NaN under constraints.
+        takes_nan = getattr(model, "estimators_", [model])[0]._support_missing_values(np.eye(1))
     return TreeModel(
         ensemble,
         model_class,

@@ -40,9 +40,12 @@ def read(model: Any, model_class: str) -> TreeModel:
     missing = np.float32(np.nan if not wrapped or model.missing is None else model.missing)
 
     def encode(rows: Any) -> Floats:
-        coded = {j: _recoded(rows.iloc[:, j], labels.get(j)) for j in category_columns(rows)}
-        X = numbers(rows, coded, absent=np.nan)
+        columns = {j: rows.iloc[:, j] for j in category_columns(rows)}
+        # `missing` is compared with the frame's own codes, before they are recoded by label.
+        X = numbers(rows, {j: category_codes(c, None) for j, c in columns.items()}, absent=np.nan)
         X[X.astype(np.float32) == missing] = np.nan
+        for j in filter(labels.get, columns):
+            X[:, j] = np.where(np.isnan(X[:, j]), np.nan, _recoded(columns[j], labels[j]))
         codes = X[:, list(seen)].astype(np.float32)
         X[:, list(seen)] = np.where(codes < 0, np.floor(codes), np.trunc(codes))
         return X
@@ -127,17 +130,33 @@ def _labels(stored: dict[str, Any]) -> tuple[Any, ...]:
     if "offsets" not in stored:
         return tuple(stored["values"])
     text = bytes(octet & 0xFF for octet in stored["values"])
-    return tuple(text[a:b].decode(errors="replace") for a, b in pairwise(stored["offsets"]))
+    return tuple(text[a:b].decode(errors="surrogateescape") for a, b in pairwise(stored["offsets"]))
 
 
-def _recoded(column: Any, labels: tuple[Any, ...] | None) -> Floats:
-    codes = category_codes(column, labels or None)
-    for label in column[np.isnan(codes) & column.notna().to_numpy()]:
+def _recoded(column: Any, labels: tuple[Any, ...]) -> Floats:
+    """The training set's code for each of the column's labels."""
+    code_of = {label: code for code, label in reversed(list(enumerate(labels)))}
+    table = np.array([*(code_of.get(label, -1) for label in _as_stored(column)), np.nan])
+    codes: Floats = table[column.cat.codes.to_numpy()]
+    for label in column[codes < 0]:
         raise UsageError(
             f"XGBoost refuses the category {label!r} in the column {column.name!r}, since it is "
             "not in the training set. Drop those rows, or make the value missing."
         )
     return codes
+
+
+def _as_stored(column: Any) -> tuple[Any, ...]:
+    """The column's labels as XGBoost stores them. 3.2 cuts those beyond ASCII in wrong places."""
+    labels = tuple(column.cat.categories)
+    if all(str(label).isascii() for label in labels):
+        return labels
+    xgboost = require("xgboost", "Reading an XGBoost model")
+    rows = xgboost.DMatrix(
+        column.to_frame("labels"), np.zeros(len(column)), enable_categorical=True
+    )
+    dump = json.loads(xgboost.train({"nthread": 1}, rows, 1).save_raw("json"))
+    return _labels(dump["learner"]["gradient_booster"]["model"]["cats"]["enc"][0])
 
 
 def _codes_in_splits(trees: tuple[Tree, ...], types: list[str]) -> dict[int, int]:

@@ -45,9 +45,11 @@ def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
             f"depth of {_MAX_NESTED_DEPTH}. Here there are {largest:,} and {depth}."
         )
     key, layout = ("oblivious_trees", _symmetric) if symmetric else ("trees", _nested)
+    features = _features(trees, borders)
+    params = _params(ensemble, features, depth, symmetric)
     dump = {
-        "model_info": {"params": _params(ensemble, depth, symmetric)},
-        "features_info": {"float_features": _features(trees, borders)},
+        "model_info": {"params": params, "output_options": "{}"},
+        "features_info": {"float_features": features},
         "scale_and_bias": [1.0, ensemble.base.tolist()],
         key: [layout(tree, splits) for tree in trees],
     }
@@ -62,6 +64,7 @@ def load_regressor(text: str) -> Any:
         path.write_text(text)
         model = catboost.CatBoostRegressor().load_model(str(path), format="json")
     model._n_features_in = len(model.feature_names_)
+    model.get_feature_importance(thread_count=1)  # As in `fit`, this fills feature_importances_.
     return model
 
 
@@ -72,14 +75,24 @@ def _rounded(tree: Tree) -> Tree:
     return replace(tree, threshold=borders)
 
 
-def _params(ensemble: Ensemble, depth: int, symmetric: bool) -> _Json:
+def _params(ensemble: Ensemble, features: list[_Json], depth: int, symmetric: bool) -> _Json:
     loss = "RMSE" if ensemble.n_outputs == 1 else "MultiRMSE"
     growth = {"depth": depth, "grow_policy": "SymmetricTree" if symmetric else "Depthwise"}
     boosting = {"iterations": len(ensemble.trees), "learning_rate": 1.0}
     quiet = {"thread_count": 1, "allow_writing_files": False}
+    nan_mode = "Max" if any(feature["has_nans"] for feature in features) else "Min"
+    exceptions = {
+        str(j): {"nan_mode": "Min"}
+        for j, feature in enumerate(features)
+        if nan_mode == "Max" and feature["borders"] and not feature["has_nans"]
+    }
     return {
         "loss_function": {"type": loss, "params": {}},
-        "boosting_options": boosting,
+        "boosting_options": {**boosting, "boosting_type": "Plain", "od_config": {"type": "None"}},
+        "data_processing_options": {
+            "float_features_binarization": {"nan_mode": nan_mode},
+            "per_float_feature_quantization": exceptions,
+        },
         "tree_learner_options": growth,
         "random_seed": 0,
         "flat_params": {"loss_function": loss, **boosting, **growth, **quiet},

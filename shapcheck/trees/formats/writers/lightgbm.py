@@ -54,7 +54,7 @@ def load_booster(text: str) -> Any:
 
     booster = lightgbm.Booster(model_str=text)
     booster.params = booster._get_loaded_param()
-    booster.best_iteration = 0
+    booster.best_iteration, booster.train_set_version, booster.name_valid_sets = 0, 0, []
     return booster
 
 
