@@ -44,7 +44,7 @@ def figures() -> Iterator[tuple[str, Figure]]:
     for name, (rule, oracle) in MODELS.items():
         yield name, atlas(oracle, feature_names=NAMES, title=rule)
     figure = panels.new_figure(11.5, 10.5)
-    for half, name in zip(figure.subfigures(2, 1), ("and", "sum"), strict=True):
+    for half, name in zip(figure.subfigures(2, 1, squeeze=False).flat, ("and", "sum"), strict=True):
         _forest(half, *MODELS[name])
     yield "forests", figure
 

@@ -4,17 +4,19 @@ With A = [x > s] and B = [y > t], the pair's term is c + α·A + β·B + w·A·B
 s, t and w. The jumps of the main effects give α and β, which tell AND, OR and XOR apart.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.patterns.surface import Feature, Surface, between, soft_step, squares, without
+from shapcheck.patterns.surface import EXACT, Feature, Surface, between, orthonormal, soft_step, squares, without
 
-_GRID = 32
+_GRID = 64
 # A fitted model blurs its edges. These widths are shares of the rows.
 _BLURS = (0.0, 0.015, 0.04, 0.08)
-_WINDOWS = (0.04, 0.08, 0.16, 0.32)
+_WINDOWS = (0.0, 0.04, 0.08, 0.16, 0.32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,12 @@ class Corner:
         a, b, _ = _design(self.surface, self.cuts, 0.0).T
         return int(np.bincount((2 * a + b).astype(np.int64), minlength=4).min())
 
+    @property
+    def plain(self) -> bool:
+        """Whether the interaction is constant in each quadrant, as that of an exact rule is."""
+        flat = orthonormal(np.c_[_design(self.surface, self.cuts, 0.0), np.ones(self.surface.rows)])
+        return squares(without(flat, self.surface.interaction)) <= EXACT * squares(self.surface.joint)
+
     def sharpness(self) -> float:
         return self.surface.sharpness(_design(self.surface, self.cuts, min(self.blur, _BLURS[1])))
 
@@ -48,15 +56,20 @@ class Corner:
         both = np.column_stack([_design(self.surface, self.cuts, self.blur), second])
         return squares(self.residual @ self.surface.beyond(both))
 
-    def switches(self) -> tuple[float, float, float]:
-        """w, then the value of A at which B has no effect, −β/w, and likewise for B, −α/w."""
+    def switches(self) -> tuple[float, tuple[float, float], float]:
+        """w, the two switches, and their larger standard error.
+
+        The switches are −β/w, the value of A at which B has no effect, and likewise −α/w for B.
+        """
         design = np.c_[_design(self.surface, self.cuts, self.blur), np.ones(self.surface.rows)]
         *own, weight, _ = np.linalg.lstsq(design, self.surface.interaction, rcond=None)[0]
-        alpha, beta = (
-            own[j] + _jump(feature, self.cuts[j], self.blur)
-            for j, feature in enumerate(self.surface.features)
+        # A noisy model can look flat between neighbouring rows, so it needs wider windows.
+        least = 0.0 if self.plain else _WINDOWS[1]
+        errors, jumps = np.transpose(
+            [_jump(f, self.cuts[j], self.blur, least) for j, f in enumerate(self.surface.features)]
         )
-        return float(weight), float(-beta / weight), float(-alpha / weight)
+        for_b, for_a = -(jumps + own) / weight
+        return float(weight), (float(for_a), float(for_b)), float(errors.max() / abs(weight))
 
 
 def fit_corner(surface: Surface) -> Corner:
@@ -100,32 +113,35 @@ def _best_of(first: Feature, second: Feature, s: Ints, t: Ints, target: Floats) 
 
 
 def _distance(feature: Feature, cut: int) -> Floats:
-    return np.asarray(feature.rank - feature.level_ranks[cut - 1 : cut + 1].mean())
+    """For each level, its signed distance from the cut, as a share of the rows."""
+    return np.asarray(feature.level_ranks - feature.level_ranks[cut - 1 : cut + 1].mean())
 
 
 def _design(surface: Surface, cuts: tuple[int, int], blur: float) -> Floats:
     """The columns A, B and A·B."""
     pairs = zip(surface.features, cuts, strict=True)
-    a, b = (soft_step(_distance(feature, cut), blur) for feature, cut in pairs)
+    a, b = (soft_step(_distance(feature, cut), blur)[feature.level_of] for feature, cut in pairs)
     return np.column_stack([a, b, a * b])
 
 
-def _jump(feature: Feature, cut: int, blur: float) -> float:
-    """The step of the main effect at the cut, apart from any trend that runs through it.
+def _jump(feature: Feature, cut: int, blur: float, least: float) -> tuple[float, float]:
+    """The standard error and size of the main effect's step at the cut, apart from any trend.
 
-    Of several windows around the cut, the one with the least standard error counts.
+    Windows of several sizes, from a share `least` of the rows, and trends up to a parabola are
+    tried. The one with the least error counts.
     """
+    if len(feature.levels) == 2:
+        return 0.0, float(np.diff(feature.level_effects)[0])
     distance = _distance(feature, cut)
-    neighbours = np.abs(feature.level_of - (cut - 0.5)) < 3
+    away = np.abs(np.arange(len(distance)) - (cut - 0.5))
     estimates = []
-    for window in _WINDOWS:
-        near = neighbours | (np.abs(distance) < window + 3 * blur)
-        # The trend gets as many terms as the levels can tell from a step.
-        terms = min(np.count_nonzero(np.bincount(feature.level_of[near])) - 1, 3)
-        offset = feature.z[near] - feature.z[near].mean()
-        trend = np.vander(offset / np.abs(offset).max(), terms)
-        solver = np.linalg.pinv(design := np.column_stack([soft_step(distance[near], blur), trend]))
-        fitted = solver @ feature.effect[near]
-        noise = squares(feature.effect[near] - design @ fitted) / max(len(design) - terms - 1, 1)
-        estimates.append((noise * squares(solver[0]), float(fitted[0])))
-    return min(estimates)[1]
+    for window, terms in product((w for w in _WINDOWS if w >= least), (1, 2, 3)):
+        near = (away < terms + 1) | (np.abs(distance) < window + 3 * blur)
+        x, effects = feature.levels[near], feature.level_effects[near]
+        if (spare := len(x) - terms - 1) > 0:
+            trend = orthonormal(np.vander((x - x.mean()) / np.ptp(x), terms))
+            step = without(trend, soft_step(distance[near], blur))
+            size = float(step @ effects) / max(squares(step), 1e-12)
+            left = squares(without(trend, effects) - size * step)
+            estimates.append((math.sqrt(left / spare / max(squares(step), 1e-12)), size))
+    return min(estimates)

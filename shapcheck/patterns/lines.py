@@ -12,6 +12,8 @@ _ZOOMS = 5
 # A fitted model blurs its edge. These widths are in units of the features' spread.
 _BLURS = (0.0, 0.07, 0.15, 0.25, 0.4, 0.6)
 _NARROW = 0.25
+_TILTS = (-0.12, -0.06, 0.0, 0.06, 0.12)
+_BENDS = (-0.25, -0.18, -0.12, -0.06, 0.06, 0.12, 0.18, 0.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +38,26 @@ class Line:
         return self.surface.sharpness(soft_step(across, min(self.blur, _NARROW))[:, None])
 
     def rival(self) -> float:
-        """The sum of squares that a second, parallel step would gain, or a bend in the line."""
-        across, along = _frame(self.surface, self.weight, self.threshold)
+        """The most that a second step, a bend, or a slope on one side would gain."""
+        surface = self.surface
+        across, along = _frame(surface, self.weight, self.threshold)
         step = soft_step(across, max(self.blur, _NARROW))
         # A small shift of the line changes the step by this much, times the shift.
-        slope = step * (1 - step)
-        moved = np.column_stack([soft_step(across, self.blur), slope, slope * along])
-        straight = squares(self.residual @ self.surface.beyond(moved))
-        bent = squares(self.residual @ self.surface.beyond(np.c_[moved, slope * along**2]))
-        # This first-order estimate finds about half of what a bend gains.
-        return max(2 * (bent - straight), _best_cut(self.surface, across, self.residual)[0])
+        edge = step * (1 - step)
+        along = along - np.average(along, weights=edge)
+        moved = np.column_stack([soft_step(across, self.blur), edge, edge * along])
+        straight, bent, sloped = (
+            squares(self.residual @ surface.beyond(np.column_stack([moved, *more])))
+            for more in ([], [edge * along**2], [np.abs(across), step * along])
+        )
+        curves = (across + tilt * along + bend * along**2 for tilt in _TILTS for bend in _BENDS)
+        curved = max(_best_cut(surface, score, surface.joint)[0] for score in curves)
+        return max(
+            _best_cut(surface, across, self.residual)[0],
+            curved - squares(surface.joint) + squares(self.residual),
+            2 * (bent - straight),  # This first-order estimate finds about half of a bend's gain.
+            sloped - straight,
+        )
 
 
 def fit_line(surface: Surface) -> Line:

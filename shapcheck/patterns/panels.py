@@ -63,7 +63,7 @@ def heatmap(axes: Axes, X: Floats, heights: Floats, scale: ScalarMappable) -> No
     (xs, column), (ys, row) = (np.unique(x, return_inverse=True) for x in X.T)
     cells = np.empty((len(ys), len(xs)))
     cells[row, column] = heights
-    axes.pcolormesh(xs, ys, cells, cmap=scale.cmap, norm=scale.norm, rasterized=True)
+    axes.pcolormesh(xs, ys, cells, cmap=scale.cmap, rasterized=True).set_clim(scale.get_clim())
     columns, rows = _blocks(cells.T), _blocks(cells)
     if max(len(columns), len(rows)) <= 2:
         for i, j in ((i, j) for i in rows for j in columns):
@@ -72,7 +72,7 @@ def heatmap(axes: Axes, X: Floats, heights: Floats, scale: ScalarMappable) -> No
 
 def write(axes: Axes, at: tuple[float, float], height: float, scale: ScalarMappable) -> None:
     """A number, in a colour that can be read on its own colour."""
-    share = abs(height) / float(scale.norm.vmax or 1)
+    share = abs(height) / scale.get_clim()[1]
     text = "0" if share < 1e-9 else f"{height:.3g}".replace("-", "−")
     ink = "black" if share < 0.6 else "white"
     axes.text(*at, text, color=ink, fontsize=8, ha="center", va="center")

@@ -95,7 +95,7 @@ def comparison(
     places = figure.subplots(2, 3)
     shared = panels.diverging(truth, found)
     # Rounding stays pale, so that a right explainer does not look wrong.
-    own = panels.diverging(error, at_least=1e-5 * float(shared.norm.vmax or 0))
+    own = panels.diverging(error, at_least=1e-5 * shared.get_clim()[1])
     for i, name in enumerate(names):
         columns = (
             (f"True φ({name})", truth, shared),

@@ -107,4 +107,4 @@ def _zigzags(feature: Feature) -> bool:
     """Whether the effect is plainly no function of its feature: it keeps jumping up and down."""
     steps = np.diff(feature.effect[np.argsort(feature.x, kind="stable")])
     signs = np.sign(steps[np.abs(steps) > 0.02 * np.ptp(feature.effect) + _ROUNDING])
-    return np.count_nonzero(np.diff(signs)) > max(len(steps) / 10, 5)
+    return int(np.count_nonzero(np.diff(signs))) > max(len(steps) / 10, 5)

@@ -9,8 +9,12 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shapcheck.contract.arrays import Floats
+
+# The share of a sum of squares that an exact fit may leave.
+EXACT = 1e-6
 
 
 class Feature:
@@ -21,6 +25,7 @@ class Feature:
         self.levels, self.level_of, counts = np.unique(x, return_inverse=True, return_counts=True)
         self.level_ranks = (np.cumsum(counts) - counts / 2) / len(x)
         self.rank = self.level_ranks[self.level_of]
+        self.level_effects = np.bincount(self.level_of, effect) / counts
         low, middle, high = np.quantile(x, [0.05, 0.5, 0.95])
         # This is the standard deviation of a uniform feature, and outliers do not move it.
         self.spread = float((high - low) or np.ptp(x)) / 3.12
@@ -31,6 +36,15 @@ class Feature:
         if len(self.levels) <= count:
             return np.eye(len(self.levels))[self.level_of]
         return np.maximum(0, 1 - np.abs(self.rank[:, None] * (count - 1) - np.arange(count)))
+
+    def curve(self) -> Floats:
+        """The main effect as a function of this feature alone.
+
+        Where three features interact, it also depends on the others. A running median takes that
+        out, and keeps slopes and steps as they are.
+        """
+        windows = sliding_window_view(np.pad(self.level_effects, 2, mode="edge"), 5)
+        return np.asarray(np.sort(windows)[self.level_of, 2])
 
 
 class Surface:
@@ -45,7 +59,7 @@ class Surface:
     def additive(self) -> Floats:
         """An orthonormal basis of functions of one feature. The main effects are among them."""
         knots = min(max(self.rows // 25, 2), 11)
-        columns = [part for f in self.features for part in (f.hats(knots), f.effect)]
+        columns = [part for f in self.features for part in (f.hats(knots), f.curve())]
         return orthonormal(np.column_stack(columns))
 
     @cached_property
@@ -108,7 +122,7 @@ def orthonormal(columns: Floats, known: Floats | None = None) -> Floats:
 
 def soft_step(distance: Floats, width: float) -> Floats:
     """0 below zero and 1 above, with a slope that spans about twice the width."""
-    return (1 + (np.tanh(distance / width) if width else np.sign(distance))) / 2
+    return np.asarray((1 + (np.tanh(distance / width) if width else np.sign(distance))) / 2)
 
 
 def between(low: float, high: float, spread: float) -> float:

@@ -12,9 +12,8 @@ import numpy as np
 from shapcheck.patterns.corners import Corner, fit_corner
 from shapcheck.patterns.lines import Line, fit_line
 from shapcheck.patterns.rules import Structure
-from shapcheck.patterns.surface import Surface, squares
+from shapcheck.patterns.surface import EXACT, Surface, squares
 
-_EXACT = 1e-6  # The share of the interaction that an exact fit may leave.
 _LEAST_QUALITY = 0.4
 _LEAST_EVIDENCE = 150  # The F statistic. It is high, since thresholds were searched for.
 _MOST_MISFIT = 0.12  # Shape in the residual, as a share of what the rule explains.
@@ -26,18 +25,20 @@ _MOST_LEAK = 0.3  # The effect of a feature that is switched off. It is 0.5 unde
 def judge(blank: Structure, surface: Surface, output_spread: float) -> Structure:
     """Fill in the relation. `output_spread` is the standard deviation of the model's output."""
     total = squares(surface.joint)
-    if total <= _EXACT * squares(surface.interaction):
+    if total <= EXACT * squares(surface.interaction):
         return replace(blank, reason="in these rows, one feature alone tells the interaction")
-    best: Corner | Line = fit_corner(surface)
+    corner = fit_corner(surface)
+    best: Corner | Line = corner
     # With two levels, a sum threshold cannot be told from a band in the other feature.
-    graded = min(len(feature.levels) for feature in surface.features) > 2
-    if graded and squares(best.residual) > _EXACT * total:
-        best = min(best, fit_line(surface), key=lambda fit: squares(fit.residual))
+    if not corner.plain and min(len(feature.levels) for feature in surface.features) > 2:
+        line = fit_line(surface)
+        if squares(line.residual) <= squares(corner.residual) + EXACT * total:
+            best = line
     found = replace(blank, reason="no AND, OR or sum threshold fits")
-    if _fits(best, total):
+    if corner.plain or _fits(best, total):
         rated = replace(blank, quality=1 - squares(best.residual) / total)
         found = _logical(rated, best) if isinstance(best, Corner) else _summed(rated, best)
-    if found.relation == "unknown" and _negligible(surface, output_spread):
+    if found.relation == "unknown" and _negligible(best, output_spread):
         share = surface.interaction.var() / max(output_spread**2, surface.interaction.var())
         return replace(blank, relation="none", quality=float(1 - share))
     return found
@@ -46,8 +47,6 @@ def judge(blank: Structure, surface: Surface, output_spread: float) -> Structure
 def _fits(fit: Corner | Line, total: float) -> bool:
     surface, left = fit.surface, squares(fit.residual)
     gained = total - left
-    if left <= _EXACT * total:
-        return fit.fewest >= 1
     spare = surface.rows - surface.additive.shape[1] - 5
     if gained < _LEAST_QUALITY * total or gained * spare < _LEAST_EVIDENCE * left:
         return False
@@ -55,13 +54,16 @@ def _fits(fit: Corner | Line, total: float) -> bool:
         return False
     rival = fit.rival()
     # Without noise, even a small second shape is real.
-    plain_rival = rival > 0.85 * left and rival > 0.02 * gained
+    plain_rival = rival > 0.7 * left and rival > 0.02 * gained
     misfit = max(surface.broad(fit.residual), rival) > _MOST_MISFIT * gained
     return not (plain_rival or misfit) and fit.sharpness() >= _LEAST_SHARPNESS[type(fit)]
 
 
 def _logical(rated: Structure, corner: Corner) -> Structure:
-    weight, *switches = corner.switches()
+    weight, switches, error = corner.switches()
+    if error > _MOST_LEAK / 3:
+        reason = "two steps interact, but the main effects do not show how"
+        return replace(rated, quality=0.0, reason=reason)
     if any(min(abs(switch), abs(switch - 1)) > _MOST_LEAK for switch in switches):
         reason = "two steps interact, but not as AND or OR; XOR is one such case"
         return replace(rated, quality=0.0, reason=reason)
@@ -86,11 +88,12 @@ def _summed(rated: Structure, line: Line) -> Structure:
     )
 
 
-def _negligible(surface: Surface, output_spread: float) -> bool:
+def _negligible(fit: Corner | Line, output_spread: float) -> bool:
     """Whether the interaction is tiny, or else small and shapeless, as a fit's noise is."""
+    surface = fit.surface
     first, second = surface.features
     total = squares(surface.joint)
     size = np.sqrt(total / surface.rows)
     scale = max((first.effect + second.effect).std(), output_spread / 4)
-    shapeless = surface.broad(surface.joint) < 0.6 * total
+    shapeless = surface.broad(surface.joint) < 0.6 * total and squares(fit.residual) > 0.2 * total
     return bool(size < (0.25 if shapeless else 0.01) * scale)
