@@ -20,6 +20,16 @@ from shapcheck.trees.shapley import Progress, check_request, explain, slices
 _CELLS = 2**22
 
 
+class Truth(Attribution):
+    """Its `data` is the caller's own X, since a copy with labels can be larger than the values."""
+
+    def to_shap(self, *, interactions: bool = False) -> Any:
+        # shap's plots need a dense array, and `scatter` needs names.
+        names = self.feature_names or tuple(f"Feature {j}" for j in range(self.values.shape[1]))
+        plain = replace(self, data=_dense(self.data), feature_names=names)
+        return Attribution.to_shap(plain, interactions=interactions)
+
+
 def exact(
     model: Any,
     X: Any,
@@ -79,11 +89,11 @@ def explain_model(
     )
     _check_sum(read, found, prediction)
     outputs = 0 if read.ensemble.n_outputs == 1 else slice(None)
-    return Attribution(
+    return Truth(
         found.values[..., outputs],
         None if found.base is None else found.base[..., outputs],
         None if found.interactions is None else found.interactions[..., outputs],
-        data=X.to_numpy() if is_frame(X) else X,
+        data=X,
         feature_names=tuple(map(str, X.columns)) if is_frame(X) else read.feature_names,
     ), prediction[:, outputs]
 
@@ -166,6 +176,7 @@ def _check_sum(read: TreeModel, found: Attribution, prediction: Floats) -> None:
     ensemble = read.ensemble
     theirs = relative_bound(read.precision, chain=len(ensemble.trees), scattered=0)
     ours = relative_bound("float64", chain=ensemble.n_features, scattered=ensemble.n_leaves)
+    assert found.base is not None
     total = found.values.sum(axis=1) + found.base
     close = np.abs(total - prediction) <= (theirs + ours) * ensemble.scale
     for row in np.flatnonzero(~close.all(axis=1)):
@@ -174,3 +185,16 @@ def _check_sum(read: TreeModel, found: Attribution, prediction: Floats) -> None:
             f"{read.model_class} predicts {prediction[row].tolist()}. No explainer is at fault. "
             "Please report this with the model and the library's version."
         )
+
+
+def _dense(rows: Any) -> Any:
+    """Numbers as floats, and labels as text, because shap cannot sort labels beside NaN."""
+    if not is_frame(rows):
+        return rows.toarray() if is_sparse(rows) else rows
+    columns = [
+        column.to_numpy(np.float64, na_value=np.nan)
+        if column.dtype.kind in "biuf"
+        else np.array(list(map(str, column)), dtype=object)
+        for _, column in rows.items()
+    ]
+    return np.column_stack(columns)

@@ -1,5 +1,6 @@
 """The tree oracle on hand-built ensembles, against slow and plain references."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -118,3 +119,152 @@ def test_every_strategy_equals_the_definition(game, case):
             plain = explain(ensemble, X, background)
             assert plain.interactions is None
             assert_same(plain, expected, ("values", "base"))
+
+
+def assert_rational(ensemble, x, reference, wanted):
+    """Compare some values and pairs of one row with exact fractions."""
+    background = None if reference is None else reference[None]
+    found = explain(ensemble, x[None], background, interactions=max(map(len, wanted)) > 1)
+    ours = [(found.values, found.interactions)[len(g) - 1][0, *g, 0] for g in wanted]
+    exact = np.array(rational(ensemble, x, wanted, reference), dtype=float)
+    assert np.abs(exact).max() > 1e-3
+    np.testing.assert_allclose(ours, exact, rtol=1e-10, atol=1e-13)
+
+
+@pytest.mark.parametrize("game", GAMES)
+def test_the_rational_reference_equals_the_definition(game):
+    ensemble = chain(np.random.default_rng(0), [0, 1, 2, 0, 3, 1])
+    X, background = np.array([[[1, 1, 0, 1]], [[0, 0, 1, 0.5]]])
+    reference = background[0] if game == "interventional" else None
+    expected = truth(ensemble, X, None if reference is None else background)
+    values = rational(ensemble, X[0], [(i,) for i in range(4)], reference)
+    pairs = rational(ensemble, X[0], [(0, j) for j in range(1, 4)], reference)
+    assert any(pairs)
+    np.testing.assert_allclose(np.array(values, float), expected.values[0, :, 0], 0, 1e-13)
+    np.testing.assert_allclose(np.array(pairs, float), expected.interactions[0, 0, 1:, 0], 0, 1e-13)
+
+
+@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("missed", [[], [40, 70, 97]], ids=["to the end", "leaving the path"])
+def test_100_distinct_features_on_a_path(game, missed):
+    ensemble = chain(np.random.default_rng(1), [*range(100), 3, 98])
+    x, reference = np.ones(100), np.zeros(100)
+    x[missed], reference[missed] = 0, 1
+    wanted = [(0,), (40,), (65,), (99,), (0, 99), (65, 3), (40, 97), (70, 71), (98, 99)]
+    assert_rational(ensemble, x, reference if game == "interventional" else None, wanted)
+
+
+@pytest.mark.parametrize("length", [9, 17, 33, 64, 65])
+def test_many_rows_at_once_equal_each_pair_of_rows(length):
+    """Patterns are packed into the smallest integer that holds them, up to 64 bits."""
+    rng = np.random.default_rng(length)
+    ensemble = chain(rng, range(length))
+    kinds = (rng.random((2, 3, length)) > 1 / length).astype(float)
+    kinds[:, 0, -1] = 0
+    X, background = kinds.repeat(50, axis=1)
+    each = [[explain(ensemble, x[None], b[None]).values[0] for b in kinds[1]] for x in kinds[0]]
+    found = explain(ensemble, X, background).values
+    np.testing.assert_allclose(found, np.mean(each, axis=1).repeat(50, axis=0), 0, 1e-12)
+
+
+def test_a_path_deeper_than_the_recursion_limit():
+    ensemble = chain(np.random.default_rng(2), np.arange(1500) % 3)
+    ensemble.trees[0].threshold.sort()
+    x, wanted = np.array([1.0, 0.9, 1.0]), [(0,), (1,), (0, 2)]
+    assert_rational(ensemble, x, np.array([0.8, 1.0, 0.7]), wanted)
+    # With even covers, every share is a short fraction.
+    ensemble.trees[0].cover[:] = 1
+    assert_rational(ensemble, x, None, wanted)
+
+
+@pytest.mark.parametrize("game", GAMES)
+def test_unused_features_get_exactly_zero_among_thousands(game):
+    rng = np.random.default_rng(3)
+    narrow = chain(rng, [0, 1, 2, 1])
+    columns = np.array([49_999, 7, 33_000])
+    tree = replace(narrow.trees[0], feature=np.append(columns, LEAF)[narrow.trees[0].feature])
+    X = rng.random((4, 50_000))
+    background = X[:3] if game == "interventional" else None
+    found = explain(Ensemble((tree,), 50_000, narrow.base), X, background).values
+    expected = truth(narrow, X[:, columns], None if background is None else X[:3, columns])
+    np.testing.assert_allclose(found[:, columns], expected.values, 0, 1e-13)
+    assert not np.delete(found, columns, axis=1).any()
+
+
+@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("scale", [2.0**-900, 2.0**900])
+def test_the_scale_of_leaves_and_covers_changes_no_digit(game, scale):
+    rng = np.random.default_rng(4)
+    ensemble = chain(rng, range(12))
+    tree = ensemble.trees[0]
+    scaled = replace(tree, value=tree.value * scale, cover=tree.cover / scale)
+    X = rng.random((5, 12)) + 0.5
+    background = X if game == "interventional" else None
+    plain = explain(ensemble, X, background, interactions=True)
+    found = explain(replace(ensemble, trees=(scaled,)), X, background, interactions=True)
+    np.testing.assert_array_equal(found.interactions / scale, plain.interactions)
+
+
+@pytest.mark.parametrize("cover", [-1.0, np.nan])
+def test_covers_that_are_no_weights_only_rule_out_the_path_dependent_game(cover):
+    ensemble, X = chain(np.random.default_rng(5), [0, 1]), np.eye(2)
+    ensemble.trees[0].cover[1] = cover
+    with pytest.raises(UsageError, match="Pass a background"):
+        explain(ensemble, X)
+    assert_same(explain(ensemble, X, X, interactions=True), truth(ensemble, X, X))
+
+
+@pytest.fixture
+def many_tiles(monkeypatch):
+    """The arguments for a request of a few dozen tiles."""
+    monkeypatch.setattr(assembly, "_NODES", 20)
+    monkeypatch.setattr(assembly, "_ROWS", 4)
+    rng = np.random.default_rng(6)
+    ensemble = Ensemble(tuple(grow(rng, 8, 5, output=i % 2) for i in range(3)), 5, np.ones(2))
+    return ensemble, rng.choice(CELLS, (10, 5)), rng.choice(CELLS, (7, 5))
+
+
+def assert_identical(found, expected):
+    for part in ("values", "base", "interactions"):
+        np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_progress_rises_to_its_total(many_tiles):
+    calls = []
+    explain(*many_tiles, progress=lambda *call: calls.append(call))
+    assert len(calls) > 10
+    assert calls == sorted(calls)
+    assert calls[-1] == (30, 30)
+
+
+def test_the_result_does_not_depend_on_n_jobs(many_tiles):
+    pytest.importorskip("joblib")
+    found = explain(*many_tiles, interactions=True, n_jobs=2)
+    assert_identical(found, explain(*many_tiles, interactions=True))
+
+
+def test_a_dask_cluster_does_the_work(many_tiles, tmp_path):
+    joblib, distributed = map(pytest.importorskip, ["joblib", "distributed"])
+    expected = explain(*many_tiles, interactions=True)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
+        found = explain(*many_tiles, interactions=True)
+        tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(tasks.values()) > 0
+    assert_identical(found, expected)
+
+
+def test_one_job_needs_no_joblib(many_tiles, monkeypatch):
+    monkeypatch.delitem(sys.modules, "joblib", raising=False)
+    assert_identical(explain(*many_tiles, n_jobs=1), explain(*many_tiles))
+    assert "joblib" not in sys.modules
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "all"])
+def test_a_bad_n_jobs_is_refused(many_tiles, n_jobs):
+    with pytest.raises(UsageError, match="-1 for all cores"):
+        explain(*many_tiles, n_jobs=n_jobs)

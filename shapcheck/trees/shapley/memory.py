@@ -35,8 +35,8 @@ def check_room(rows: int, ensemble: Ensemble, interactions: bool) -> None:
     raise UsageError(
         f"The {'interactions' if interactions else 'values'} for {rows:,} rows, "
         f"{ensemble.n_features:,} features and {ensemble.n_outputs:,} output(s) take "
-        f"{rows * each / 1e9:,.1f} GB, and there is room for {_RESULT_SHARE * limit / 1e9:,.1f} GB. "
-        f"{', or '.join(ways).capitalize()}."
+        f"{rows * each / 1e9:,.1f} GB, and there is room for {_RESULT_SHARE * limit / 1e9:,.1f} "
+        f"GB. {', or '.join(ways).capitalize()}."
     )
 
 
