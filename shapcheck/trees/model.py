@@ -25,9 +25,10 @@ class TreeModel:
         native: The library's own output for the caller's rows, as `(n, K)`.
         output: What is explained, such as "margin" or "predict_proba".
         precision: The precision in which the library adds up its trees.
-        categories: For each categorical column, the values that the caller may put in it.
-        takes_nan: Whether the library predicts on missing values.
-        takes_inf: Whether the library predicts on infinite values.
+        categories: For each categorical column, the values that the caller may put in it: labels
+            if the model stores them, or else codes. Empty if it keeps only hashes of the labels.
+        takes_nan: Whether the library predicts on missing values in its numeric columns.
+        takes_inf: Whether it predicts on infinite values there, by every route.
     """
 
     ensemble: Ensemble

@@ -107,8 +107,7 @@ def test_exact_values_equal_enumeration_and_recursion(family, data, seed):
     "name", ["xgboost", "lightgbm", "tree", "boosting", "hist", "isolation", "catboost"]
 )
 def test_capabilities_are_what_the_library_accepts(name):
-    model, X = fitted(name)
-    ours = read(model)
+    ours = read(fitted(name)[0])
     sparse = pytest.importorskip("scipy.sparse")
     probes = {"nan": [[np.nan] * 4], "inf": [[np.inf] * 4], "sparse": sparse.eye(4)}
     accepted = set()

@@ -5,7 +5,9 @@ import pytest
 
 from fixtures.fitted import CATALOGUE, LABELS, NAMES, Entry, fitted
 from shapcheck.contract.errors import UsageError
-from shapcheck.trees.formats import read
+from shapcheck.trees.ensemble import Ensemble
+from shapcheck.trees.formats import WRITABLE, read, write
+from shapcheck.trees.nodes import Leaf, Split, flatten
 
 pandas = pytest.importorskip("pandas")
 
@@ -90,8 +92,9 @@ def test_categories_lists_the_labels(name):
 def test_labels_beyond_ascii(name, monkeypatch):
     monkeypatch.setitem(LABELS, "kind", ["é", "日本", "e", "ü ß", "z"])
     model, X = CATALOGUE[name].fit()
-    X = X.assign(kind=X["kind"].cat.reorder_categories(LABELS["kind"][::-1]))
-    assert read(model).verified(X)[0].shape == X.shape
+    ours = read(model)
+    assert ours.verified(X)[0].shape == X.shape
+    assert set(ours.categories[1]) <= {*LABELS["kind"], *range(5)}
 
 
 def test_xgboost_compares_codes_with_its_missing_value():
@@ -134,6 +137,18 @@ def test_malformed_rows_are_refused(name, rows, reason):
 def test_a_refusal_gives_the_reason_of_the_library(name, value, reason):
     with pytest.raises(UsageError, match=reason):
         read(fitted(name)[0]).encode([[value, 0, 0, 0]])
+
+
+@pytest.mark.parametrize("model_class", WRITABLE)
+def test_huge_integers_are_rounded_as_by_the_library(model_class):
+    pytest.importorskip(model_class.partition(".")[0])
+    tree = flatten(Split(0, 2.0**60, Leaf(0.0, 1), Leaf(1.0, 1)))
+    ours = read(write(Ensemble((tree,), 2, np.zeros(1)), model_class))
+    # The third is just past the midpoint of two float32 numbers, and float64 puts it on that.
+    rows = np.array([[2**60 + step, 0] for step in (1, 2**36, 2**36 + 1, 2**37)], order="F")
+    frame = pandas.DataFrame(rows)
+    for container in (rows, rows.astype(object), frame, frame.astype({1: float})):
+        assert ours.verified(container)[1][[0, 3], 0].tolist() == [0, 1]
 
 
 def test_lightgbm_needs_the_category_dtype():

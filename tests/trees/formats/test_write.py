@@ -176,13 +176,14 @@ def test_tables_of_nodes(name, cover, gain):
     assert table[gain][[0, 2]].tolist() == [32, 12]
 
 
-def test_a_deep_tree(model_class):
+def test_a_deep_tree(model_class, capfd):
     root = Leaf(0.0, 1)
     for level in range(400):
         root = Split(level % 3, level, root, Leaf(level % 7, 1))
     ensemble, namespace = ensemble_of(root), {}
     exec(source(ensemble, model_class), namespace)
     assert_holds(namespace["make_model"](), ensemble, np.arange(-3.0, 402).reshape(-1, 3))
+    assert capfd.readouterr() == ("", "")
 
 
 def test_a_threshold_between_float32_numbers(model_class):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -57,9 +58,9 @@ def read(model: Any, model_class: str) -> TreeModel:
     return TreeModel(
         Ensemble(trees, len(names), base, float32=True),
         model_class,
-        encode=lambda rows: numbers(rows, _recoded(model, rows, hashes) if hashes else None),
+        encode=lambda rows: numbers(rows, _recoded(model, rows, hashes), float32=True),
         # CatBoost can make the array that it is given read-only.
-        native=lambda rows: model.predict(rows.copy(), **raw),
+        native=lambda rows: model.predict(deepcopy(rows), **raw),
         output="margin",
         feature_names=names if named else None,
         categories=dict.fromkeys(hashes, ()),  # The model keeps hashes, and no labels.
@@ -127,6 +128,8 @@ def _tree(asked: Floats, left: Any, cover: Sequence[float] | Floats, leaves: Flo
 
 def _recoded(model: Any, rows: Any, hashes: dict[int, list[int]]) -> dict[int, Floats]:
     """Each label's place among the hashes that its column is split on. All others come last."""
+    if not hashes:
+        return {}
     pool = require("catboost", "Reading a CatBoost model").Pool(rows.copy(), cat_features=[*hashes])
     # An export with a pool lists the hash of each of its labels.
     table = _dump(model, pool)["features_info"]["cat_features_hash"]

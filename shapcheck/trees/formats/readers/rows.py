@@ -37,25 +37,35 @@ def aligned(rows: Any, model: TreeModel) -> Any:
     return rows
 
 
-def numbers(rows: Any, coded: Mapping[int, Floats] | None = None, *, absent: float = 0.0) -> Floats:
+def numbers(
+    rows: Any,
+    coded: Mapping[int, Floats] | None = None,
+    *,
+    absent: float = 0.0,
+    float32: bool = False,
+) -> Floats:
     """Aligned rows as a new float64 matrix.
 
     Args:
         coded: Columns to use in place of those in the rows, which may hold labels.
         absent: The value of an entry that a sparse matrix leaves out.
+        float32: Whether the library casts the rows straight to float32.
     """
     coded = coded or {}
+    matrix = np.full(rows.shape, absent)
+    plain = [j for j in range(rows.shape[1]) if j not in coded]
     if is_sparse(rows):
-        matrix, entries = np.full(rows.shape, absent), rows.tocoo()
-        matrix[entries.row, entries.col] = entries.data
+        entries = rows.tocoo()
+        matrix[entries.row, entries.col] = _float64(entries.data, float32)
+    elif is_frame(rows):
+        for j in plain:
+            column = rows.iloc[:, j]
+            if column.dtype.kind not in "iu" or column.hasnans:
+                matrix[:, j] = column.to_numpy(dtype=np.float64, na_value=np.nan)
+            else:
+                matrix[:, j] = _float64(column.to_numpy(), float32)
     else:
-        matrix = np.empty(rows.shape)
-        plain = [j for j in range(rows.shape[1]) if j not in coded]
-        if is_frame(rows):
-            for j in plain:
-                matrix[:, j] = rows.iloc[:, j].to_numpy(dtype=np.float64, na_value=np.nan)
-        else:
-            matrix[:, plain] = rows[:, plain]
+        matrix[:, plain] = _float64(rows[:, plain], float32)
     for j, codes in coded.items():
         matrix[:, j] = codes
     return matrix
@@ -72,13 +82,22 @@ def category_codes(column: Any, labels: Sequence[Any] | None) -> Floats:
     if labels is not None:
         column = column.cat.set_categories(labels)
     codes = column.cat.codes.to_numpy()
-    return np.where(codes < 0, np.nan, codes.astype(np.float64))
+    return np.asarray(np.where(codes < 0, np.nan, codes), dtype=np.float64)
 
 
 def bits(words: Any) -> Ints:
     """The members of a set that is stored as 32-bit words, lowest bit first."""
     octets = np.ascontiguousarray(words, dtype="<u4").view(np.uint8)
     return np.flatnonzero(np.unpackbits(octets, bitorder="little"))
+
+
+def _float64(values: Any, float32: bool) -> Any:
+    """Rounding a huge integer to float64 first can change the float32 that it then becomes."""
+    wide = values.astype(np.float64, copy=False)
+    if not float32 or wide is values:
+        return wide
+    narrow = values.astype(np.float32)
+    return np.where(wide.astype(np.float32) == narrow, wide, narrow)
 
 
 def _array(rows: Any) -> Any:

@@ -32,7 +32,7 @@ def read(model: Any, model_class: str) -> TreeModel:
     return TreeModel(
         ensemble,
         model_class,
-        partial(_encode, model),
+        partial(_encode, model, ensemble.float32),
         native,
         output,
         feature_names=None if names is None else tuple(names),
@@ -113,7 +113,8 @@ def _isolation(model: Any) -> _Parts:
 def _unbuilt(rows: Any) -> Floats:
     """c(n) = 2·(ln(n − 1) + γ) − 2·(n − 1)/n, the mean depth of a tree not built on n > 2 rows."""
     n = np.maximum(rows, 2)
-    return np.where(rows > 2, 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n, rows - 1.0)
+    depth = 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n
+    return np.asarray(np.where(rows > 2, depth, rows - 1), dtype=np.float64)
 
 
 def _encoder(model: Any) -> tuple[list[int], Any]:
@@ -134,12 +135,15 @@ def _labels(model: Any) -> dict[int, tuple[Any, ...]]:
     }
 
 
-def _encode(model: Any, rows: Any) -> Floats:
+def _encode(model: Any, float32: bool, rows: Any) -> Floats:
     columns, encoder = _encoder(model)
-    if not columns or is_sparse(rows):
-        return numbers(rows)
-    codes = encoder.transform(rows.iloc[:, columns] if is_frame(rows) else rows[:, columns])
-    return numbers(rows, dict(zip(columns, np.asarray(codes).T, strict=True)))
+    coded = {}
+    if columns and not is_sparse(rows):
+        codes = encoder.transform(rows.iloc[:, columns] if is_frame(rows) else rows[:, columns])
+        coded = dict(zip(columns, np.asarray(codes).T, strict=True))
+    # Beside a column of floats, integers pass through float64.
+    mixed = is_frame(rows) and any(dtype.kind == "f" for dtype in rows.dtypes)
+    return numbers(rows, coded, float32=float32 and not mixed)
 
 
 _FAMILIES = {

@@ -1,6 +1,7 @@
 """XGBoost, from `save_raw("json")`. Every number in the dump stands for a float32."""
 
 import json
+import re
 from itertools import pairwise
 from typing import Any
 
@@ -42,7 +43,8 @@ def read(model: Any, model_class: str) -> TreeModel:
     def encode(rows: Any) -> Floats:
         columns = {j: rows.iloc[:, j] for j in category_columns(rows)}
         # `missing` is compared with the frame's own codes, before they are recoded by label.
-        X = numbers(rows, {j: category_codes(c, None) for j, c in columns.items()}, absent=np.nan)
+        own = {j: category_codes(column, None) for j, column in columns.items()}
+        X = numbers(rows, own, absent=np.nan, float32=True)
         X[X.astype(np.float32) == missing] = np.nan
         for j in filter(labels.get, columns):
             X[:, j] = np.where(np.isnan(X[:, j]), np.nan, _recoded(columns[j], labels[j]))
@@ -63,7 +65,7 @@ def read(model: Any, model_class: str) -> TreeModel:
         output="margin",
         precision="float32",
         feature_names=tuple(learner.get("feature_names", ())) or None,
-        categories={j: labels.get(j) or tuple(range(seen[j])) for j in seen},
+        categories={j: _legible(labels.get(j) or tuple(range(seen[j]))) for j in seen},
         takes_inf=False,
     )
 
@@ -131,6 +133,11 @@ def _labels(stored: dict[str, Any]) -> tuple[Any, ...]:
         return tuple(stored["values"])
     text = bytes(octet & 0xFF for octet in stored["values"])
     return tuple(text[a:b].decode(errors="surrogateescape") for a, b in pairwise(stored["offsets"]))
+
+
+def _legible(labels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """No labels at all, if some were stored as broken UTF-8."""
+    return () if re.search("[\udc80-\udcff]", "".join(map(str, labels))) else labels
 
 
 def _recoded(column: Any, labels: tuple[Any, ...]) -> Floats:

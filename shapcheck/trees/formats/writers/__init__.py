@@ -49,6 +49,8 @@ def _recipe(ensemble: Ensemble, model_class: str) -> Recipe:
     if model_class not in _WRITERS:
         raise unknown("writable model class", model_class, WRITABLE)
     require(model_class.partition(".")[0], f"Writing a {model_class}")
+    if model_class in ("xgboost.XGBRegressor", "lightgbm.LGBMRegressor"):
+        require("sklearn", f"Writing a {model_class}")
     if ensemble.n_outputs > 1 and "multi_output" not in capabilities(model_class):
         raise UsageError(f"A {model_class} has one output, not {ensemble.n_outputs}.")
     return _WRITERS[model_class](checked(ensemble), model_class)

@@ -77,7 +77,8 @@ def _rounded(tree: Tree) -> Tree:
 
 def _params(ensemble: Ensemble, features: list[_Json], depth: int, symmetric: bool) -> _Json:
     loss = "RMSE" if ensemble.n_outputs == 1 else "MultiRMSE"
-    growth = {"depth": depth, "grow_policy": "SymmetricTree" if symmetric else "Depthwise"}
+    # Only Lossguide can train the deepest trees.
+    growth = {"depth": depth, "grow_policy": "SymmetricTree" if symmetric else "Lossguide"}
     boosting = {"iterations": len(ensemble.trees), "learning_rate": 1.0}
     quiet = {"thread_count": 1, "allow_writing_files": False}
     nan_mode = "Max" if any(feature["has_nans"] for feature in features) else "Min"
