@@ -44,8 +44,9 @@ def figures() -> Iterator[tuple[str, Figure]]:
     for name, (rule, oracle) in MODELS.items():
         yield name, atlas(oracle, feature_names=NAMES, title=rule)
     figure = panels.new_figure(11.5, 10.5)
-    for half, name in zip(figure.subfigures(2, 1, squeeze=False).flat, ("and", "sum"), strict=True):
-        _forest(half, *MODELS[name])
+    first, second, third, fourth = panels.strips(figure, 1.2, 1, 1.2, 1)
+    _forest(first, second, *MODELS["and"])
+    _forest(third, fourth, *MODELS["sum"])
     yield "forests", figure
 
 
@@ -75,7 +76,7 @@ def _row(entries: Floats) -> str:
     return " ".join(f"{entry:z5.2f}" for entry in entries)
 
 
-def _forest(half: SubFigure, rule: str, oracle: Oracle) -> None:
+def _forest(top: SubFigure, bottom: SubFigure, rule: str, oracle: Oracle) -> None:
     fit = fit_noisy(oracle)
     # Grids of unequal size keep the rows off the line of a sum.
     X = panels.grid_rows(np.array(midpoints(40)), np.array(midpoints(45)))
@@ -83,21 +84,16 @@ def _forest(half: SubFigure, rule: str, oracle: Oracle) -> None:
     assert found.interactions is not None
     read = structure(X, found.values, found.interactions, feature_names=NAMES)
     gap = np.abs(found.values - fit.truth.values(X)).mean()
-    half.suptitle(
+    top.suptitle(
         f"Random forest on {rule}, with noise 0.2\n"
         f"Read from its values: {read}. Mean gap to the true values: {gap:.3f}"
     )
-    places = half.subplot_mosaic("abcd;eeff")
-    maps = {
-        "Forest's prediction": fit.model.predict(X),
-        "φ(x1)": found.values[:, 0],
-        "φ(x2)": found.values[:, 1],
-        "Interaction φ(x1, x2)": found.interactions[:, 0, 1],
-    }
-    scale = panels.diverging(*maps.values())
-    for key, (heading, heights) in zip("abcd", maps.items(), strict=True):
-        panels.heatmap(places[key], X, heights, scale)
-        panels.label(places[key], heading, NAMES)
-    panels.colour_bar(scale, [places[key] for key in "abcd"], "output or contribution")
-    for feature, key in enumerate("ef"):
-        panels.dependence(places[key], X, found.values, feature, NAMES)
+    first, *rest = top.subplots(1, 4)
+    panels.heatmaps([first], X, [("Forest's prediction", fit.model.predict(X))], NAMES, "output")
+    maps = [
+        ("φ(x1)", found.values[:, 0]),
+        ("φ(x2)", found.values[:, 1]),
+        ("Interaction φ(x1, x2)", found.interactions[:, 0, 1]),
+    ]
+    panels.heatmaps(rest, X, maps, NAMES, "contribution")
+    panels.dependence(bottom, X, found.values, NAMES)

@@ -6,12 +6,22 @@ s, t and w. The jumps of the main effects give α and β, which tell AND, OR and
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.patterns.surface import EXACT, Feature, Surface, between, orthonormal, soft_step, squares, without
+from shapcheck.patterns.surface import (
+    EXACT,
+    Feature,
+    Surface,
+    between,
+    orthonormal,
+    soft_step,
+    squares,
+    without,
+)
 
 _GRID = 64
 # A fitted model blurs its edges. These widths are shares of the rows.
@@ -41,14 +51,20 @@ class Corner:
         a, b, _ = _design(self.surface, self.cuts, 0.0).T
         return int(np.bincount((2 * a + b).astype(np.int64), minlength=4).min())
 
-    @property
+    @cached_property
     def plain(self) -> bool:
         """Whether the interaction is constant in each quadrant, as that of an exact rule is."""
         flat = orthonormal(np.c_[_design(self.surface, self.cuts, 0.0), np.ones(self.surface.rows)])
-        return squares(without(flat, self.surface.interaction)) <= EXACT * squares(self.surface.joint)
+        return squares(without(flat, self.surface.interaction)) <= EXACT * squares(
+            self.surface.joint
+        )
 
     def sharpness(self) -> float:
         return self.surface.sharpness(_design(self.surface, self.cuts, min(self.blur, _BLURS[1])))
+
+    def misfit(self) -> float:
+        """The sum of squares that broad shapes would gain."""
+        return self.surface.broad(self.residual)
 
     def rival(self) -> float:
         """The sum of squares that a second corner would gain."""

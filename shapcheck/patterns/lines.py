@@ -1,6 +1,7 @@
 """The pattern of a sum threshold: an interaction with one step along a slanted line."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _ZOOMS = 5
 _BLURS = (0.0, 0.07, 0.15, 0.25, 0.4, 0.6)
 _NARROW = 0.25
 _TILTS = (-0.12, -0.06, 0.0, 0.06, 0.12)
+_SHIFTS = np.linspace(-1, 1, 21)
 _BENDS = (-0.25, -0.18, -0.12, -0.06, 0.06, 0.12, 0.18, 0.25)
 
 
@@ -27,37 +29,58 @@ class Line:
     blur: float
     residual: Floats
 
+    @cached_property
+    def frame(self) -> tuple[Floats, Floats]:
+        """Each row's distance from the line, and its place along it from the line's middle."""
+        across, along = _frame(self.surface, self.weight, self.threshold)
+        return across, along - np.average(along, weights=_edge(across, _NARROW) + 1e-12)
+
     @property
     def fewest(self) -> int:
         """The rows on the emptier side."""
-        above = int((_frame(self.surface, self.weight, self.threshold)[0] > 0).sum())
+        above = int((self.frame[0] > 0).sum())
         return min(above, self.surface.rows - above)
 
+    @property
+    def slant(self) -> float:
+        """0 for a line along an axis, and 1 where both features count alike."""
+        first, second = self.surface.features
+        parts = first.spread, abs(self.weight) * second.spread
+        return min(parts) / max(parts)
+
+    @property
+    def own_terms(self) -> float:
+        """The variance of the main effects that the step does not explain, over the step's own."""
+        first, second = self.surface.features
+        step = self.height * soft_step(self.frame[0], self.blur)
+        rest = self.surface.interaction + first.effect + second.effect - step
+        return squares((rest - rest.mean()) @ self.surface.additive) / (len(step) * step.var())
+
     def sharpness(self) -> float:
-        across, _ = _frame(self.surface, self.weight, self.threshold)
-        return self.surface.sharpness(soft_step(across, min(self.blur, _NARROW))[:, None])
+        return self.surface.sharpness(soft_step(self.frame[0], min(self.blur, _NARROW))[:, None])
+
+    def misfit(self) -> float:
+        """The sum of squares that broad shapes would gain, or a slight bend in the line."""
+        across, along = self.frame
+        edge = _edge(across, max(self.blur, _NARROW))
+        moved = np.column_stack([soft_step(across, self.blur), edge, edge * along])
+        straight, bent = (
+            squares(self.residual @ self.surface.beyond(columns))
+            for columns in (moved, np.c_[moved, edge * along**2])
+        )
+        # This first-order estimate finds only a part of what a bend gains.
+        return max(self.surface.broad(self.residual), 3 * (bent - straight))
 
     def rival(self) -> float:
-        """The most that a second step, a bend, or a slope on one side would gain."""
-        surface = self.surface
-        across, along = _frame(surface, self.weight, self.threshold)
-        step = soft_step(across, max(self.blur, _NARROW))
-        # A small shift of the line changes the step by this much, times the shift.
-        edge = step * (1 - step)
-        along = along - np.average(along, weights=edge)
-        moved = np.column_stack([soft_step(across, self.blur), edge, edge * along])
-        straight, bent, sloped = (
-            squares(self.residual @ surface.beyond(np.column_stack([moved, *more])))
-            for more in ([], [edge * along**2], [np.abs(across), step * along])
-        )
+        """The most that a second step would gain, or a curve or a hinge in place of this step."""
+        surface, (across, along) = self.surface, self.frame
         curves = (across + tilt * along + bend * along**2 for tilt in _TILTS for bend in _BENDS)
         curved = max(_best_cut(surface, score, surface.joint)[0] for score in curves)
-        return max(
-            _best_cut(surface, across, self.residual)[0],
-            curved - squares(surface.joint) + squares(self.residual),
-            2 * (bent - straight),  # This first-order estimate finds about half of a bend's gain.
-            sloped - straight,
-        )
+        kinks = [across + tilt * along - shift for tilt in _TILTS for shift in _SHIFTS]
+        hinges = without(surface.additive, np.abs(kinks).T)
+        hinged = ((surface.joint @ hinges) ** 2 / ((hinges**2).sum(axis=0) + 1e-9)).max()
+        gained = squares(surface.joint) - squares(self.residual)
+        return max(_best_cut(surface, across, self.residual)[0], curved - gained, hinged - gained)
 
 
 def fit_line(surface: Surface) -> Line:
@@ -87,6 +110,12 @@ def _frame(surface: Surface, weight: float, threshold: float) -> tuple[Floats, F
     a, b = first.spread, weight * second.spread
     length = np.hypot(a, b)
     return (first.x + weight * second.x - threshold) / length, (a * second.z - b * first.z) / length
+
+
+def _edge(across: Floats, blur: float) -> Floats:
+    """How a small shift of the line changes its step, up to a factor."""
+    step = soft_step(across, blur)
+    return step * (1 - step)
 
 
 def _best_angle(surface: Surface) -> float:

@@ -16,7 +16,9 @@ from shapcheck.contract.extras import require
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
+
+Maps = Sequence[tuple[str, Floats]]
 
 # Text is shown as it is, even with a dollar sign in a feature's name.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 10}
@@ -78,16 +80,32 @@ def write(axes: Axes, at: tuple[float, float], height: float, scale: ScalarMappa
     axes.text(*at, text, color=ink, fontsize=8, ha="center", va="center")
 
 
-def dependence(axes: Axes, X: Floats, values: Floats, feature: int, names: Sequence[str]) -> None:
-    """A feature's Shapley value against the feature, coloured by the other one."""
-    name, other = names[feature], names[1 - feature]
-    axes.axhline(0, color="0.7", linewidth=0.8, zorder=0)
+def heatmaps(
+    places: Sequence[Axes], X: Floats, maps: Maps, names: Sequence[str], unit: str
+) -> None:
+    """One heatmap in each place, on a shared scale."""
+    scale = diverging(*(heights for _, heights in maps))
+    for axes, (heading, heights) in zip(places, maps, strict=True):
+        heatmap(axes, X, heights, scale)
+        label(axes, heading, names)
+    colour_bar(scale, places, unit)
+
+
+def dependence(strip: SubFigure, X: Floats, values: Floats, names: Sequence[str]) -> None:
+    """Each feature's Shapley value against the feature, coloured by the other one."""
     # In a grid's own order, the last rows would hide all the others.
     order = np.random.default_rng(0).permutation(len(X))
-    x, colours = X[order, feature], X[order, 1 - feature]
-    dots = axes.scatter(x, values[order, feature], 14, colours, cmap="viridis", linewidths=0)
-    label(axes, f"Dependence on {name}", (name, f"φ({name})"))
-    colour_bar(dots, [axes], other)
+    for i, axes in enumerate(strip.subplots(1, 2)):
+        axes.axhline(0, color="0.7", linewidth=0.8, zorder=0)
+        dots = axes.scatter(X[order, i], values[order, i], 14, X[order, 1 - i], cmap="viridis")
+        label(axes, f"Dependence on {names[i]}", (names[i], f"φ({names[i]})"))
+        colour_bar(dots, [axes], names[1 - i])
+
+
+def strips(figure: Figure, *heights: float) -> list[SubFigure]:
+    """Parts from top to bottom, each with a layout of its own."""
+    grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)
+    return [figure.add_subfigure(grid[row]) for row in range(len(heights))]
 
 
 def grid_rows(first: Floats, second: Floats) -> Floats:

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _CELLS = 60
 _FEW = 6
-_ATLAS = "abcd;efgk;hijk;llmm"
 
 
 def atlas(
@@ -44,12 +43,12 @@ def atlas(
     a, b = names = names_of(background, feature_names, 2)
     if title is None:
         title = f"f = {model.text(names.__getitem__)}" if isinstance(model, Oracle) else ""
-    coalitions = {
-        f"Model: f = v({a}, {b})": game.v(0, 1),
-        "Neither known: v(∅)": game.v(),
-        f"One known: v({a})": game.v(0),
-        f"One known: v({b})": game.v(1),
-    }
+    coalitions = [
+        (f"Model: f = v({a}, {b})", game.v(0, 1)),
+        ("Neither known: v(∅)", game.v()),
+        (f"One known: v({a})", game.v(0)),
+        (f"One known: v({b})", game.v(1)),
+    ]
     parts = []
     for i, (own, other) in enumerate([(a, b), (b, a)]):
         alone, last = game.marginals(i)
@@ -60,19 +59,12 @@ def atlas(
         ]
     parts.append((f"Interaction\nφ({a}, {b})", game.interactions[:, 0, 1]))
     figure = panels.new_figure(11.5, 10.5, title)
-    places = figure.subplot_mosaic(_ATLAS)
+    top, bottom = panels.strips(figure, 3, 1)
+    places = top.subplot_mosaic("abcd;efgk;hijk")
     places["k"].set_box_aspect(1)
-    for keys, group, unit in (
-        ("abcd", list(coalitions.items()), "model output"),
-        ("efghijk", parts, "contribution"),
-    ):
-        scale = panels.diverging(*(heights for _, heights in group))
-        for key, (heading, heights) in zip(keys, group, strict=True):
-            panels.heatmap(places[key], game.X, heights, scale)
-            panels.label(places[key], heading, names)
-        panels.colour_bar(scale, [places[key] for key in keys], unit)
-    for feature, key in enumerate("lm"):
-        panels.dependence(places[key], game.X, game.values, feature, names)
+    panels.heatmaps([places[key] for key in "abcd"], game.X, coalitions, names, "model output")
+    panels.heatmaps([places[key] for key in "efghijk"], game.X, parts, names, "contribution")
+    panels.dependence(bottom, game.X, game.values, names)
     return figure
 
 

@@ -15,10 +15,8 @@ from shapcheck.patterns.rules import Structure
 from shapcheck.patterns.surface import EXACT, Surface, squares
 
 _LEAST_QUALITY = 0.4
-_LEAST_EVIDENCE = 150  # The F statistic. It is high, since thresholds were searched for.
-_MOST_MISFIT = 0.12  # Shape in the residual, as a share of what the rule explains.
-_LEAST_SHARPNESS = {Corner: 0.78, Line: 0.55}
-_MOST_BLUR = 0.4
+_LEAST_EVIDENCE = 150  # The F statistic. It is high, since the thresholds were searched for.
+_MOST_RIVAL = 0.13  # What a rival shape may gain, as a share of what the rule explains.
 _MOST_LEAK = 0.3  # The effect of a feature that is switched off. It is 0.5 under XOR.
 
 
@@ -26,37 +24,52 @@ def judge(blank: Structure, surface: Surface, output_spread: float) -> Structure
     """Fill in the relation. `output_spread` is the standard deviation of the model's output."""
     total = squares(surface.joint)
     if total <= EXACT * squares(surface.interaction):
-        return replace(blank, reason="in these rows, one feature alone tells the interaction")
+        return replace(blank, reason="these rows do not cover enough combinations of the two")
     corner = fit_corner(surface)
-    best: Corner | Line = corner
-    # With two levels, a sum threshold cannot be told from a band in the other feature.
-    if not corner.plain and min(len(feature.levels) for feature in surface.features) > 2:
-        line = fit_line(surface)
-        if squares(line.residual) <= squares(corner.residual) + EXACT * total:
-            best = line
     found = replace(blank, reason="no AND, OR or sum threshold fits")
-    if corner.plain or _fits(best, total):
+    if best := _convincing(corner):
         rated = replace(blank, quality=1 - squares(best.residual) / total)
         found = _logical(rated, best) if isinstance(best, Corner) else _summed(rated, best)
-    if found.relation == "unknown" and _negligible(best, output_spread):
+    if found.relation == "unknown" and _negligible(corner, output_spread):
         share = surface.interaction.var() / max(output_spread**2, surface.interaction.var())
         return replace(blank, relation="none", quality=float(1 - share))
     return found
 
 
-def _fits(fit: Corner | Line, total: float) -> bool:
+def _convincing(corner: Corner) -> Corner | Line | None:
+    """The corner or the best line, if either one passes."""
+    surface = corner.surface
+    if corner.plain:
+        return corner
+    # With two levels, a sum threshold cannot be told from a band in the other feature.
+    if min(len(feature.levels) for feature in surface.features) == 2:
+        return corner if _passes(corner, misfit=0.12, sharpness=0.78) else None
+    line = fit_line(surface)
+    left, floor = squares(line.residual), EXACT * squares(surface.joint)
+    ratio = squares(corner.residual) / left if left > floor else np.inf
+    # Coarse trees round a line off into a soft corner, so only a clear winner may be soft.
+    if ratio < 1.1 and _passes(corner, misfit=0.12, sharpness=0.65 if ratio < 0.15 else 0.78):
+        return corner
+    if ratio < 0.3 or line.blur > 0.4 or (line.slant < 0.05 and left > floor):
+        return None
+    # A smooth surface can pass for a blurred step, but then the main effects do not match it.
+    if line.own_terms < 0.15:
+        return line if _passes(line, misfit=0.2, sharpness=0.15) else None
+    return line if ratio > 1 and _passes(line, misfit=0.06, sharpness=0.35) else None
+
+
+def _passes(fit: Corner | Line, *, misfit: float, sharpness: float) -> bool:
+    """`misfit` limits the shape left in the residual, as a share of what the rule explains."""
     surface, left = fit.surface, squares(fit.residual)
-    gained = total - left
+    gained = squares(surface.joint) - left
     spare = surface.rows - surface.additive.shape[1] - 5
-    if gained < _LEAST_QUALITY * total or gained * spare < _LEAST_EVIDENCE * left:
+    if gained < _LEAST_QUALITY * (gained + left) or gained * spare < _LEAST_EVIDENCE * left:
         return False
-    if fit.fewest < 3 or fit.blur > _MOST_BLUR:
+    if fit.fewest < 3 or fit.misfit() > misfit * gained or fit.sharpness() < sharpness:
         return False
-    rival = fit.rival()
-    # Without noise, even a small second shape is real.
-    plain_rival = rival > 0.7 * left and rival > 0.02 * gained
-    misfit = max(surface.broad(fit.residual), rival) > _MOST_MISFIT * gained
-    return not (plain_rival or misfit) and fit.sharpness() >= _LEAST_SHARPNESS[type(fit)]
+    # A rival that takes most of the residual is no noise, even if it is small.
+    limit = min(_MOST_RIVAL * gained, max(0.6 * left, 0.02 * gained))
+    return left < 0.02 * gained or fit.rival() <= limit
 
 
 def _logical(rated: Structure, corner: Corner) -> Structure:
@@ -88,7 +101,7 @@ def _summed(rated: Structure, line: Line) -> Structure:
     )
 
 
-def _negligible(fit: Corner | Line, output_spread: float) -> bool:
+def _negligible(fit: Corner, output_spread: float) -> bool:
     """Whether the interaction is tiny, or else small and shapeless, as a fit's noise is."""
     surface = fit.surface
     first, second = surface.features
