@@ -117,6 +117,10 @@ def test_a_verbose_model_stays_quiet(capfd):
         (Entry("xgboost.train", options={"booster": "gblinear"}), "gblinear"),
         (Entry("lightgbm.train", options={"linear_tree": True}), "linear trees"),
         (
+            Entry("lightgbm.LGBMClassifier", "binary", options={"pred_early_stop": True}),
+            "own number",
+        ),
+        (
             Entry("catboost.CatBoostRegressor", data="labels", options={"one_hot_max_size": 2}),
             "target statistics",
         ),

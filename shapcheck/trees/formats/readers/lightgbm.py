@@ -27,6 +27,11 @@ def read(model: Any, model_class: str) -> TreeModel:
     wrapped = model_class != "lightgbm.Booster"
     if wrapped and not model.__sklearn_is_fitted__():
         raise UnreadableModel(f"This {model_class} is not fitted. Fit it first.")
+    if wrapped and model.get_params().get("pred_early_stop"):
+        raise UnreadableModel(
+            "With pred_early_stop, each row uses its own number of trees. "
+            "Call model.set_params(pred_early_stop=False), or pass model.booster_."
+        )
     booster = model.booster_ if wrapped else model
     # Like `predict`, the dump stops at the best iteration.
     text = booster.model_to_string().partition("\nend of trees\n")[0]
