@@ -98,7 +98,7 @@ def dependence(strip: SubFigure, X: Floats, values: Floats, names: Sequence[str]
     for i, axes in enumerate(strip.subplots(1, 2)):
         axes.axhline(0, color="0.7", linewidth=0.8, zorder=0)
         dots = axes.scatter(X[order, i], values[order, i], 14, X[order, 1 - i], cmap="viridis")
-        label(axes, f"Dependence on {names[i]}", (names[i], f"φ({names[i]})"))
+        label(axes, f"Dependence on {names[i]}", (names[i], "Shapley value"))
         colour_bar(dots, [axes], names[1 - i])
 
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _CELLS = 60
 _FEW = 6
+_LONGEST_NAME = 7
+_LARGEST = 1e300  # matplotlib overflows beyond this.
 
 
 def atlas(
@@ -43,11 +45,17 @@ def atlas(
     a, b = names = names_of(background, feature_names, 2)
     if title is None:
         title = f"f = {model.text(names.__getitem__)}" if isinstance(model, Oracle) else ""
+    if max(len(a), len(b)) > _LONGEST_NAME:
+        a, b, names = "A", "B", (f"A = {a}", f"B = {b}")
+    # Far from zero, a scale that is centred on zero would show one colour.
+    base = game.v()[0]
+    offset = base if abs(base) > 2 * np.ptp(game.table) else 0.0
+    unit = f"model output − {base:.6g}" if offset else "model output"
     coalitions = [
-        (f"Model: f = v({a}, {b})", game.v(0, 1)),
-        ("Neither known: v(∅)", game.v()),
-        (f"One known: v({a})", game.v(0)),
-        (f"One known: v({b})", game.v(1)),
+        (f"Model: f = v({a}, {b})", game.v(0, 1) - offset),
+        ("Neither known: v(∅)", game.v() - offset),
+        (f"One known: v({a})", game.v(0) - offset),
+        (f"One known: v({b})", game.v(1) - offset),
     ]
     parts = []
     for i, (own, other) in enumerate([(a, b), (b, a)]):
@@ -62,7 +70,7 @@ def atlas(
     top, bottom = panels.strips(figure, 3, 1)
     places = top.subplot_mosaic("abcd;efgk;hijk")
     places["k"].set_box_aspect(1)
-    panels.heatmaps([places[key] for key in "abcd"], game.X, coalitions, names, "model output")
+    panels.heatmaps([places[key] for key in "abcd"], game.X, coalitions, names, unit)
     panels.heatmaps([places[key] for key in "efghijk"], game.X, parts, names, "contribution")
     panels.dependence(bottom, game.X, game.values, names)
     return figure
@@ -73,7 +81,7 @@ def comparison(
 ) -> Figure:
     """The true values, an explainer's values and their difference. All three arrays are `(n, 2)`.
 
-    Rows that fill a grid become heatmaps, and any others become dots.
+    Rows that fill a grid become heatmaps. Others become squares, with numbers if they are few.
     """
     given = {"X": X, "expected": expected, "actual": actual}
     rows, truth, found = arrays = [table_of(part, array) for part, array in given.items()]
@@ -170,13 +178,13 @@ def _on_grid(model: Model, background: Any) -> Decomposition:
 def _draw(axes: Axes, X: Floats, heights: Floats, scale: ScalarMappable) -> None:
     counts = [len(np.unique(column)) for column in X.T]
     filled = len(np.unique(X, axis=0)) == len(X) == counts[0] * counts[1]
-    if filled and min(counts) > 1 and np.isfinite(X).all():
+    few = max(counts) <= _FEW
+    if filled and not few and min(counts) > 1 and np.abs(X).max() < _LARGEST:
         panels.heatmap(axes, X, heights, scale)
         return
     x, y = (_positions(axis, X[:, j]) for j, axis in enumerate((axes.xaxis, axes.yaxis)))
-    few = max(counts) <= _FEW
     colours = scale.to_rgba(np.ma.masked_invalid(heights))
-    axes.scatter(x, y, 700 if few else 30, colours, edgecolors="0.4", linewidths=0.5)
+    axes.scatter(x, y, 650 if few else 25, colours, marker="s", edgecolors="0.4", linewidths=0.5)
     if few:
         axes.set(xlim=(-0.6, counts[0] - 0.4), ylim=(-0.6, counts[1] - 0.4))
         for at, height in dict(zip(zip(x, y, strict=True), heights, strict=True)).items():
@@ -186,7 +194,7 @@ def _draw(axes: Axes, X: Floats, heights: Floats, scale: ScalarMappable) -> None
 def _positions(axis: Any, column: Floats) -> Floats:
     """Where the values go. A few get equal steps, so that near-ties, NaN and infinity show."""
     levels, index = np.unique(column, return_inverse=True)
-    if len(levels) > _FEW and np.abs(column).max() < 1e300:
+    if len(levels) > _FEW and np.abs(column).max() < _LARGEST:
         return column
     shown = np.unique(np.linspace(0, len(levels) - 1, _FEW).round().astype(int))
     texts = [f"{level:.4g}" for level in levels[shown]]

@@ -66,6 +66,8 @@ def _read(data: Explained, pair: tuple[int, int]) -> Structure:
     blank = Structure("unknown", pair, (data.names[pair[0]], data.names[pair[1]]), _size(whole))
     features = [column for index in pair if (column := data.column(index)) is not None]
     if len(features) < 2:
+        if blank.strength <= _ROUNDING * _size(data.values) and data.interactions.any():
+            return replace(blank, relation="none", quality=1.0)
         return replace(blank, reason="only numeric features have thresholds")
     rows, X = data.interactions[:, pair], np.column_stack(features)
     with np.errstate(invalid="ignore"):

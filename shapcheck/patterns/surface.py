@@ -106,7 +106,7 @@ def squares(vector: Floats) -> float:
 
 def without(basis: Floats, target: Floats) -> Floats:
     """What is left of the target after least squares on an orthonormal basis."""
-    return target - basis @ (basis.T @ target)
+    return np.asarray(target - basis @ (basis.T @ target))
 
 
 def orthonormal(columns: Floats, known: Floats | None = None) -> Floats:
@@ -122,7 +122,8 @@ def orthonormal(columns: Floats, known: Floats | None = None) -> Floats:
 
 def soft_step(distance: Floats, width: float) -> Floats:
     """0 below zero and 1 above, with a slope that spans about twice the width."""
-    return np.asarray((1 + (np.tanh(distance / width) if width else np.sign(distance))) / 2)
+    signed: Floats = np.tanh(distance / width) if width else np.sign(distance)
+    return (1 + signed) / 2
 
 
 def between(low: float, high: float, spread: float) -> float:

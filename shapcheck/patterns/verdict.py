@@ -48,7 +48,7 @@ def _convincing(corner: Corner) -> Corner | Line | None:
     left, floor = squares(line.residual), EXACT * squares(surface.joint)
     ratio = squares(corner.residual) / left if left > floor else np.inf
     # Coarse trees round a line off into a soft corner, so only a clear winner may be soft.
-    if ratio < 1.1 and _passes(corner, misfit=0.12, sharpness=0.65 if ratio < 0.15 else 0.78):
+    if ratio < 1.1 and _passes(corner, misfit=0.12, sharpness=0.55 if ratio < 0.15 else 0.78):
         return corner
     if ratio < 0.3 or line.blur > 0.4 or (line.slant < 0.05 and left > floor):
         return None
