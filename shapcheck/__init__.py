@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shapcheck.api.auditing import audit as audit
     from shapcheck.api.checking import check as check
+    from shapcheck.api.replaying import replay as replay
+    from shapcheck.cases.case import Case as Case
     from shapcheck.contract.attribution import Attribution as Attribution
-    from shapcheck.contract.case import Case as Case
     from shapcheck.contract.errors import OracleError as OracleError
     from shapcheck.contract.errors import ShapcheckError as ShapcheckError
     from shapcheck.contract.errors import UnreadableModel as UnreadableModel
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Attribution": "contract.attribution",
-    "Case": "contract.case",
+    "Case": "cases.case",
     "Explainer": "contract.explainer",
     "OracleError": "contract.errors",
     "Report": "reports.report",
@@ -40,9 +41,10 @@ _HOMES = {
     "from_bias_column": "contract.layouts",
     "from_class_first": "contract.layouts",
     "from_whole_pairs": "contract.layouts",
+    "replay": "api.replaying",
     "structure": "patterns.relations",
 }
-_PACKAGES = ("adapters", "checks", "games", "oracles", "patterns", "scenarios")
+_PACKAGES = ("adapters", "cases", "checks", "games", "oracles", "patterns", "scenarios")
 
 __all__ = list(_HOMES)
 

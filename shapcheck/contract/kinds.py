@@ -36,6 +36,13 @@ def library_of(model_class: str) -> str | None:
     return None if model_class == CALLABLE else model_class.partition(".")[0]
 
 
+def needs(model_class: str) -> list[str]:
+    """The libraries that a model class needs. Wrappers also need scikit-learn."""
+    library = library_of(model_class)
+    is_wrapper = library in ("xgboost", "lightgbm") and not model_class.endswith(".Booster")
+    return [name for name in (library, "sklearn" if is_wrapper else None) if name]
+
+
 def is_tree(model_class: str) -> bool:
     return model_class not in (CALLABLE, LINEAR)
 

@@ -57,7 +57,9 @@ class Power:
     unit: float = 1.0
 
     def __call__(self, x: Floats) -> NDArray[Any]:
-        return ((x - self.shift) / self.unit) ** self.exponent
+        if self.shift or self.unit != 1:
+            x = (x - self.shift) / self.unit
+        return x if self.exponent == 1 else x**self.exponent
 
     def text(self, name: str) -> str:
         if self.shift:

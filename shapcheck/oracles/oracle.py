@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shapcheck.contract.arrays import Bools, Floats
+from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.games import coalitions
 from shapcheck.oracles.factors import number
 from shapcheck.oracles.marginals import Levels, midpoints
-from shapcheck.oracles.terms import Game, Names, Term
+from shapcheck.oracles.terms import Game, Names, Product, Term
 
 MAX_BACKGROUND = 2**20
 _CHUNK = 2**22
@@ -54,12 +54,21 @@ class Oracle:
     def predict(self, X: Any) -> Floats:
         """`(n,)` from an array, a DataFrame or a sparse matrix."""
         rows = self._rows(X)
-        total = np.full(len(rows), self.intercept, dtype=np.float64)
-        for term in self.terms:
+        columns, coefficients, others = self._linear_part
+        total = rows.take(columns, axis=1) @ coefficients + self.intercept
+        for term in others:
             total += term.predict(rows)
         return total
 
     __call__ = model = predict
+
+    @cached_property
+    def _linear_part(self) -> tuple[Ints, Floats, list[Term]]:
+        """Linear terms as one dot product, since explainers call wide models very often."""
+        linear = [term for term in self.terms if isinstance(term, Product) and term.is_linear]
+        columns = np.array([term.features[0] for term in linear], dtype=np.int64)
+        coefficients = np.array([term.weight for term in linear], dtype=np.float64)
+        return columns, coefficients, [term for term in self.terms if term not in linear]
 
     @property
     def background(self) -> Floats:

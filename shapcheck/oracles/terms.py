@@ -13,7 +13,7 @@ import numpy as np
 
 from shapcheck import games
 from shapcheck.contract.arrays import Bools, Floats
-from shapcheck.contract.errors import unknown
+from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.oracles.factors import COMPARISONS, Factor, Power, Step, check_direction, number
 from shapcheck.oracles.marginals import Levels, weighted_points
 
@@ -22,6 +22,7 @@ Names = Callable[[int], str]
 
 # Every join is c + k·Π(α + β·g_j): OR is 1 − Π(1 − g), and XOR is ½ − ½·Π(1 − 2g).
 _JOINS = {"and": (0.0, 1.0, 0.0, 1.0), "or": (1.0, -1.0, 1.0, -1.0), "xor": (0.5, -0.5, 1.0, -2.0)}
+_COMBINE: dict[str, np.ufunc] = {"and": np.multiply, "or": np.logical_or, "xor": np.logical_xor}
 
 
 class Game(Protocol):
@@ -37,7 +38,7 @@ class Game(Protocol):
 
 @dataclass(frozen=True)
 class _ProductGame:
-    """The mean over axis 1 of c + k·Π_{j∈S} a_j·Π_{j∉S} b_j, for a `(n, 1, d)` and b `(1, B, d)`."""
+    """The mean over B of c + k·Π_{j∈S} a_j·Π_{j∉S} b_j, for a `(n, 1, d)` and b `(1, B, d)`."""
 
     constant: float
     coefficient: float
@@ -85,6 +86,9 @@ class Product:
     def __post_init__(self) -> None:
         if self.join not in _JOINS:
             raise unknown("join", self.join, _JOINS)
+        smooth = any(isinstance(factor, Power) for factor in self.factors)
+        if not self.factors or (smooth and self.join != "and"):
+            raise UsageError("A product needs a factor, and OR and XOR take no Power factors.")
 
     @cached_property
     def features(self) -> tuple[int, ...]:
@@ -94,12 +98,15 @@ class Product:
     def steps(self) -> tuple[Step, ...]:
         return tuple(factor for factor in self.factors if isinstance(factor, Step))
 
+    @property
+    def is_linear(self) -> bool:
+        return self.factors == (Power(self.features[0]),)
+
     def predict(self, X: Floats) -> Floats:
         # Written apart from the games' product form, so that each one checks the other.
         first, *rest = (factor(X[:, factor.feature]) for factor in self.factors)
-        combine = {"and": np.multiply, "or": np.logical_or, "xor": np.logical_xor}[self.join]
         for value in rest:
-            first = combine(first, value)
+            first = _COMBINE[self.join](first, value)
         return np.asarray(self.weight * first, dtype=np.float64)
 
     def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> Game:

@@ -36,7 +36,11 @@ def as_ensemble(oracle: Oracle, model_class: str = "xgboost.Booster") -> Ensembl
         roots = [root for grid in grids for root in grid.oblivious()]
     else:
         roots = [grid.grown() for grid in grids]
-    return Ensemble(tuple(map(flatten, roots)), oracle.n_features, np.array([oracle.intercept]))
+    # A tree without a split is a hazard of its own, so its constant goes into the base.
+    splitting = [root for root in roots if isinstance(root, Split)] or roots[:1]
+    constant = sum(np.sum(r.value) for r in roots if isinstance(r, Leaf) and r is not splitting[0])
+    base = np.array([oracle.intercept + constant])
+    return Ensemble(tuple(map(flatten, splitting)), oracle.n_features, base)
 
 
 class _Grid:

@@ -80,3 +80,21 @@ def flatten(root: Node) -> Tree:
         value=value,
         nan_left=np.array([getattr(node, "nan_left", False) for node in nodes], dtype=np.bool_),
     )
+
+
+def depth(node: Node) -> int:
+    """The most splits on a path."""
+    return 0 if isinstance(node, Leaf) else 1 + max(depth(node.left), depth(node.right))
+
+
+def pruned(node: Node, keep: Callable[[Split, int], bool], level: int = 0) -> Node:
+    """The tree in which each split that is not kept gives way to its deeper child.
+
+    `keep` gets a split and its level in the whole tree.
+    """
+    if isinstance(node, Leaf):
+        return node
+    if not keep(node, level):
+        return pruned(max(node.left, node.right, key=depth), keep, level + 1)
+    left, right = pruned(node.left, keep, level + 1), pruned(node.right, keep, level + 1)
+    return replace(node, left=left, right=right)

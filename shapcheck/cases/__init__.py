@@ -1,0 +1,19 @@
+"""A case as plain data: a model that can be built, its rows, and the truth about them."""
+
+from shapcheck.cases.analytic import Analytic, Factorial
+from shapcheck.cases.case import Case
+from shapcheck.cases.foreign import ClosedForm, Foreign
+from shapcheck.cases.spec import ModelSpec
+from shapcheck.cases.truth import Truth
+from shapcheck.cases.written import Written
+
+__all__ = [
+    "Analytic",
+    "Case",
+    "ClosedForm",
+    "Factorial",
+    "Foreign",
+    "ModelSpec",
+    "Truth",
+    "Written",
+]

@@ -1,0 +1,162 @@
+"""An oracle as the model of a case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from shapcheck.cases.built import Built, BuiltFunction, BuiltTrees
+from shapcheck.cases.spec import Dimension, ModelSpec
+from shapcheck.contract import kinds
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.extras import require
+from shapcheck.oracles import Oracle, Product, as_ensemble, as_tree_model, factorial_example
+from shapcheck.oracles.terms import Term
+from shapcheck.trees import formats
+
+CALLABLE_SOURCE = """\
+def make_model():
+    def model(X):
+        X = np.atleast_2d(np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float))
+        return np.zeros(len(X)) + {}
+
+    return model
+"""
+_LINEAR_SOURCE = """\
+def make_model():
+    from sklearn.linear_model import LinearRegression
+
+    model = LinearRegression().fit(np.eye({0}), np.zeros({0}))
+    model.coef_, model.intercept_ = np.array({1}), np.float64({2})
+    return model
+"""
+_FACTORIAL_SOURCE = """\
+def make_model():
+    import xgboost
+
+    X = np.repeat({rows}, {repeats}, axis=0)
+    return xgboost.train({parameters}, xgboost.DMatrix(X, {target}), 1)
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Analytic(ModelSpec):
+    """Built as a callable, a linear model or, written without training, a tree model."""
+
+    oracle: Oracle
+
+    @property
+    def n_features(self) -> int:
+        return self.oracle.n_features
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return frozenset({"interacting"} if self.oracle.order > 1 else ())
+
+    def build(self, model_class: str) -> Built:
+        oracle = self.oracle
+        if kinds.is_tree(model_class):
+            return BuiltTrees(as_tree_model(oracle, model_class), oracle)
+        if model_class == kinds.LINEAR:
+            return BuiltFunction(self._linear_model(), oracle)
+
+        # A plain function, so that an explainer cannot ask the oracle for the answer.
+        def model(X: Any) -> Floats:
+            return oracle.predict(X)
+
+        return BuiltFunction(model, oracle)
+
+    def describe(self) -> str:
+        return str(self.oracle)
+
+    def source(self, model_class: str) -> str:
+        if kinds.is_tree(model_class):
+            return formats.source(as_ensemble(self.oracle, model_class), model_class)
+        if model_class == kinds.LINEAR:
+            coefficients = self._coefficients().tolist()
+            return _LINEAR_SOURCE.format(self.n_features, coefficients, self.oracle.intercept)
+        return CALLABLE_SOURCE.format(self.oracle.text("X[:, {}]".format))
+
+    def restricted(self, features: Sequence[int]) -> ModelSpec:
+        place = {feature: at for at, feature in enumerate(features)}
+        columns = [place.get(feature, -1) for feature in range(self.n_features)]
+        kept = (_within(term, set(features)) for term in self.oracle.terms)
+        terms = tuple(term.moved(columns) for term in kept if term is not None)
+        levels = tuple(self.oracle.levels[feature] for feature in features)
+        return self._with(terms=terms, levels=levels)
+
+    def dimensions(self) -> Sequence[Dimension[ModelSpec]]:
+        terms = self.oracle.terms
+        return [
+            Dimension("terms", len(terms), lambda at: self._with(terms=tuple(terms[i] for i in at)))
+        ]
+
+    def simpler(self, model_class: str) -> Iterator[ModelSpec]:
+        terms = self.oracle.terms
+        if self.oracle.intercept:
+            yield self._with(intercept=0.0)
+        for at, term in enumerate(terms):
+            edits = [_within(term, set(term.features) - {feature}) for feature in term.features]
+            for edit in [*edits, replace(term, weight=1.0)]:
+                if edit is not None and edit != term:
+                    yield self._with(terms=(*terms[:at], edit, *terms[at + 1 :]))
+
+    def scaled(self, factor: float) -> ModelSpec:
+        return Analytic(self.oracle.scaled(factor))
+
+    def parts(self) -> tuple[ModelSpec, ModelSpec] | None:
+        terms = self.oracle.terms
+        if len(terms) < 2:
+            return None
+        return self._with(terms=terms[:1]), self._with(terms=terms[1:], intercept=0.0)
+
+    def _with(self, **changes: Any) -> "Analytic":
+        return Analytic(replace(self.oracle, **changes))
+
+    def _coefficients(self) -> Floats:
+        coefficients = np.zeros(self.n_features)
+        for term in self.oracle.terms:
+            if not (isinstance(term, Product) and term.is_linear):
+                raise UsageError(f"{self.oracle} is not a linear model.")
+            coefficients[term.features[0]] += term.weight
+        return coefficients
+
+    def _linear_model(self) -> Any:
+        linear_model = require("sklearn.linear_model", "A linear model")
+        width = self.n_features
+        model = linear_model.LinearRegression().fit(np.eye(width), np.zeros(width))
+        model.coef_, model.intercept_ = self._coefficients(), np.float64(self.oracle.intercept)
+        return model
+
+
+@dataclass(frozen=True, eq=False)
+class Factorial(Analytic):
+    """One of the two factorial examples, as the XGBoost tree that is fitted to it."""
+
+    name: Literal["linear", "product"]
+
+    def build(self, model_class: str) -> Built:
+        return BuiltTrees(factorial_example(self.name).fit(), self.oracle)
+
+    def describe(self) -> str:
+        return f"one tree, fitted on a factorial design to {self.oracle}"
+
+    def source(self, model_class: str) -> str:
+        example = factorial_example(self.name)
+        rows, counts = np.unique(example.X, axis=0, return_counts=True)
+        return _FACTORIAL_SOURCE.format(
+            rows=rows[::-1].tolist(),
+            repeats=counts[0],
+            parameters=example.parameters,
+            target=self.oracle.text("X[:, {}]".format),
+        )
+
+
+def _within(term: Term, features: set[int]) -> Term | None:
+    """The term without its factors on other features."""
+    if not isinstance(term, Product):
+        return term if features.issuperset(term.features) else None
+    factors = tuple(factor for factor in term.factors if factor.feature in features)
+    return replace(term, factors=factors) if factors else None

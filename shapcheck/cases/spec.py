@@ -1,0 +1,88 @@
+"""What a case needs to know about its model."""
+
+import hashlib
+import inspect
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from shapcheck.cases.built import Built
+from shapcheck.cases.containers import CONTAINERS
+from shapcheck.contract.arrays import Floats
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Dimension(Generic[T]):
+    """A size that can be cut down, such as the background rows or the trees.
+
+    Attributes:
+        unit: What is counted, in the plural.
+        keep: The smaller thing with only the items at these indices, or None if there is none.
+    """
+
+    unit: str
+    size: int
+    keep: Callable[[Sequence[int]], T | None]
+    least: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec(ABC):
+    """A model as data. Its fields are stored in saved cases, so they are a file format."""
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def traits(self) -> frozenset[str]:
+        """Which of "interacting", "multi_output", "categorical" and the like it has."""
+
+    @abstractmethod
+    def build(self, model_class: str) -> Built: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The model in readable form."""
+
+    @abstractmethod
+    def source(self, model_class: str) -> str:
+        """Python text that defines `make_model()` without shapcheck. NumPy is there as `np`."""
+
+    def present(self, rows: Floats, container: str) -> object:
+        """A fresh copy of the rows, as the explainer gets them."""
+        return CONTAINERS[container].convert(rows)
+
+    def present_source(self, container: str) -> str:
+        """The Python text of one function that does what `present` does to an array of rows."""
+        return inspect.getsource(CONTAINERS[container].convert)
+
+    def restricted(self, features: Sequence[int]) -> "ModelSpec | None":
+        """A like model over only these features."""
+        return None
+
+    def dimensions(self) -> "Sequence[Dimension[ModelSpec]]":
+        return ()
+
+    def simpler(self, model_class: str) -> "Iterator[ModelSpec]":
+        """Models that are one small edit simpler."""
+        return iter(())
+
+    def scaled(self, factor: float) -> "ModelSpec | None":
+        """The model of the same shape whose outputs are `factor` times as large."""
+        return None
+
+    def parts(self) -> "tuple[ModelSpec, ModelSpec] | None":
+        """Two models whose sum is this one."""
+        return None
+
+    @cached_property
+    def key(self) -> bytes:
+        """Equal keys mean equal models. It serves caches, and is never stored."""
+        return hashlib.sha256(pickle.dumps(self)).digest()

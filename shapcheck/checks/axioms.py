@@ -1,0 +1,78 @@
+"""The four axioms that define Shapley values."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from shapcheck.checks.check import declare
+from shapcheck.checks.trial import Trial
+from shapcheck.checks.verdicts import PREDICTIONS, VALUES, NotApplicable, Verdict
+from shapcheck.games import coalitions
+
+
+@declare(part="values")
+def efficiency(trial: Trial) -> Verdict:
+    """The base and the values add up to the model's own prediction."""
+    answer, truth = trial.answer(), trial.truth
+    total = answer.values.sum(axis=1) + (truth.base if answer.base is None else answer.base)
+    message = "The base and the values do not add up to the model's prediction."
+    return trial.compare(message, truth.prediction, total, PREDICTIONS, terms=2)
+
+
+@declare("axioms", part="values")
+def symmetry(trial: Trial) -> Verdict:
+    """Features that are interchangeable in every coalition get equal values."""
+    actual = trial.values
+    trial.require_shapley()
+    expected = actual.copy()
+    twins = _twins(trial)
+    if not twins:
+        raise NotApplicable("no two features are interchangeable")
+    for (row, feature), first in twins.items():
+        expected[row, feature] = actual[row, first]
+    message = "A feature does not get the value of an earlier one that is interchangeable with it."
+    return trial.compare(message, expected, actual, VALUES, terms=2)
+
+
+@declare("axioms", part="values")
+def unused(trial: Trial) -> Verdict:
+    """A feature that the model never reads gets zero."""
+    actual, features = trial.values, trial.truth.subject.unused
+    if not features:
+        raise NotApplicable("the model uses every feature")
+    expected = actual.copy()
+    expected[:, features] = 0
+    return trial.compare(
+        "A feature that the model never reads has a value.", expected, actual, VALUES
+    )
+
+
+@declare("axioms", part="values")
+def linearity(trial: Trial) -> Verdict:
+    """The values of a sum of two models are the sum of their values."""
+    whole, parts = trial.values, trial.case.model.parts()
+    if parts is None:
+        raise NotApplicable("the model has one term")
+    first, second = (trial.on(replace(trial.case, model=part)) for part in parts)
+    message = "The values of a sum of two models differ from the sum of their values."
+    compared = trial.compare(message, first.values + second.values, whole, VALUES)
+    bound = trial.bound + first.bound + second.bound
+    return replace(compared, bound=trial.truth.spread(bound, whole))
+
+
+def _twins(trial: Trial) -> dict[tuple[int, int], int]:
+    """For a row and a feature j, the first i with v(S ∪ i) = v(S ∪ j) for every S without both."""
+    subject = trial.truth.subject
+    if not subject.has_table:
+        return {}
+    members = coalitions(subject.n_features)
+    # Far finer than any bound, so that a near miss never counts as interchangeable.
+    slack = trial.truth.scale.reshape(len(subject.X), -1, 1) * 2.0**-48
+    twins: dict[tuple[int, int], int] = {}
+    for i, j in combinations(range(subject.n_features), 2):
+        with_i = subject.table[..., members[:, i] & ~members[:, j]]
+        with_j = subject.table[..., members[:, j] & ~members[:, i]]
+        for row in np.flatnonzero((np.abs(with_i - with_j) <= slack).all(axis=(1, 2))).tolist():
+            twins.setdefault((row, j), i)
+    return twins

@@ -1,0 +1,55 @@
+"""The interaction matrix."""
+
+import numpy as np
+
+from shapcheck.checks.check import declare
+from shapcheck.checks.output import not_finite
+from shapcheck.checks.trial import Trial
+from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Fault, Verdict
+from shapcheck.contract.attribution import Attribution
+
+
+@declare(part="interactions", samplers="each run")
+def matrix_shape(trial: Trial) -> Verdict:
+    """Asked for interactions, the call ends and returns a finite matrix of the right shape."""
+    values = trial.values
+    outcome = trial.reply(interactions=True).outcome
+    if isinstance(outcome, Fault):
+        return outcome
+    return not_finite(Attribution(values, None, trial.matrix), "interactions")
+
+
+@declare(part="interactions")
+def off_diagonals(trial: Trial) -> Verdict:
+    """Each off-diagonal entry equals half of its pair's Shapley interaction."""
+    actual = trial.matrix
+    trial.require_shapley()
+    expected = trial.true_matrix
+    # The diagonal has its own check, so the true one stands in for it.
+    actual, diagonal = actual.copy(), np.arange(trial.case.n_features)
+    actual[:, diagonal, diagonal] = expected[:, diagonal, diagonal]
+    return trial.compare("The interaction values are wrong.", expected, actual, MATRICES)
+
+
+@declare("axioms", part="interactions")
+def matrix_symmetry(trial: Trial) -> Verdict:
+    """The matrix equals its transpose."""
+    message = "The interaction matrix differs from its transpose."
+    return trial.compare(message, trial.matrix.swapaxes(1, 2), trial.matrix, MATRICES, terms=2)
+
+
+@declare("axioms", part="interactions")
+def row_sums(trial: Trial) -> Verdict:
+    """Each row of the matrix adds up to the explainer's own value for that feature."""
+    sums, own = trial.matrix.sum(axis=2), trial.answer(interactions=True).values
+    message = "The rows of the interaction matrix do not add up to the explainer's values."
+    return trial.compare(message, own, sums, VALUES, terms=2)
+
+
+@declare("axioms", part="interactions")
+def matrix_total(trial: Trial) -> Verdict:
+    """The base and the whole matrix add up to the model's own prediction."""
+    total, base = trial.matrix.sum(axis=(1, 2)), trial.answer(interactions=True).base
+    total += trial.truth.base if base is None else base
+    message = "The base and the interaction matrix do not add up to the model's prediction."
+    return trial.compare(message, trial.truth.prediction, total, PREDICTIONS, terms=4)

@@ -1,0 +1,172 @@
+"""Judges a sampler: does a comparison hold on average, as the budget grows?
+
+The first stage picks the entries that look biased. Later stages test only those, with fresh seeds
+and larger budgets. docs/sampling.md derives the thresholds.
+"""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapcheck.checks.trial import FIRST_BUDGET, Trial
+from shapcheck.checks.verdicts import Comparison, Fault, Verdict
+from shapcheck.contract.arrays import Bools, Floats
+
+SEEDS = 32
+# Student's t with 31 degrees of freedom exceeds this size with a chance below 1e-10.
+ACCUSE_T = 9.6
+SUSPECT_T = 2.5
+# In units of scale / budget: room for events too rare to be seen, and for a vanishing bias.
+RARE = 8.0
+SUSPECTS = 3
+
+# The same two for an explainer whose output does not vary with the seed, so that it has one run.
+_LOG_ODDS = 24.0
+_SINGLE_BOOST = 16
+_MAX_NUMBERS = 2**26
+
+Stages = Sequence[tuple[int, int]]
+BRIEF: Stages = ((8, FIRST_BUDGET), (8, 32), (SEEDS, 64), (SEEDS, 256))
+DEEP: Stages = ((SEEDS, 256), (SEEDS, 1024), (SEEDS, 4096), (SEEDS, 16384))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`resolution` is the bias, as a share of the model's scale, that a pass would have seen."""
+
+    fault: Fault | None = None
+    resolution: float | None = None
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One comparison for each seed."""
+
+    runs: Sequence[Comparison]
+    budget: int
+
+    @property
+    def errors(self) -> Floats:
+        return np.array([run.actual - run.expected for run in self.runs])
+
+    @property
+    def mean(self) -> Floats:
+        return np.asarray(self.errors.mean(axis=0))
+
+    @property
+    def standard_error(self) -> Floats:
+        return np.asarray(self.errors.std(axis=0, ddof=1) / np.sqrt(len(self.runs)))
+
+    @property
+    def is_constant(self) -> bool:
+        return bool((np.ptp(self.errors, axis=0) <= self.runs[0].bound).all())
+
+
+def reseeded(trial: Trial, count: int, budget: int) -> list[Trial]:
+    """Trials with seeds that lie far apart, since samplers often use `seed + 1` themselves."""
+    source = random.Random(f"{trial.seed}/{budget}")
+    trials = [trial.at(source.randrange(2**31), budget) for _ in range(count)]
+    return [trial, *trials[1:]] if budget == trial.budget else trials
+
+
+def on_average(judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages) -> Outcome:
+    first = judge(trial)
+    if not isinstance(first, Comparison):
+        return Outcome(first)
+    scale = trial.truth.spread(trial.truth.scale, first.expected)
+    # A small budget can hit the truth by chance, so the deep stages always run.
+    if first.fault() is None and stages[0][1] == trial.budget:
+        return Outcome()
+
+    def sample(count: int, budget: int) -> _Sample:
+        verdicts = map(judge, reseeded(trial, count, budget))
+        return _Sample([run for run in verdicts if isinstance(run, Comparison)], budget)
+
+    screen = sample(*stages[0])
+    if not np.isfinite(screen.errors).all():
+        return Outcome(
+            next(run.fault() for run in screen.runs if not np.isfinite(run.actual).all())
+        )
+    budgets = _affordable(trial, [_SINGLE_BOOST * budget for _, budget in stages[1:]])
+    if screen.is_constant and first.fault() is not None:
+        outcome = _without_seeds(screen, [sample(2, budgets[0])], budgets[1:], sample, scale)
+        if outcome is not None:
+            return outcome
+    return _with_seeds(screen, stages[1:], sample, scale)
+
+
+def _with_seeds(
+    screen: _Sample, stages: Stages, sample: Callable[[int, int], _Sample], scale: Floats
+) -> Outcome:
+    rounding, last = screen.runs[0].bound, stages[-1][1]
+    floor = rounding + RARE * scale / last
+    suspects = _most_suspect(screen, floor)
+    for count, budget in stages:
+        if not suspects.any():
+            break
+        latest = sample(count, budget)
+        allowed = rounding + RARE * scale / budget + ACCUSE_T * latest.standard_error
+        if count >= SEEDS and (fault := _accusation(latest, suspects, allowed)):
+            return Outcome(fault)
+        alike = latest.mean * np.sign(screen.mean)
+        suspects &= ~(alike <= np.maximum(floor, SUSPECT_T * latest.standard_error))
+    # A bias two standard errors past both the first and the last threshold is nearly always seen.
+    gain = np.sqrt(len(screen.runs) * screen.budget / (SEEDS * last))
+    seen = np.maximum(SUSPECT_T + 2, (ACCUSE_T + 2) * gain) * screen.standard_error + floor
+    return Outcome(resolution=_share(seen, scale))
+
+
+def _without_seeds(
+    screen: _Sample,
+    taken: list[_Sample],
+    budgets: Sequence[int],
+    sample: Callable[[int, int], _Sample],
+    scale: Floats,
+) -> Outcome | None:
+    """Judge by single runs at large budgets. None if the seed turns out to matter."""
+    rounding, waiting = screen.runs[0].bound, list(budgets)
+    while (latest := taken[-1]).is_constant:
+        # An error that stays put can hide only an unseen event. Otherwise, Hoeffding's bound.
+        still = np.ptp([each.mean for each in (screen, *taken)], axis=0) <= rounding
+        odds = _LOG_ODDS / latest.budget
+        allowed = rounding + 2 * scale * np.where(still & (len(taken) > 1), odds, np.sqrt(odds / 2))
+        if fault := _accusation(latest, np.ones(scale.shape, dtype=np.bool_), allowed):
+            return Outcome(fault)
+        if not waiting or (np.abs(latest.mean) <= rounding + RARE * scale / latest.budget).all():
+            return Outcome(resolution=_share(allowed, scale))
+        taken.append(sample(2, waiting.pop(0)))
+    return None
+
+
+def _most_suspect(screen: _Sample, floor: Floats) -> Bools:
+    size, noise = np.abs(screen.mean), screen.standard_error
+    excess = size - np.maximum(floor, SUSPECT_T * noise)
+    chosen = np.zeros(excess.shape, dtype=np.bool_)
+    chosen.flat[np.argsort(-excess, axis=None, kind="stable")[:SUSPECTS]] = True
+    return chosen & (excess > 0)
+
+
+def _accusation(sample: _Sample, suspects: Bools, allowed: Floats) -> Fault | None:
+    first = sample.runs[0]
+    expected = np.mean([run.expected for run in sample.runs], axis=0)
+    actual = np.mean([run.actual for run in sample.runs], axis=0)
+    message = (
+        f"{first.message} This is the mean of {len(sample.runs)} seeds at a budget of "
+        f"{sample.budget}, and the bound includes the sampling error."
+    )
+    bound = np.where(suspects, allowed, np.inf)
+    return replace(first, message=message, expected=expected, actual=actual, bound=bound).fault()
+
+
+def _affordable(trial: Trial, budgets: Sequence[int]) -> list[int]:
+    """The budgets, cut down so that a vectorised sampler's inputs still fit in memory."""
+    case = trial.case
+    rows = len(case.X) * (1 if case.background is None else len(case.background))
+    most = max(256, _MAX_NUMBERS // (rows * case.n_features**2))
+    return sorted({min(budget, most) for budget in budgets})
+
+
+def _share(bias: Floats, scale: Floats) -> float:
+    return float((bias[scale > 0] / scale[scale > 0]).max(initial=0))

@@ -1,0 +1,149 @@
+"""One case put to one explainer. The checks share its calls."""
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from shapcheck.cases import Case, Truth
+from shapcheck.checks.verdicts import Comparison, Fault, Faulted, NotApplicable
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import Unsupported
+from shapcheck.contract.explainer import Explainer
+
+FIRST_BUDGET = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Reply:
+    """What came of one call: an attribution, a fault, or the reason for a refusal.
+
+    Attributes:
+        changed: The inputs that the call altered.
+        overwrote: Whether it altered the arrays that the call before it had returned.
+        seconds: The processor time inside the explainer.
+    """
+
+    outcome: Attribution | Fault | str
+    changed: tuple[str, ...] = ()
+    overwrote: bool = False
+    seconds: float = 0.0
+
+    def attribution(self) -> Attribution:
+        if isinstance(self.outcome, str):
+            raise Unsupported(self.outcome)
+        if isinstance(self.outcome, Fault):
+            raise Faulted(self.outcome)
+        return self.outcome
+
+
+class Runner(Protocol):
+    """Builds models and calls the explainer, in this process or in a worker."""
+
+    def truth(self, case: Case, interactions: bool) -> Truth: ...
+
+    def call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Each call is made once. `on` and `at` give related trials that share this memory."""
+
+    explainer: Explainer
+    case: Case
+    runner: Runner
+    seed: int = 0
+    budget: int = FIRST_BUDGET
+    _derived: bool = False
+    _truths: dict[object, Truth] = field(default_factory=dict)
+    _replies: dict[tuple[object, ...], Reply] = field(default_factory=dict)
+
+    def on(self, case: Case) -> "Trial":
+        return replace(self, case=case, _derived=True)
+
+    def at(self, seed: int, budget: int) -> "Trial":
+        return replace(self, seed=seed, budget=budget, _derived=True)
+
+    def instead(self, case: Case) -> "Trial":
+        """A trial that takes this one's place, as in shrinking."""
+        return replace(self, case=case)
+
+    @property
+    def fatalities(self) -> list[Fault]:
+        """The calls on this case that cost the worker."""
+        outcomes = (
+            reply.outcome for key, reply in self._replies.items() if key[0] == self.case.key
+        )
+        return [each for each in outcomes if isinstance(each, Fault) and each.is_fatal]
+
+    @property
+    def truth(self) -> Truth:
+        return self._truth(interactions=False)
+
+    @property
+    def true_matrix(self) -> Floats:
+        matrix = self._truth(interactions=True).interactions
+        assert matrix is not None
+        return matrix
+
+    @property
+    def bound(self) -> Floats:
+        """The rounding error allowed, for each row and output."""
+        narrow = "float32" in self.case.traits
+        return self.truth.bound("float32" if narrow else self.explainer.precision)
+
+    def reply(self, *, interactions: bool = False, again: bool = False) -> Reply:
+        """The call's outcome as it is. With `again`, a new call that is not remembered."""
+        interactions = interactions and "interactions" in self.explainer.arguments
+        key = self.case.key, interactions, self.seed, self.budget
+        if again or key not in self._replies:
+            self._truth(interactions=False)
+            reply = self.runner.call(self.case, interactions, self.seed, self.budget)
+            if again:
+                return reply
+            self._replies[key] = reply
+        return self._replies[key]
+
+    def answer(self, *, interactions: bool = False) -> Attribution:
+        """What the explainer returns. A call that went wrong is for the output checks to report."""
+        reply = self.reply(interactions=interactions)
+        if isinstance(reply.outcome, Fault) and not self._derived:
+            raise NotApplicable("the explainer gave no usable output")
+        return reply.attribution()
+
+    @property
+    def values(self) -> Floats:
+        return self.answer().values
+
+    @property
+    def base(self) -> Floats:
+        base = self.answer().base
+        if base is None:
+            raise NotApplicable("the explainer returns no base value")
+        return base
+
+    @property
+    def matrix(self) -> Floats:
+        matrix = self.answer(interactions=True).interactions
+        if matrix is None:
+            raise NotApplicable("the explainer returns no interactions")
+        return matrix
+
+    def require_shapley(self) -> None:
+        """Owen values are held to Shapley values only where the two must be equal."""
+        if self.explainer.index == "shapley" or "interacting" not in self.case.traits:
+            return
+        if self.case.n_features - len(self.truth.subject.unused) > 2:
+            raise NotApplicable("Owen values need not equal Shapley values here")
+
+    def compare(
+        self, message: str, expected: Floats, actual: Floats, axes: tuple[str, ...], terms: int = 1
+    ) -> Comparison:
+        """A comparison in which `terms` of the explainer's numbers can each be rounded."""
+        bound = terms * self.truth.spread(self.bound, expected)
+        return Comparison(message, expected, actual, bound, axes)
+
+    def _truth(self, *, interactions: bool) -> Truth:
+        key = self.case.key, interactions
+        if key not in self._truths:
+            self._truths[key] = self.runner.truth(self.case, interactions)
+        return self._truths[key]

@@ -1,0 +1,99 @@
+"""Dataclasses as plain JSON data and back. Floats stay exact, and nothing read is ever run."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+
+
+def encode(value: Any) -> Any:
+    """JSON has no NaN or infinity, so these become "nan", "inf" and "-inf"."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else repr(value)
+    if isinstance(value, list | tuple):
+        return [encode(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: encode(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {"type": type(value).__name__, **fields}
+    return value
+
+
+def decode(hint: Any, data: Any, where: str = "the file") -> Any:
+    """Rebuild a value of the type `hint`.
+
+    Raises:
+        ValueError: naming the field that is missing or has the wrong type.
+    """
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return data
+    if hint == Floats:
+        cells = np.array(data, dtype=object)
+        numbers = [decode(float, cell, where) for cell in cells.ravel()]
+        return np.array(numbers, dtype=np.float64).reshape(cells.shape)
+    if origin in (Union, UnionType):
+        return _one_of(arguments, data, where)
+    if origin is tuple and isinstance(data, list):
+        hints = arguments[:1] * len(data) if arguments[-1] is Ellipsis else arguments
+        if len(hints) == len(data):
+            return tuple(decode(h, item, where) for h, item in zip(hints, data, strict=True))
+    elif origin in (dict, Mapping) and isinstance(data, dict):
+        return {key: decode(arguments[1], item, key) for key, item in data.items()}
+    elif hint is float and (type(data) in (int, float) or data in ("nan", "inf", "-inf")):
+        return float(data)
+    elif type(data) is hint or (origin is Literal and data in arguments):
+        return data
+    elif named := _named(hint, data):
+        return _instance(named, data)
+    raise ValueError(f"{where} cannot be {data!r:.60}")
+
+
+def _one_of(choices: tuple[Any, ...], data: Any, where: str) -> Any:
+    if data is None and NoneType in choices:
+        return None
+    *others, last = (choice for choice in choices if choice is not NoneType)
+    for choice in others:
+        if _named(choice, data):
+            return decode(choice, data, where)
+        try:
+            return decode(choice, data, where)
+        except ValueError:
+            continue
+    return decode(last, data, where)
+
+
+def _named(hint: Any, data: Any) -> type | None:
+    """The dataclass that the data names, if it is `hint` or a subclass."""
+    if not (isinstance(data, dict) and dataclasses.is_dataclass(hint) and isinstance(hint, type)):
+        return None
+    return next((cls for cls in _family(hint) if cls.__name__ == data.get("type")), None)
+
+
+def _family(cls: type) -> Iterator[type]:
+    yield cls
+    for subclass in cls.__subclasses__():
+        yield from _family(subclass)
+
+
+def _instance(cls: type, data: dict[str, Any]) -> Any:
+    hints = _hints(cls)
+    for name in sorted(hints.keys() ^ (data.keys() - {"type"})):
+        problem = "lacks the field" if name in hints else "has the unknown field"
+        raise ValueError(f"a {cls.__name__} {problem} {name!r}")
+    return cls(**{name: decode(hint, data[name], repr(name)) for name, hint in hints.items()})
+
+
+@cache
+def _hints(cls: Any) -> dict[str, Any]:
+    hints = get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}

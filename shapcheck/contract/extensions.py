@@ -1,0 +1,29 @@
+"""What other packages add through entry points."""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+from shapcheck.contract.errors import UsageError, unknown
+
+Group = Literal["explainers", "oracles", "scenarios", "checks"]
+
+
+def offered(group: Group) -> dict[str, EntryPoint]:
+    """The entry points of the group `shapcheck.<group>`, by name. None of them is loaded."""
+    points = entry_points(group=f"shapcheck.{group}")
+    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
+
+
+def load(group: Group, name: str, expected: Any) -> Any:
+    """The object behind an entry point, which must be an instance of `expected`."""
+    points = offered(group)
+    if name not in points:
+        raise unknown(f"entry point of shapcheck.{group}", name, points or ["(none installed)"])
+    about = f"The entry point {name} = {points[name].value}"
+    try:
+        found = points[name].load()
+    except Exception as error:
+        raise UsageError(f"{about} does not load: {type(error).__name__}: {error}") from None
+    if not isinstance(found, expected):
+        raise UsageError(f"{about} must be a {expected.__name__}, not a {type(found).__name__}.")
+    return found

@@ -1,0 +1,1 @@
+"""Runs the checks: plan, sweep, shrink, isolate, remember."""

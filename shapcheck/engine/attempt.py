@@ -1,0 +1,40 @@
+"""Tries a call that may never end, in a copy of this process that can be thrown away."""
+
+import os
+import signal
+import warnings
+from collections.abc import Callable
+from multiprocessing import Pipe
+
+from shapcheck.checks.trial import Reply
+from shapcheck.contract.attribution import Attribution
+
+_PROCESSOR_SECONDS = 0.6
+_CLOCK_SECONDS = 6
+
+
+def attempt(call: Callable[[], Reply]) -> Reply | None:
+    """The reply, if it is an answer and comes quickly. Nothing else counts against the explainer."""
+    if not hasattr(os, "fork"):
+        return None
+    ours, theirs = Pipe()
+    # Python warns that a fork can deadlock. Such a child is simply too slow.
+    with warnings.catch_warnings(action="ignore"):
+        child = os.fork()
+    if not child:
+        try:
+            signal.signal(signal.SIGPROF, signal.SIG_DFL)
+            signal.setitimer(signal.ITIMER_PROF, _PROCESSOR_SECONDS)
+            theirs.send(call())
+        finally:
+            os._exit(0)
+    theirs.close()
+    try:
+        reply: Reply | None = ours.recv() if ours.poll(_CLOCK_SECONDS) else None
+    except (EOFError, OSError):
+        return None
+    finally:
+        ours.close()
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+    return reply if reply is not None and isinstance(reply.outcome, Attribution) else None

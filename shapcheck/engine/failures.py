@@ -1,0 +1,95 @@
+"""Turns a fault into a finished bug report: diagnosed, shrunk and saved."""
+
+import os
+import shlex
+from dataclasses import replace
+
+from shapcheck.cases import Case
+from shapcheck.checks import Fault, Trial
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import UsageError
+from shapcheck.engine.inquiry import Inquiry
+from shapcheck.engine.judging import is_statistical, verdict_of
+from shapcheck.engine.plan import Item, Unit, units
+from shapcheck.engine.results import Failure
+from shapcheck.engine.saved import SavedCase, Store
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.shrink import Shrinker
+from shapcheck.engine.sweep import Attempter, Sweep
+from shapcheck.scenarios import SCENARIOS
+
+# Attempts to shrink the first failure of a group, which the report shows, and any later one.
+_FIRST, _LATER = 200, 4
+# An attempt that judges a sampler statistically costs as much as this many.
+_SAMPLER_COST = 25
+
+
+class Investigator:
+    """Serves one explainer. It shrinks each group of failures in full only once."""
+
+    def __init__(self, settings: Settings, runner: Attempter, store: Store | None) -> None:
+        self._settings, self._runner, self._store = settings, runner, store
+        self._inquiries: dict[str, Inquiry] = {}
+        self._groups: set[str] = set()
+        self._latest: tuple[Unit, str, Trial, str | None] | None = None
+
+    def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
+        suspicion = self._inquiry(item.unit).suspicion(sweep, item.check, trial, fault)
+        trial, fault, boundary = self._shrunk(item, suspicion.group, trial, fault)
+        group = boundary if boundary and not suspicion.cause else suspicion.group
+        failure = failure_of(item, trial, fault, group, suspicion.cause)
+        return self._saved(item, replace(failure, boundary=boundary))
+
+    def _inquiry(self, unit: Unit) -> Inquiry:
+        if unit.kind not in self._inquiries:
+            ordinary = (
+                u for u in units(unit.target, [SCENARIOS["ordinary"]]) if u.kind == unit.kind
+            )
+            sweeps = (Sweep(each, self._settings, self._runner) for each in ordinary)
+            self._inquiries[unit.kind] = Inquiry(next(sweeps, None))
+        return self._inquiries[unit.kind]
+
+    def _shrunk(
+        self, item: Item, group: str, trial: Trial, fault: Fault
+    ) -> tuple[Trial, Fault, str | None]:
+        is_costly = is_statistical(item.check, trial)
+        # The case that was shrunk for another check of this unit often fails this one too.
+        if self._latest and self._latest[:2] == (item.unit, group) and not is_costly:
+            small, boundary = self._latest[2:]
+            if isinstance(verdict := verdict_of(item.check, small), Fault):
+                return small, verdict, boundary
+
+        def test(case: Case) -> Fault | bool:
+            within = trial.explainer.unsupported.isdisjoint(case.traits)
+            return within and verdict_of(item.check, trial.instead(case), deep=item.is_deep)
+
+        attempts = _LATER if group in self._groups else _FIRST
+        if is_costly or (fault.kind == "hung" and group in self._groups):
+            attempts = (
+                0 if item.is_deep or item.check.samplers == "only" else attempts // _SAMPLER_COST
+            )
+        shrinker = Shrinker(trial.case, fault, test, attempts)
+        boundary = shrinker.shrink()
+        self._groups.add(group)
+        self._latest = item.unit, group, trial.instead(shrinker.case), boundary
+        return self._latest[2], shrinker.fault, boundary
+
+    def _saved(self, item: Item, failure: Failure) -> Failure:
+        if self._store is None:
+            return failure
+        locator, unit = item.unit.target.locator, item.unit
+        name = locator.name if locator else None
+        saved = SavedCase(name, unit.scenario.name, item.check.name, failure.seed, failure.case)
+        try:
+            path = os.path.relpath(self._store.save(item, saved))
+        except UsageError:
+            # A folder that cannot be written must not cost the verdict.
+            return failure
+        words = ["shapcheck", "replay", path, *(() if name else ("--explainer", "MODULE:FUNCTION"))]
+        return replace(failure, saved=path, command=shlex.join(words))
+
+
+def failure_of(item: Item, trial: Trial, fault: Fault, group: str, cause: str | None) -> Failure:
+    matrix = trial.true_matrix if item.wants_interactions else None
+    truth = Attribution(trial.truth.values, trial.truth.base, matrix)
+    return Failure(fault, trial.case, trial.seed, truth, trial.bound, group, cause)

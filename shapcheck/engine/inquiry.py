@@ -1,0 +1,123 @@
+"""Finds the likely cause of a failure, and the group of failures that share it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from shapcheck.checks import CHECKS, Check, Fault, NotApplicable, Trial
+from shapcheck.checks.check import Part
+from shapcheck.checks.statistics import RARE, SEEDS, reseeded
+from shapcheck.checks.verdicts import Faulted
+from shapcheck.contract.errors import OracleError, Unsupported
+from shapcheck.diagnosis import Cause, Observation, diagnose
+from shapcheck.engine.judging import verdict_of
+from shapcheck.engine.sweep import Sweep
+
+_EVIDENCE = 8
+_SAMPLER_BUDGET = 256
+_HABITS = {
+    "repeatable": "The same call does not always give the same result.",
+    "history": "The result depends on earlier calls. Look for a cache or a reused buffer.",
+    "batch": "A row's result depends on the other rows of its call.",
+}
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    group: str
+    cause: str | None = None
+
+
+class Inquiry:
+    """Serves one explainer and kind. Ordinary cases tell a general fault from a hazard's."""
+
+    def __init__(self, ordinary: Sweep | None) -> None:
+        self._ordinary = ordinary.fixed if ordinary else []
+        self._general: dict[Part, tuple[bool, Cause | None]] = {}
+        self._searched: dict[tuple[str, Part], Cause | None] = {}
+        self._habits: dict[str, bool] = {}
+
+    def suspicion(self, sweep: Sweep, check: Check, trial: Trial, fault: Fault) -> Suspicion:
+        if fault.kind != "wrong":
+            return Suspicion(_signature(fault))
+        parts: list[Part] = [check.part or "values", "values", "base"]
+        seen = {part: _observe(trial, part) for part in dict.fromkeys(parts)}
+        wrong = {part: each for part, each in seen.items() if each and each.is_wrong}
+        for part, observation in wrong.items():
+            if cause := self._cause(sweep, part, observation):
+                return Suspicion(cause.key, cause.text)
+        if habit := next(filter(self._has_habit, _HABITS), None):
+            return Suspicion(habit, _HABITS[habit])
+        blamed = "values" if "values" in wrong else next(iter(wrong), parts[0])
+        scenario = sweep.unit.scenario
+        if scenario.is_plain or "deep" in scenario.groups or self._in_general(blamed)[0]:
+            return Suspicion(f"{blamed} on ordinary input")
+        hazard = re.sub("(?<!^many)-(rows|background)$", "", scenario.name)
+        return Suspicion(f"{blamed} with {hazard}, {sweep.unit.kind.partition('_')[0]}")
+
+    def _cause(self, sweep: Sweep, part: Part, observation: Observation) -> Cause | None:
+        is_general, cause = self._in_general(part)
+        if is_general:
+            if cause and diagnose([observation], only=cause.key):
+                return cause
+            # Small plain cases fit many a wrong answer by chance.
+            if cause is None or sweep.unit.scenario.is_plain:
+                return None
+        key = sweep.unit.scenario.name, part
+        cause = self._searched.get(key)
+        if key not in self._searched or (cause and not diagnose([observation], only=cause.key)):
+            alone = sweep.unit.scenario.ladder or sweep.unit.target.explainer.sampling
+            others = [] if alone else _observed(sweep.trials(interactions=False), part)
+            cause = self._searched[key] = diagnose([observation, *others]) or (
+                diagnose([observation]) if observation.is_telling else None
+            )
+        return cause
+
+    def _in_general(self, part: Part) -> tuple[bool, Cause | None]:
+        """Whether the part is wrong on ordinary cases, and why."""
+        if part not in self._general:
+            seen = _observed(self._ordinary, part)
+            is_wrong = any(observation.is_wrong for observation in seen)
+            self._general[part] = is_wrong, diagnose(seen) if is_wrong else None
+        return self._general[part]
+
+    def _has_habit(self, name: str) -> bool:
+        if name not in self._habits:
+            verdicts = (verdict_of(CHECKS[name], trial) for trial in self._ordinary)
+            self._habits[name] = any(isinstance(v, Fault) and v.kind == "wrong" for v in verdicts)
+        return self._habits[name]
+
+
+def _observed(trials: Iterable[Trial], part: Part) -> list[Observation]:
+    seen = (_observe(trial, part) for trial in islice(trials, _EVIDENCE))
+    return [observation for observation in seen if observation]
+
+
+def _observe(trial: Trial, part: Part) -> Observation | None:
+    runs = reseeded(trial, SEEDS, _SAMPLER_BUDGET) if trial.explainer.sampling else [trial]
+    try:
+        trial.require_shapley()
+        outputs = [getattr(run.answer(interactions=part == "interactions"), part) for run in runs]
+        if outputs[0] is None:
+            return None
+        true = trial.true_matrix if part == "interactions" else getattr(trial.truth, part)
+    except (NotApplicable, Unsupported, Faulted, OracleError):
+        return None
+    slack = 2 * trial.truth.spread(trial.bound, true)
+    if len(runs) > 1:
+        slack = slack + 5 * np.std(outputs, axis=0, ddof=1) / np.sqrt(len(runs))
+        slack += RARE / 4 / _SAMPLER_BUDGET * trial.truth.spread(trial.truth.scale, true)
+    return Observation(trial.truth.subject, part, true, np.mean(outputs, axis=0), slack)
+
+
+def _signature(fault: Fault) -> str:
+    """Faults are alike if they differ only in numbers, or if one line raised them."""
+    frames = re.findall(r'File "(.*)", line (\d+)', fault.detail)
+    if fault.kind == "raised" and frames:
+        file, line = frames[-1]
+        return f"{fault.message.partition(':')[0]} at {Path(file).name}:{line}"
+    return re.sub(r"\([\d, ]*\)|\d[\d.]*", "…", fault.message.partition(". ")[0])

@@ -1,0 +1,131 @@
+"""The test items for an explainer: model kind × scenario × check."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from shapcheck.checks import CHECKS, Check
+from shapcheck.contract import extensions, extras, kinds
+from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.explainer import TRAITS
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.targets import Target
+from shapcheck.scenarios import SCENARIOS, Scenario, Scope
+from shapcheck.scenarios.analytic import from_oracle
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """One scenario for one kind of model. Its checks share cases and calls."""
+
+    target: Target
+    kind: str
+    scenario: Scenario
+    scopes: tuple[Scope, ...]
+
+    @property
+    def declined(self) -> str | None:
+        """The reason for which the explainer's own declaration rules the scenario out."""
+        traits = sorted(self.scenario.traits & self.target.explainer.unsupported)
+        return f"declared unsupported: {TRAITS[traits[0]]}" if traits else None
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    unit: Unit
+    check: Check
+
+    @property
+    def name(self) -> str:
+        # No brackets: pytest's --lf drops an item that has them.
+        return f"{self.unit.kind}-{self.unit.scenario.name}-{self.check.name}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.unit.target.label}::{self.name}"
+
+    @property
+    def wants_interactions(self) -> bool:
+        return self.check.part == "interactions"
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether a sampler is judged at the large budgets."""
+        return "deep" in self.unit.scenario.groups
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    scenarios: Mapping[str, Scenario]
+    checks: Mapping[str, Check]
+
+    @classmethod
+    def including(cls, names: Iterable[str]) -> "Catalogue":
+        """Ours, and what the names add. A package that is only installed adds nothing."""
+        scenarios, checks = dict(SCENARIOS), dict(CHECKS)
+        for name in dict.fromkeys(names):
+            if name in scenarios or name in checks:
+                raise UsageError(f"{name!r} is built in. An extension needs a name of its own.")
+            if name in extensions.offered("oracles"):
+                scenarios[name] = from_oracle(name)
+            elif name in extensions.offered("scenarios"):
+                scenarios[name] = replace(extensions.load("scenarios", name, Scenario), name=name)
+            elif name in extensions.offered("checks"):
+                checks[name] = replace(extensions.load("checks", name, Check), name=name)
+            else:
+                raise unknown("extension", name, extension_names() or ["(none installed)"])
+        return cls(scenarios, checks)
+
+
+def extension_names() -> list[str]:
+    return [n for group in ("oracles", "scenarios", "checks") for n in extensions.offered(group)]
+
+
+def plan(target: Target, settings: Settings) -> list[Item]:
+    catalogue = Catalogue.including(settings.include)
+    names = [list(kinds.KINDS), list(catalogue.scenarios), list(catalogue.checks)]
+    wanted_kinds, scenarios, checks = _selected(settings.select, names)
+    return [
+        Item(unit, check)
+        for unit in units(target, [catalogue.scenarios[name] for name in scenarios])
+        if unit.kind in wanted_kinds
+        for check in (catalogue.checks[name] for name in checks)
+        if check.group in unit.scenario.groups and check.suits(sampling=target.explainer.sampling)
+    ]
+
+
+def units(target: Target, scenarios: Iterable[Scenario]) -> Iterator[Unit]:
+    classes, scenarios = usable_classes(target), list(scenarios)
+    for kind in dict.fromkeys(kinds.KIND_OF[name] for name in classes):
+        scopes = [Scope.of(target.explainer, name) for name in classes if name in kinds.KINDS[kind]]
+        for scenario in scenarios:
+            if fitting := tuple(filter(scenario.fits, scopes)):
+                yield Unit(target, kind, scenario, fitting)
+
+
+def usable_classes(target: Target) -> list[str]:
+    """The claimed classes whose library is installed. There must be one."""
+    absent = absent_libraries(target)
+    usable = [name for name in target.explainer.classes if not {*kinds.needs(name)} & {*absent}]
+    if not usable:
+        raise extras.missing(absent[0], f"Checking {target.label}")
+    return usable
+
+
+def absent_libraries(target: Target) -> list[str]:
+    libraries = dict.fromkeys(
+        each for name in target.explainer.classes for each in kinds.needs(name)
+    )
+    return [library for library in libraries if not extras.installed(library)]
+
+
+def _selected(patterns: Iterable[str], categories: list[list[str]]) -> list[list[str]]:
+    """In each category, the names that match, or all of them if no pattern is about it."""
+    chosen: set[str] = set()
+    for pattern in patterns:
+        every = [name for names in categories for name in names]
+        matches = [name for name in every if fnmatchcase(name, pattern)]
+        if not matches:
+            raise unknown("kind, scenario or check", pattern, every)
+        chosen.update(matches)
+    return [[name for name in names if name in chosen] or names for names in categories]

@@ -1,0 +1,81 @@
+"""What a run found, as plain data. These fields are the format of the JSON report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from shapcheck.cases import Case
+from shapcheck.checks import Fault
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import Attribution
+
+Status = Literal["passed", "failed", "known", "refused", "skipped", "error"]
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """All that a bug report needs.
+
+    Attributes:
+        case: The smallest failing case that was found.
+        seed: What a sampler's seeds derive from.
+        truth: The exact answer for the case, with interactions if the check is about them.
+        bound: The rounding error allowed, for each row and output.
+        group: Equal for the failures of one explainer that seem to share a cause.
+        cause: A known wrong answer that the output equals.
+        boundary: The size at which the fault begins.
+        saved: The path of the saved case.
+        command: The command that replays it.
+        test: A standalone regression test, if one was asked for.
+    """
+
+    fault: Fault
+    case: Case
+    seed: int
+    truth: Attribution
+    bound: Floats
+    group: str
+    cause: str | None = None
+    boundary: str | None = None
+    saved: str | None = None
+    command: str | None = None
+    test: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The verdict on one item.
+
+    Attributes:
+        status: "known" is a failure that the baseline lists, "refused" means that the explainer
+            refused every case, "skipped" that the check did not apply, and "error" that
+            shapcheck itself failed.
+        reason: Why it has that status. For a pass, what was left unchecked.
+        cases: How many cases passed.
+        refused: How many cases the explainer refused.
+        resolution: For a sampler's pass, the bias that would have been seen, as a share of the
+            model's scale.
+    """
+
+    explainer: str
+    kind: str
+    scenario: str
+    check: str
+    status: Status
+    reason: str = ""
+    cases: int = 0
+    refused: int = 0
+    resolution: float | None = None
+    failure: Failure | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.scenario}-{self.check}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.explainer}::{self.name}"
+
+    @property
+    def is_verdict(self) -> bool:
+        """Whether anything was checked."""
+        return self.status in ("passed", "failed", "known")

@@ -1,0 +1,62 @@
+"""Failing cases on disk. They run first next time, and `shapcheck replay` runs one alone."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapcheck.cases import Case
+from shapcheck.contract.documents import Format, write_text
+from shapcheck.engine.plan import Item
+
+
+@dataclass(frozen=True, eq=False)
+class SavedCase:
+    """`explainer` is a name that finds the explainer again, or None if it has no such name."""
+
+    explainer: str | None
+    scenario: str
+    check: str
+    seed: int
+    case: Case
+
+
+CASE_FORMAT = Format("case", SavedCase, version=1, depth=2)
+
+
+class Store:
+    """One file for each failure. Its name ends in a digest, so that none replaces another."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def load(self, item: Item) -> list[SavedCase]:
+        """The item's cases, the smallest first."""
+        folder = self._folder_of(item)
+        if folder not in self._listings:
+            listing = self._listings[folder] = {}
+            for path in sorted(folder.glob("*.json"), key=lambda p: (p.stat().st_size, p.name)):
+                listing.setdefault(path.stem.rpartition("-")[0], []).append(path)
+        return [CASE_FORMAT.load(path) for path in self._listings[folder].get(_safe(item.name), [])]
+
+    def save(self, item: Item, saved: SavedCase) -> Path:
+        text = CASE_FORMAT.dumps(saved)
+        path = self._folder_of(item) / f"{_safe(item.name)}-{_digest(text)}.json"
+        if not self._folder.exists():
+            write_text(self._folder / ".gitignore", "*\n")
+        write_text(path, text)
+        return path
+
+    def _folder_of(self, item: Item) -> Path:
+        return self._folder / _safe(item.unit.target.label)
+
+
+def _safe(name: str) -> str:
+    """A file name that cannot leave its folder."""
+    plain = re.sub(r"[^\w.@-]+", "-", name).strip(".-")
+    return plain if 0 < len(plain) <= 100 else f"{plain[:100]}{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]

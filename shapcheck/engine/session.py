@@ -1,0 +1,137 @@
+"""Runs items one by one. The plugin, the command line and `check` all go through here."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Self
+
+from shapcheck.checks import Fault, NotApplicable, Trial
+from shapcheck.contract.errors import OracleError, Unsupported, UsageError
+from shapcheck.engine import worker
+from shapcheck.engine.baseline import Baseline, Entry
+from shapcheck.engine.failures import Investigator, failure_of
+from shapcheck.engine.host import Host
+from shapcheck.engine.isolated import Isolated
+from shapcheck.engine.judging import judge, verdict_of
+from shapcheck.engine.plan import Item, Unit
+from shapcheck.engine.results import Result, Status
+from shapcheck.engine.saved import Store
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.sweep import Attempter, Sweep
+from shapcheck.engine.targets import Target
+
+# After this many calls that cost the worker, a check gives up on its remaining cases.
+_STRIKES = 2
+
+
+class Session:
+    """Items of one unit share their calls, so run them in the order of the plan."""
+
+    def __init__(self, settings: Settings, baseline: Baseline | None = None) -> None:
+        self._settings, self._baseline = settings, baseline or Baseline()
+        self._store = None if settings.cases_dir is None else Store(settings.cases_dir)
+        self._worker: worker.Worker | None = None
+        self._current: tuple[Target, Attempter, Investigator] | None = None
+        self._sweep: Sweep | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._worker is not None:
+            self._worker.close()
+        self._worker = self._current = self._sweep = None
+
+    def run(self, item: Item, only: Iterable[Trial] | None = None) -> Result:
+        """The item's result, from the scenario's trials or only from the given ones."""
+        if item.unit.declined:
+            return _result(item, "skipped", item.unit.declined)
+        sweep, entry = self.sweep(item.unit), self._baseline.by_id.get(item.id)
+        try:
+            if entry and (known := self._still_known(item, sweep, entry)):
+                return known
+            result = self._judge(item, sweep, self._trials(item, sweep) if only is None else only)
+        except (OracleError, UsageError) as error:
+            return _result(item, "error", str(error))
+        failure = result.failure
+        # The stored case passes now, so only the same diagnosis shows that this is the old fault.
+        if entry and failure and failure.cause and failure.group == entry.group:
+            return replace(result, status="known", reason=entry.reason)
+        return result
+
+    def sweep(self, unit: Unit) -> Sweep:
+        if self._current is None or self._current[0] is not unit.target:
+            runner = self._runner(unit.target)
+            self._current = unit.target, runner, Investigator(self._settings, runner, self._store)
+        if self._sweep is None or self._sweep.unit is not unit:
+            self._sweep = Sweep(unit, self._settings, self._current[1])
+        return self._sweep
+
+    def _runner(self, target: Target) -> Attempter:
+        if not (self._settings.isolate and worker.AVAILABLE and target.locator):
+            return Host(target.explainer)
+        self._worker = self._worker or worker.Worker(self._settings.memory)
+        return Isolated(self._worker, target, self._settings.timeout)
+
+    def _trials(self, item: Item, sweep: Sweep) -> Iterator[Trial]:
+        saved = self._store.load(item) if self._store else []
+        first = filter(None, (sweep.stored(each.case, each.seed) for each in saved))
+        return chain(first, sweep.trials(interactions=item.wants_interactions))
+
+    def _still_known(self, item: Item, sweep: Sweep, entry: Entry) -> Result | None:
+        trial = sweep.stored(entry.case, entry.seed)
+        fault = trial and verdict_of(item.check, trial, deep=item.is_deep)
+        if trial is None or not isinstance(fault, Fault):
+            return None
+        failure = failure_of(item, trial, fault, entry.group, entry.cause)
+        return replace(_result(item, "known", entry.reason), failure=failure)
+
+    def _judge(self, item: Item, sweep: Sweep, trials: Iterable[Trial]) -> Result:
+        assert self._current is not None
+        refusals: Counter[str] = Counter()
+        excuses: Counter[str] = Counter()
+        resolutions: list[float | None] = []
+        strikes = 0
+        result = partial(_result, item)
+        for trial in trials:
+            try:
+                outcome = judge(item.check, trial, deep=item.is_deep)
+            except Unsupported as refusal:
+                refusals[str(refusal)] += 1
+            except NotApplicable as excuse:
+                excuses[str(excuse)] += 1
+            else:
+                if outcome.fault is not None:
+                    failure = self._current[2].investigate(item, sweep, trial, outcome.fault)
+                    failed = result("failed", failure.fault.message)
+                    return replace(failed, cases=len(resolutions), failure=failure)
+                resolutions.append(outcome.resolution)
+            strikes += max(
+                (_STRIKES if f.kind == "hung" else 1 for f in trial.fatalities), default=0
+            )
+            if strikes >= _STRIKES:
+                break
+        if resolutions:
+            note = sweep.note(interactions=item.wants_interactions) or _commonest(
+                refusals, "refused: "
+            )
+            resolution = max(filter(None, resolutions), default=None)
+            passed = replace(result("passed", note), cases=len(resolutions), resolution=resolution)
+            return replace(passed, refused=refusals.total())
+        if refusals:
+            return replace(result("refused", _commonest(refusals)), refused=refusals.total())
+        return result("skipped", _commonest(excuses) or "no case lies within the declared limits")
+
+
+def _result(item: Item, status: Status, reason: str) -> Result:
+    unit = item.unit
+    return Result(unit.target.label, unit.kind, unit.scenario.name, item.check.name, status, reason)
+
+
+def _commonest(reasons: Counter[str], prefix: str = "") -> str:
+    return prefix + reasons.most_common(1)[0][0] if reasons else ""

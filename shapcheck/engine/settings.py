@@ -1,0 +1,73 @@
+"""The options of a run, which are the same for every way to start one."""
+
+import math
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapcheck.contract.errors import UsageError, unknown
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How hard a run looks.
+
+    Attributes:
+        search: The random cases of a scenario, beside its fixed ones.
+        patience: A factor on the time that a large size may take.
+        further: Whether the ladders go on to their further sizes.
+    """
+
+    search: int
+    patience: float
+    further: bool = False
+
+
+PROFILES = {
+    "quick": Profile(search=0, patience=0.1),
+    "default": Profile(search=8, patience=1),
+    "thorough": Profile(search=64, patience=8, further=True),
+}
+CASES_DIR = Path(".shapcheck", "cases")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See docs/reference.md.
+
+    Attributes:
+        select: Patterns for the kinds, scenarios and checks to run. The default is all.
+        include: The oracles, scenarios and checks of other packages to add.
+        timeout: The seconds that one call may take in a worker.
+        memory: The megabytes that a worker may hold.
+        cases_dir: Where failures are saved, or None to save nothing.
+    """
+
+    seed: int = 0
+    profile: str = "default"
+    select: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    isolate: bool = True
+    timeout: float = 20.0
+    memory: float = 4096.0
+    cases_dir: Path | None = CASES_DIR
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.profile, str) or self.profile not in PROFILES:
+            raise unknown("profile", self.profile, PROFILES)
+        if isinstance(self.seed, bool) or not hasattr(self.seed, "__index__"):
+            raise UsageError(f"The seed must be an integer, not {self.seed!r}.")
+        for name, limit in (("timeout", self.timeout), ("memory", self.memory)):
+            if type(limit) not in (int, float) or not 0 < limit < math.inf:
+                raise UsageError(f"{name} must be a positive number, not {limit!r}.")
+
+    @property
+    def effort(self) -> Profile:
+        return PROFILES[self.profile]
+
+
+def chosen_seed(seed: int | None, profile: str) -> int:
+    """Only the thorough profile searches afresh, so that other verdicts are the same each time."""
+    if seed is not None:
+        return seed
+    return secrets.randbelow(2**31) if profile == "thorough" else 0

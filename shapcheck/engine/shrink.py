@@ -1,0 +1,111 @@
+"""Cuts a failing case down, and finds the size at which the fault begins.
+
+It edits the case and not the choices behind it, so fixed and saved cases shrink too.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from shapcheck.cases import Case
+from shapcheck.cases.spec import Dimension
+from shapcheck.checks import Fault
+
+# A fault, or True for a pass, or False where there is no verdict.
+Test = Callable[[Case], Fault | bool]
+
+# Items are dropped one by one only from this few.
+_FEW = 8
+# Any fault needs a few features and rows. Only a larger least size tells of a limit.
+_TELLING_SIZE = 6
+
+
+class _Spent(Exception):
+    """The attempts are used up."""
+
+
+class Shrinker:
+    """`case` and `fault` are the smallest that have been seen to fail in the same way."""
+
+    def __init__(self, case: Case, fault: Fault, test: Test, attempts: int) -> None:
+        self.case, self.fault = case, fault
+        self._test, self._attempts = test, attempts
+        self._verdicts: dict[object, Fault | bool] = {}
+
+    def shrink(self) -> str | None:
+        """Shrink, and return the boundary if there is one."""
+        with suppress(_Spent):
+            before = None
+            while before is not self.case:
+                before = self.case
+                self._try_worst_row()
+                for unit in [dimension.unit for dimension in self.case.dimensions()]:
+                    self._cut(unit)
+                while any(self._accept(simpler) for simpler in self.case.simpler()):
+                    pass
+        with suppress(_Spent):
+            self._attempts += 4 * (self._attempts > 0)
+            return next(filter(None, map(self._boundary, self.case.dimensions())), None)
+        return None
+
+    def _try_worst_row(self) -> None:
+        mismatch = self.fault.mismatch
+        if mismatch is not None and len(self.case.X) > 1 and mismatch.axes[:1] == ("row",):
+            self._accept(self.case.with_rows(mismatch.where[:1]))
+
+    def _cut(self, unit: str) -> None:
+        self._bisect(unit, lambda size, count: range(count))
+        self._bisect(unit, lambda size, count: range(size - count, size))
+        for index in reversed(range(min(_FEW, self._dimension(unit).size))):
+            dimension = self._dimension(unit)
+            if max(index, dimension.least) < dimension.size <= _FEW:
+                self._accept(dimension.keep([at for at in range(dimension.size) if at != index]))
+
+    def _bisect(self, unit: str, window: Callable[[int, int], Sequence[int]]) -> None:
+        """Keep the shortest window that still fails."""
+        whole = self._dimension(unit)
+        passing, failing = whole.least - 1, whole.size
+        # Most faults need only the least size, and a case at its boundary needs all of it.
+        guesses = [whole.least, whole.size - 1]
+        while failing - passing > 1:
+            guess = guesses.pop(0) if guesses else (passing + failing) // 2
+            if self._accept(whole.keep(window(whole.size, guess))):
+                failing = guess
+            else:
+                passing = guess
+
+    def _boundary(self, dimension: Dimension[Case]) -> str | None:
+        size = dimension.size
+        if size < _TELLING_SIZE:
+            return None
+        for keep in (range(size - 1), range(1, size)):
+            if self._verdict(dimension.keep(keep)) is not True:
+                return None
+        return f"right with {size - 1:,} {dimension.unit}, wrong with {size:,}"
+
+    def _dimension(self, unit: str) -> Dimension[Case]:
+        found = (dimension for dimension in self.case.dimensions() if dimension.unit == unit)
+        return next(found, Dimension(unit, 0, lambda _: None))
+
+    def _accept(self, case: Case | None) -> bool:
+        verdict = self._verdict(case)
+        if case is None or not isinstance(verdict, Fault) or not _alike(verdict, self.fault):
+            return False
+        self.case, self.fault = case, verdict
+        return True
+
+    def _verdict(self, case: Case | None) -> Fault | bool:
+        if case is None:
+            return False
+        if case.key not in self._verdicts:
+            if self._attempts <= 0:
+                raise _Spent
+            verdict = self._verdicts[case.key] = self._test(case)
+            is_hang = isinstance(verdict, Fault) and verdict.kind == "hung"
+            self._attempts -= 10 if is_hang else 1
+        return self._verdicts[case.key]
+
+
+def _alike(new: Fault, old: Fault) -> bool:
+    """The same kind of fault, and for an exception the same class."""
+    same_class = new.message.partition(":")[0] == old.message.partition(":")[0]
+    return new.kind == old.kind and (new.kind != "raised" or same_class)

@@ -1,0 +1,101 @@
+"""The process that forks workers, watches their memory, and ends them.
+
+It imports libraries but never runs them, so it is safe to fork and a new worker starts at once.
+It ends its worker when the line to the engine closes, however the engine ended.
+"""
+
+import contextlib
+import faulthandler
+import os
+import signal
+import socket
+import sys
+from importlib import import_module
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recvfds
+from pathlib import Path
+from typing import Any, NoReturn
+
+from shapcheck.contract.errors import ShapcheckError
+
+OUT_OF_MEMORY = "memory"
+_POLL_SECONDS = 0.02
+
+
+def main(descriptor: int) -> None:
+    """For each worker: get its libraries, memory cap and line, and later say how it ended."""
+    control = Connection(descriptor)
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            libraries, megabytes = control.recv()
+            with socket.socket(fileno=os.dup(descriptor)) as carrier:
+                (line,) = recvfds(carrier, 1)
+            for library in libraries:
+                # The worker meets the same error, and can report it.
+                with contextlib.suppress(Exception):
+                    import_module(library)
+            worker = os.fork()
+            if not worker:
+                control.close()
+                _serve(Connection(line))
+            os.close(line)
+            ending = _watch(worker, control, megabytes)
+            control.recv()
+            control.send(ending)
+
+
+def _watch(worker: int, control: Connection, megabytes: float) -> int | str:
+    """Wait until the worker must go, and return its exit code, or why it was ended."""
+    with contextlib.suppress(OSError):
+        os.setpgid(worker, worker)
+    most, status = _resident(os.getpid()) + megabytes * 2**20, None
+    too_large = False
+    while status is None and not too_large and not control.poll(_POLL_SECONDS):
+        ended, result = os.waitpid(worker, os.WNOHANG)
+        status, too_large = result if ended else None, _resident(worker) > most
+    # The whole group goes, with any processes that the explainer started.
+    with contextlib.suppress(OSError):
+        os.killpg(worker, signal.SIGKILL)
+    if status is None:
+        _, status = os.waitpid(worker, 0)
+    return OUT_OF_MEMORY if too_large else os.waitstatus_to_exitcode(status)
+
+
+def _resident(process: int) -> int:
+    """The bytes that a process holds. Without /proc this is 0, and there is no cap."""
+    try:
+        return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf(
+            "SC_PAGESIZE"
+        )
+    except OSError:
+        return 0
+
+
+def _serve(line: Connection) -> NoReturn:
+    """The first request makes an object. Each later one calls a method of it."""
+    try:
+        os.setpgid(0, 0)
+        faulthandler.enable(all_threads=False)
+        host = None
+        while True:
+            wanted, arguments = line.recv()
+            result: Any = None
+            try:
+                if host is None:
+                    host = wanted(*arguments)
+                else:
+                    result = getattr(host, wanted)(*arguments)
+            except ShapcheckError as error:
+                result = error
+            line.send(result)
+    except EOFError:
+        pass
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
+    os._exit(0)

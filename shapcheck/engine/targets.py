@@ -1,0 +1,143 @@
+"""Finds an explainer by its name, here and again in a worker."""
+
+import contextlib
+import importlib.util
+import os
+import sys
+import traceback
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from shapcheck import adapters
+from shapcheck.contract import extensions, extras
+from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.explainer import Explainer
+
+EXAMPLE = """\
+    import shapcheck
+
+    @shapcheck.explainer(game="interventional", models="callable")
+    def mine(model, X, background):
+        ...
+        return values, base"""
+
+
+@dataclass(frozen=True)
+class Locator:
+    """How another process gets the same explainer.
+
+    Attributes:
+        name: A built-in or registered name, "package.module:function" or "file.py::function".
+        files: The module names and paths to import in order. The last one has the explainer.
+    """
+
+    name: str
+    files: tuple[tuple[str, str], ...] = ()
+
+    def load(self) -> Explainer:
+        source, colon, attribute = self.name.replace("::", ":").rpartition(":")
+        if not colon:
+            return _by_name(self.name)
+        try:
+            modules = [_import_file(*file) for file in self.files] or [_import(source)]
+        except (Exception, SystemExit) as error:
+            raise UsageError(_import_problem(source, error)) from None
+        found = reduce(lambda at, name: getattr(at, name, None), attribute.split("."), modules[-1])
+        if isinstance(found, Explainer):
+            return found
+        if found is not None:
+            raise UsageError(f"{self.name} is not declared as an explainer. Do so:\n\n{EXAMPLE}")
+        names = [name for name, value in vars(modules[-1]).items() if isinstance(value, Explainer)]
+        raise unknown(f"explainer in {source}:", attribute, names or ["(it has none)"])
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """An explainer under its name in reports. Without a locator it runs only in this process."""
+
+    label: str
+    explainer: Explainer
+    locator: Locator | None = None
+
+    def __post_init__(self) -> None:
+        for module in self.explainer.requires:
+            if not extras.installed(module):
+                raise extras.missing(module, f"The explainer {self.label}")
+
+
+def resolve(name: str) -> list[Target]:
+    """The explainers that a name stands for. A pattern such as "shap.*" stands for several."""
+    pattern, at, fork = name.partition("@")
+    matches = [] if ":" in name else [n for n in names() if fnmatchcase(n, pattern)]
+    locators = [Locator(match + at + fork) for match in matches] or [Locator(name)]
+    return [Target(locator.name, locator.load(), locator) for locator in locators]
+
+
+def target_of(explainer: Explainer | str) -> Target:
+    """The target for an object or one name, as the Python interface takes them."""
+    if isinstance(explainer, str):
+        locator = Locator(explainer)
+        return Target(explainer, locator.load(), locator)
+    if not isinstance(explainer, Explainer):
+        raise UsageError(
+            f"Got a {type(explainer).__name__} for an explainer. Declare one:\n\n{EXAMPLE}"
+        )
+    home = getattr(explainer.function, "__module__", None) or "__main__"
+    if home != "__main__":
+        for attribute, value in getattr(sys.modules.get(home), "__dict__", {}).items():
+            if value is explainer:
+                return Target(explainer.name, explainer, Locator(f"{home}:{attribute}"))
+    built_in = explainer.name.partition("@")[0] in adapters.NAMES and home.startswith("shapcheck.")
+    return Target(explainer.name, explainer, Locator(explainer.name) if built_in else None)
+
+
+def names() -> list[str]:
+    return [*adapters.NAMES, *extensions.offered("explainers")]
+
+
+def _by_name(name: str) -> Explainer:
+    if name.partition("@")[0] in adapters.NAMES:
+        return adapters.get(name)
+    if name in extensions.offered("explainers"):
+        found: Explainer = extensions.load("explainers", name, Explainer)
+        return found
+    raise unknown("explainer", name, [*names(), "package.module:function", "file.py::function"])
+
+
+def _import(source: str) -> ModuleType:
+    if not source.endswith(".py"):
+        # A console script, unlike `python -m`, does not look in the working folder.
+        sys.path += {os.getcwd()} - set(sys.path)
+        return import_module(source)
+    file = Path(source).resolve(strict=True)
+    root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    sys.path += {str(root), os.getcwd()} - set(sys.path)
+    return _import_file(".".join(file.relative_to(root).with_suffix("").parts), str(file))
+
+
+def _import_file(name: str, path: str) -> ModuleType:
+    # pytest can give a module a dotted name whose package does not exist.
+    with contextlib.suppress(ImportError, ValueError):
+        import_module(name.rpartition(".")[0])
+    if getattr(sys.modules.get(name), "__file__", None) == path:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_problem(source: str, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if f.name == "<module>" and not f.filename.startswith("<")]
+    where = f" (line {own[-1].lineno} of {own[-1].filename})" if own else ""
+    return (
+        f"{source} does not import: {type(error).__name__}: {error}{where}. "
+        "Mend that, or run from the folder that holds it."
+    )

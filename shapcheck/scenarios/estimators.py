@@ -1,0 +1,95 @@
+"""Scenarios about estimates: a sampler's bias and convergence, and a model fitted to noise."""
+
+import random
+
+import numpy as np
+from hypothesis import strategies as st
+
+from shapcheck import oracles
+from shapcheck.cases import Case, Written
+from shapcheck.contract import kinds
+from shapcheck.contract.arrays import Floats
+from shapcheck.oracles import Power, Product, Step
+from shapcheck.scenarios.draws import Axis, matrix, one_of
+from shapcheck.scenarios.ordinary import analytic, case_for, ordinary_model
+from shapcheck.scenarios.scenario import any_model, declare
+from shapcheck.scenarios.scope import Scope
+from shapcheck.trees.nodes import Leaf, Node, Split
+
+_CELLS = 8
+_NOISE = 0.2
+
+
+def _samplers(scope: Scope) -> bool:
+    return scope.sampling and any_model(scope)
+
+
+def _needs_terms(scope: Scope) -> bool:
+    return scope.model_class == kinds.CALLABLE and not scope.is_additive
+
+
+@declare(
+    edges=["all", "three", "correlated", "wide"], fits=_samplers, groups=["deep"], search=0.125
+)
+def bias(draw: st.DrawFn, scope: Scope, edge: str) -> Case:
+    """Models on which a sampler's small bias stands out from its noise, at large budgets."""
+    width = scope.width({"all": 4, "three": 5, "correlated": 3, "wide": 13}[edge])
+    if not _needs_terms(scope):
+        model = ordinary_model(draw, scope, width, range(min(width, 4)))
+        return case_for(draw, scope, model, rows=1, background=3)
+    # One rule that the row meets, and that the first background row fails on every feature.
+    members = range(width) if edge == "all" else sorted({0, width // 2, width - 1})
+    rule = Product(1.0, tuple(Step(j, ">", 0.5) for j in members), one_of(draw, ("and", "or")))
+    background = np.full((1, width), 0.25)
+    if edge == "correlated":
+        background = np.vstack([background, background, np.where(np.arange(width), 0.75, 0.25)])
+    return Case(analytic([rule], width), np.full((1, width), 0.75), background)
+
+
+@declare(edges=["order", "background"], fits=_samplers, groups=["sampling"], search=0)
+def noise(draw: st.DrawFn, scope: Scope, source: str) -> Case:
+    """Noise from the order of features, and from a large background, that must both die down."""
+    width = scope.width(4 if source == "order" else 2)
+    if not _needs_terms(scope):
+        model = ordinary_model(draw, scope, width, range(width))
+        return case_for(draw, scope, model, rows=1, background=2 if source == "order" else 600)
+    if source == "order":
+        model = analytic([Product(1.0, tuple(map(Power, range(width))))], width)
+        return Case(model, np.full((1, width), 1.0), np.full((1, width), 0.25))
+    model = analytic([Product(1.0, (Power(j),)) for j in range(width)], width)
+    return case_for(draw, scope, model, axis=Axis(unit=0.5), rows=1, background=600)
+
+
+@declare(
+    edges=["and", "or", "sum"],
+    fits=lambda scope: scope.model_class == kinds.CALLABLE and not scope.sampling,
+    traits=["interacting"],
+    groups=["structure"],
+    search=0,
+)
+def noisy(draw: st.DrawFn, scope: Scope, relation: str) -> Case:
+    """A grid of mean labels, fitted to an AND, OR or sum rule with noise 0.2."""
+    directions = [one_of(draw, "><"), one_of(draw, "><")]
+    if relation == "sum":
+        oracle = oracles.sum_threshold(one_of(draw, (1.0, 1.125, 0.875)), directions[0])
+    else:
+        rule = oracles.and_model if relation == "and" else oracles.or_model
+        oracle = rule(matrix(draw, (0.5, 0.375, 0.625), 2).tolist(), directions)
+    source = random.Random(draw(st.integers(0, 2**32)))
+    sample = np.array([source.random() for _ in range(3 * 8000)]).reshape(-1, 3)
+    labels = np.maximum(oracle(sample[:, :2]), sample[:, 2] < _NOISE)
+    model = Written((_grid(sample[:, :2], labels, np.array([[0.0, 1.0], [0.0, 1.0]])),), 2)
+    centres = (np.argwhere(np.ones((_CELLS, _CELLS))) + 0.5) / _CELLS
+    return Case(model, sample[:200, :2], centres)
+
+
+def _grid(X: Floats, labels: Floats, box: Floats) -> Node:
+    """Halve the longest side of the box down to cells, whose leaves are their mean labels."""
+    feature = int(np.ptp(box, axis=1).argmax())
+    if np.ptp(box[feature]) <= 1 / _CELLS:
+        return Leaf(round(float(labels.mean()), 3), len(labels))
+    middle = float(box[feature].mean())
+    low, high, left = box.copy(), box.copy(), X[:, feature] <= middle
+    low[feature, 1] = high[feature, 0] = middle
+    halves = _grid(X[left], labels[left], low), _grid(X[~left], labels[~left], high)
+    return Split(feature, middle, *halves)

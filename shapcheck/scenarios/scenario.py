@@ -1,0 +1,129 @@
+"""A scenario, and the decorator that makes one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hypothesis import strategies as st
+
+from shapcheck.cases import Case
+from shapcheck.contract import kinds
+from shapcheck.scenarios.scope import Scope
+from shapcheck.trees.formats import WRITABLE
+
+Maker = Callable[[st.DrawFn, Scope, Any], Case]
+Fits = Callable[[Scope], bool]
+
+
+def any_model(scope: Scope) -> bool:
+    """The classes of which a model can be made without training."""
+    return scope.model_class in (kinds.CALLABLE, kinds.LINEAR, *WRITABLE)
+
+
+def with_thresholds(scope: Scope) -> bool:
+    return scope.model_class in (kinds.CALLABLE, *WRITABLE)
+
+
+def written_trees(scope: Scope) -> bool:
+    return scope.model_class in WRITABLE
+
+
+def with_background(scope: Scope) -> bool:
+    return any_model(scope) and scope.game == "interventional"
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Marks a scenario whose edges are growing sizes, which are climbed while time allows.
+
+    Attributes:
+        unit: What the sizes count, in the plural.
+        further: More sizes, for the thorough profile.
+        limit: The option of `shapcheck.explainer` that bounds the size.
+        steep: The size up to which a cost that doubles with each step is worth waiting for.
+            None if no sound method has such a cost here.
+    """
+
+    unit: str
+    further: tuple[int, ...] = ()
+    limit: str | None = None
+    steep: int | None = None
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A family of cases. See `declare` for the fields."""
+
+    name: str
+    summary: str
+    make: Maker
+    edges: tuple[Any, ...] = (None,)
+    fits: Fits = any_model
+    traits: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset({"core"})
+    ladder: Ladder | None = None
+    search: float = 1.0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is free of hazards."""
+        return "axioms" in self.groups
+
+    def cases(
+        self, scope: Scope | None = None, edges: Iterable[Any] | None = None
+    ) -> st.SearchStrategy[Case]:
+        """The strategy for cases within the scope. The default is any interventional callable."""
+        drawn = self.attempts(scope or Scope(), edges)
+        return drawn.flatmap(lambda case: st.nothing() if case is None else st.just(case))
+
+    def attempts(
+        self, scope: Scope, edges: Iterable[Any] | None = None
+    ) -> st.SearchStrategy[Case | None]:
+        """Like `cases`, with None in place of a case that lies outside the scope."""
+        choices = st.sampled_from(list(self.edges if edges is None else edges))
+        return _attempts(self.make, scope, choices)
+
+
+@st.composite
+def _attempts(
+    draw: st.DrawFn, make: Maker, scope: Scope, edges: st.SearchStrategy[Any]
+) -> Case | None:
+    return scope.admit(make(draw, scope, draw(edges)))
+
+
+def declare(
+    *,
+    name: str | None = None,
+    edges: Iterable[Any] = (None,),
+    fits: Fits = any_model,
+    traits: Iterable[str] = (),
+    groups: Iterable[str] = (),
+    ladder: Ladder | None = None,
+    search: float = 1.0,
+) -> Callable[[Maker], Scenario]:
+    """Make a scenario of a function `(draw, scope, edge) -> Case`, which its docstring describes.
+
+    Args:
+        name: The default is the function's name, with hyphens.
+        edges: The variants of the hazard. One fixed case of each always runs.
+        fits: Whether the scenario exists for a model class and game.
+        traits: Those that all of its cases have. An explainer that declines one skips it.
+        groups: The groups of checks that it runs beside "core".
+        ladder: Given if the edges are sizes.
+        search: Its share of the profile's random cases. Costly scenarios take less.
+    """
+
+    def make(maker: Maker) -> Scenario:
+        return Scenario(
+            name or maker.__name__.replace("_", "-"),
+            (maker.__doc__ or "").strip().partition("\n")[0],
+            maker,
+            tuple(edges),
+            fits,
+            frozenset(traits),
+            frozenset({"core", *groups}),
+            ladder,
+            0.0 if ladder else search,
+        )
+
+    return make
