@@ -70,6 +70,10 @@ def explain_model(
     progress: Progress | None = None,
 ) -> tuple[Attribution, Floats]:
     """`exact` for a model that was already read, with the library's prediction for X."""
+    if interactions not in (True, False):
+        raise UsageError(f"interactions must be True or False, not {interactions!r}.")
+    if progress is not None and not callable(progress):
+        raise UsageError(f"progress must be a function of (done, total), not {progress!r}.")
     X = _table(read, "X", X)
     order = _order(read, "X", X)
     if background is not None:
@@ -167,8 +171,7 @@ def _predict(read: TreeModel, name: str, rows: Any) -> Floats:
         try:
             prediction[part] = read.verified(_part(rows, part))[1]
         except OracleError as error:
-            error.add_note(f"Rows are counted from row {part.start} of {name}.")
-            raise
+            raise OracleError(f"{error} (Rows count from row {part.start} of {name}.)") from None
     return prediction
 
 

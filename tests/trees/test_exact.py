@@ -114,6 +114,12 @@ def test_bad_rows_are_refused(make, message):
             shapcheck.exact(regressor(), *arguments)
 
 
+@pytest.mark.parametrize(("option", "value"), [("interactions", 2), ("progress", True)])
+def test_bad_options_are_refused(option, value):
+    with pytest.raises(UsageError, match=f"{option} must be"):
+        shapcheck.exact(regressor(), X, **{option: value})
+
+
 @pytest.mark.parametrize("name", ["X", "background"])
 def test_a_misread_model_is_caught_on_any_row(name, monkeypatch):
     monkeypatch.setattr(truth, "_CELLS", 6)
@@ -121,7 +127,7 @@ def test_a_misread_model_is_caught_on_any_row(name, monkeypatch):
     misread = replace(read, native=lambda rows: read.native(rows) + (rows[:, :1] == 9))
     arguments = {"X": X.copy(), "background": BACKGROUND.copy()}
     arguments[name][-1, 0] = 9
-    with pytest.raises(OracleError, match=f"counted from row [1-9] of {name}"):
+    with pytest.raises(OracleError, match=f"count from row [1-9] of {name}"):
         truth.explain_model(misread, **arguments)
 
 

@@ -56,7 +56,8 @@ def solver(others: Bits, weights: Floats, interactions: bool) -> Callable[[Bits]
         weights: `(leaves, background rows)`.
     """
     leaves, slots, _ = others.shape
-    first, second = (side[slots:] for side in term_slots(slots, interactions))
+    # The pairs of slots, of which there are none without interactions.
+    first, second = (side[slots:] for side in term_slots(slots if interactions else 0))
     s = others.sum(axis=1, dtype=np.intp)
     base = (weights * (s == 0)).sum(axis=1, keepdims=True)
     line = s * leaves + np.arange(leaves)[:, None]
@@ -90,7 +91,7 @@ def solver(others: Bits, weights: Floats, interactions: bool) -> Callable[[Bits]
     return solve
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=8)
 def _beta(slots: int, less_s: int, less_m: int) -> Floats:
     """β(s − less_s, m − less_m) at [s, m], and 0 where an argument would be negative."""
     p, q = np.ogrid[: slots + 1 - less_s, : slots + 1 - less_m]

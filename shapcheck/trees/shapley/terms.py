@@ -72,11 +72,9 @@ def count_terms(slots: int, interactions: bool) -> int:
     return slots * (slots + 1) // 2 if interactions else slots
 
 
-@lru_cache(maxsize=64)
-def term_slots(slots: int, interactions: bool) -> tuple[Ints, Ints]:
+@lru_cache(maxsize=16)
+def term_slots(slots: int) -> tuple[Ints, Ints]:
     """The two slots of each term: first (i, i) for φ_i, then (i, j) with i < j for φ_ij."""
     own = np.arange(slots)
-    if not interactions:
-        return own, own
     first, second = np.triu_indices(slots, 1)
     return np.concatenate([own, first]), np.concatenate([own, second])

@@ -92,7 +92,7 @@ class Tile:
         feature = paths.feature[edges]
         if not self.interactions:
             return feature
-        first, second = (feature[:, side] for side in term_slots(edges.shape[1], True))
+        first, second = (feature[:, side] for side in term_slots(edges.shape[1]))
         return np.asarray(np.minimum(first, second) * len(paths.used) + np.maximum(first, second))
 
     def _reach(self, paths: Paths, others: Bits | None) -> Floats:
