@@ -157,13 +157,12 @@ class Problem:
 
     def threshold_error(self, found):
         """How far an AND's or OR's thresholds are off, as a share of the rows."""
-        levels = (np.arange(10_000) + 0.5) / 10_000
-        return max(
-            abs(np.mean(shape(levels) < threshold) - cut) * (shape is not SHAPES["discrete"])
-            for shape, threshold, cut in zip(
-                self.shapes, found.thresholds, (self.s, self.t), strict=True
-            )
-        )
+        errors = []
+        for j, (shape, cut) in enumerate(zip(self.shapes, (self.s, self.t), strict=True)):
+            x = shape((np.arange(10_000) + 0.5) / 10_000)
+            holds = np.greater if found.directions[j] == ">" else np.less
+            errors.append(np.mean(holds(x, found.thresholds[j]) != holds(x, shape(cut))))
+        return max(errors)
 
 
 def outcome(problem):

@@ -62,10 +62,6 @@ class Corner:
     def sharpness(self) -> float:
         return self.surface.sharpness(_design(self.surface, self.cuts, min(self.blur, _BLURS[1])))
 
-    def misfit(self) -> float:
-        """The sum of squares that broad shapes would gain."""
-        return self.surface.broad(self.residual)
-
     def rival(self) -> float:
         """The sum of squares that a second corner would gain."""
         second = _design(self.surface, _best_cuts(self.surface, self.residual), 0.0)
@@ -110,7 +106,9 @@ def _best_cuts(surface: Surface, target: Floats) -> tuple[int, int]:
     for _ in range(2):
         s, t = _best_of(first, second, every[0], np.array([t]), target)
         s, t = _best_of(first, second, np.array([s]), every[1], target)
-    return s, t
+    # Opposite quadrants look alike, so a row near the crossing needs both cuts to move at once.
+    near = [cuts[np.abs(cuts - at) <= _GRID // 4] for cuts, at in zip(every, (s, t), strict=True)]
+    return _best_of(first, second, near[0], near[1], target)
 
 
 def _best_of(first: Feature, second: Feature, s: Ints, t: Ints, target: Floats) -> tuple[int, int]:

@@ -59,8 +59,8 @@ class Line:
     def sharpness(self) -> float:
         return self.surface.sharpness(soft_step(self.frame[0], min(self.blur, _NARROW))[:, None])
 
-    def misfit(self) -> float:
-        """The sum of squares that broad shapes would gain, or a slight bend in the line."""
+    def bend(self) -> float:
+        """What a slight bend would gain, to first order, as a share of what the line explains."""
         across, along = self.frame
         edge = _edge(across, max(self.blur, _NARROW))
         moved = np.column_stack([soft_step(across, self.blur), edge, edge * along])
@@ -68,8 +68,7 @@ class Line:
             squares(self.residual @ self.surface.beyond(columns))
             for columns in (moved, np.c_[moved, edge * along**2])
         )
-        # This first-order estimate finds only a part of what a bend gains.
-        return max(self.surface.broad(self.residual), 3 * (bent - straight))
+        return (bent - straight) / (squares(self.surface.joint) - squares(self.residual))
 
     def rival(self) -> float:
         """The most that a second step would gain, or a curve or a hinge in place of this step."""

@@ -81,9 +81,10 @@ def _read(data: Explained, pair: tuple[int, int]) -> Structure:
         if not np.ptp(column):
             return replace(blank, reason=f"{name} is constant in these rows")
     values = np.nan_to_num(data.values[kept], posinf=0, neginf=0)
+    # In these units no sum of squares overflows or vanishes.
     unit = max(np.abs(values).max(), np.abs(whole[kept]).max()) or 1.0
     first, second = (Feature(X[kept, j], effects[kept, j] / unit) for j in range(2))
-    if _size(whole[kept] / unit) > _ROUNDING * _size(values / unit):
+    if _size(whole[kept]) > _ROUNDING * _size(values):
         surface = Surface(first, second, whole[kept] / unit)
         return judge(blank, surface, float((values / unit).sum(axis=1).std()))
     alone = np.count_nonzero(rows[kept]) == np.count_nonzero(rows[kept][:, (0, 1), pair])

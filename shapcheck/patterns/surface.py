@@ -21,7 +21,7 @@ class Feature:
     """One feature's values and main effect."""
 
     def __init__(self, x: Floats, effect: Floats) -> None:
-        self.x, self.effect = x, effect
+        self.effect = effect
         self.levels, self.level_of, counts = np.unique(x, return_inverse=True, return_counts=True)
         self.level_ranks = (np.cumsum(counts) - counts / 2) / len(x)
         self.rank = self.level_ranks[self.level_of]
@@ -29,7 +29,10 @@ class Feature:
         low, middle, high = np.quantile(x, [0.05, 0.5, 0.95])
         # This is the standard deviation of a uniform feature, and outliers do not move it.
         self.spread = float((high - low) or np.ptp(x)) / 3.12
-        self.z = (x - middle) / self.spread
+        # Squares of a sentinel such as 1e300 would overflow.
+        reach = 1e9 * self.spread
+        self.x = np.clip(x, float(middle) - reach, float(middle) + reach)
+        self.z = (self.x - middle) / self.spread
 
     def hats(self, count: int) -> Floats:
         """A basis of the functions that are linear in the rank between `count` knots."""

@@ -17,13 +17,17 @@ from shapcheck.patterns.surface import EXACT, Surface, squares
 _LEAST_QUALITY = 0.4
 _LEAST_EVIDENCE = 150  # The F statistic. It is high, since the thresholds were searched for.
 _MOST_RIVAL = 0.13  # What a rival shape may gain, as a share of what the rule explains.
+_MOST_CORRELATION = 0.95
+_MOST_BEND = 0.065
+_MOST_BLUR = 0.4
 _MOST_LEAK = 0.3  # The effect of a feature that is switched off. It is 0.5 under XOR.
 
 
 def judge(blank: Structure, surface: Surface, output_spread: float) -> Structure:
     """Fill in the relation. `output_spread` is the standard deviation of the model's output."""
     total = squares(surface.joint)
-    if total <= EXACT * squares(surface.interaction):
+    together = abs(np.corrcoef([feature.rank for feature in surface.features])[0, 1])
+    if together > _MOST_CORRELATION or total <= EXACT * squares(surface.interaction):
         return replace(blank, reason="these rows do not cover enough combinations of the two")
     corner = fit_corner(surface)
     found = replace(blank, reason="no AND, OR or sum threshold fits")
@@ -43,19 +47,33 @@ def _convincing(corner: Corner) -> Corner | Line | None:
         return corner
     # With two levels, a sum threshold cannot be told from a band in the other feature.
     if min(len(feature.levels) for feature in surface.features) == 2:
-        return corner if _passes(corner, misfit=0.12, sharpness=0.78) else None
+        return corner if _corner_passes(corner, 1.0) else None
     line = fit_line(surface)
-    left, floor = squares(line.residual), EXACT * squares(surface.joint)
-    ratio = squares(corner.residual) / left if left > floor else np.inf
-    # Coarse trees round a line off into a soft corner, so only a clear winner may be soft.
-    if ratio < 1.1 and _passes(corner, misfit=0.12, sharpness=0.55 if ratio < 0.15 else 0.78):
+    floor = EXACT * squares(surface.joint)
+    ratio = max(squares(corner.residual), floor) / max(squares(line.residual), floor)
+    # An exact corner that is not plain is a line which happens to part the rows in the same way.
+    if squares(corner.residual) > floor and _corner_passes(corner, ratio):
         return corner
-    if ratio < 0.3 or line.blur > 0.4 or (line.slant < 0.05 and left > floor):
-        return None
+    return line if _line_passes(line, ratio) else None
+
+
+def _corner_passes(corner: Corner, ratio: float) -> bool:
+    """`ratio` is the sum of squares that the corner leaves, over what the line leaves."""
+    # Coarse trees round a line off into a soft corner, so only a clear winner may be soft.
+    return ratio < 1.1 and _passes(corner, misfit=0.12, sharpness=0.55 if ratio < 0.15 else 0.78)
+
+
+def _line_passes(line: Line, ratio: float) -> bool:
+    # Next to an axis, a line only traces a ragged step in one feature, unless it fits exactly.
+    sliver = line.slant < 0.05 and ratio < 100
+    if ratio < 0.3 or sliver or line.blur > _MOST_BLUR:
+        return False
     # A smooth surface can pass for a blurred step, but then the main effects do not match it.
     if line.own_terms < 0.15:
-        return line if _passes(line, misfit=0.2, sharpness=0.15) else None
-    return line if ratio > 1 and _passes(line, misfit=0.06, sharpness=0.35) else None
+        passed = _passes(line, misfit=0.2, sharpness=0.15)
+    else:
+        passed = ratio > 1.1 and _passes(line, misfit=0.06, sharpness=0.35)
+    return passed and line.bend() <= _MOST_BEND
 
 
 def _passes(fit: Corner | Line, *, misfit: float, sharpness: float) -> bool:
@@ -65,7 +83,9 @@ def _passes(fit: Corner | Line, *, misfit: float, sharpness: float) -> bool:
     spare = surface.rows - surface.additive.shape[1] - 5
     if gained < _LEAST_QUALITY * (gained + left) or gained * spare < _LEAST_EVIDENCE * left:
         return False
-    if fit.fewest < 3 or fit.misfit() > misfit * gained or fit.sharpness() < sharpness:
+    if fit.fewest < 3 or surface.broad(fit.residual) > misfit * gained:
+        return False
+    if fit.sharpness() < sharpness:
         return False
     # A rival that takes most of the residual is no noise, even if it is small.
     limit = min(_MOST_RIVAL * gained, max(0.6 * left, 0.02 * gained))

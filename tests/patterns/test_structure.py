@@ -88,6 +88,17 @@ def test_the_rule_parts_the_rows_as_the_model_does(relation, distribution):
     np.testing.assert_array_equal(read, rule(x, y)[relation])
 
 
+def test_thresholds_part_every_row_rightly():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        thresholds = rng.uniform(0.3, 0.7, 2)
+        # A row at the crossing can trap a search that moves one threshold at a time.
+        X = np.r_[rng.uniform(size=(150, 2)), [thresholds + 1e-6]]
+        oracle = and_model(thresholds).uniform()
+        found = structure(X, oracle.values(X), oracle.interactions(X))
+        np.testing.assert_array_equal(found.thresholds < X, thresholds < X)
+
+
 def test_a_negative_and_is_the_or_of_the_negations():
     assert str(structure(*explain(lambda x, y: -both(x, y), rows()))) == "x0 < 0.6 OR x1 > 0.4"
 
@@ -174,6 +185,16 @@ def test_too_little_evidence_is_unknown(X, reason):
     found = structure(X, oracle.values(X), oracle.interactions(X))
     assert found.relation == "unknown"
     assert reason in found.reason
+
+
+def test_a_sum_of_two_copies_has_no_readable_directions():
+    X, oracle = rows()[:, [0, 0]], sum_threshold(1.0).uniform()
+    assert "do not cover" in structure(X, oracle.values(X), oracle.interactions(X)).reason
+
+
+def test_a_huge_sentinel_does_not_hide_the_rule():
+    X, oracle = np.r_[rows(), [[1e300, 0.5]]], sum_threshold(1.0).uniform()
+    assert structure(X, oracle.values(X), oracle.interactions(X)).weights == (1, 1)
 
 
 def test_many_rows_in_grid_order():
