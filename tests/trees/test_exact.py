@@ -189,7 +189,9 @@ def test_shap_plots_the_result(make):
     explanation = found.to_shap()[..., 1]
     assert_close(explanation.values, found.values[..., 1])
     assert explanation.data[1, 0] == ROWS[1, 0]
-    parts = {"beeswarm": np.s_[:], "bar": np.s_[:], "waterfall": 0, "scatter": np.s_[:, 2]}
+    # Newer versions of shap scatter labels too, if they can be sorted.
+    assert len(np.unique(explanation.data[:, 2])) > 2
+    parts = {"beeswarm": np.s_[:], "bar": np.s_[:], "waterfall": 0, "scatter": np.s_[:, 1]}
     for plot, part in parts.items():
         getattr(shap.plots, plot)(explanation[part], show=False)
         assert pyplot.gcf().axes[0].has_data()
