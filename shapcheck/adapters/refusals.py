@@ -1,0 +1,20 @@
+"""Tells a library's deliberate refusal from an accident."""
+
+import re
+
+from shapcheck.contract.errors import Unsupported
+
+_DELIBERATE = (
+    r"not (yet |currently )?(supported|implemented)|(does not|doesn't|don't|do not) support"
+    r"|can only handle|supported only|only (\w+ )*supported|only supports|Unsupported model"
+)
+
+
+def refuse_if_deliberate(error: Exception) -> None:
+    """Raise `Unsupported` if the error says that the library does not offer this."""
+    reason = str(error).partition("Stack trace:")[0].strip()
+    # Python says "'<' not supported between instances of …" of an accident.
+    says_so = re.search(_DELIBERATE, reason) and not re.search(r"between inst|ufunc", reason)
+    if says_so or isinstance(error, NotImplementedError):
+        # XGBoost begins with the time of day, which would differ from run to run.
+        raise Unsupported(re.sub(r"^\[[\d:]+\] \S+ ", "", " ".join(reason.split()))) from error

@@ -1,0 +1,33 @@
+"""woodelf's tree explainer, in both games."""
+
+from functools import partial
+from typing import Any
+
+from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.contract.explainer import explainer
+from shapcheck.contract.kinds import TREE_LIBRARIES
+
+
+def woodelf_tree(model: Any, X: Any, background: Any, interactions: bool) -> Any:
+    """There is no base value, since woodelf's `expected_value` only asks shap for one."""
+    import pandas as pd
+    from woodelf import WoodelfExplainer
+
+    rows = pd.DataFrame(X)
+    try:
+        tree = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
+        values = tree.shap_values(rows, verbose=False)
+        matrix = tree.shap_interaction_values(rows, verbose=False) if interactions else None
+    except Exception as error:
+        refuse_if_deliberate(error)
+        raise
+    return values, None, matrix
+
+
+_declare = partial(
+    explainer, models=TREE_LIBRARIES, unsupported=("sparse", "multi_output"), requires="woodelf"
+)
+EXPLAINERS = (
+    _declare(name="woodelf", game="path_dependent")(woodelf_tree),
+    _declare(name="woodelf.interventional", game="interventional")(woodelf_tree),
+)
