@@ -6,8 +6,8 @@ from typing import Literal
 
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import Verdict
+from shapcheck.contract.attribution import Part
 
-Part = Literal["values", "base", "interactions"]
 Samplers = Literal["on average", "each run", "only", "never"]
 
 

@@ -1,13 +1,15 @@
 """SHAP values in shapcheck's one layout, and the reading of an explainer's return value."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extras import require
+
+Part = Literal["values", "base", "interactions"]
 
 _FORMS = (
     "Return values, (values, base), (values, base, interactions), "

@@ -8,7 +8,7 @@ from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.inquiry import Inquiry
+from shapcheck.engine.inquiry import Inquiry, at_boundary
 from shapcheck.engine.judging import is_statistical, verdict_of
 from shapcheck.engine.plan import Item, Unit, units
 from shapcheck.engine.results import Failure
@@ -36,8 +36,9 @@ class Investigator:
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
         suspicion = self._inquiry(item.unit).suspicion(sweep, item.check, trial, fault)
         trial, fault, boundary = self._shrunk(item, suspicion.group, trial, fault)
-        group = boundary if boundary and not suspicion.cause else suspicion.group
-        failure = failure_of(item, trial, fault, group, suspicion.cause)
+        if boundary and not suspicion.cause:
+            suspicion = at_boundary(item.check, trial, boundary)
+        failure = failure_of(item, trial, fault, suspicion.group, suspicion.cause)
         return self._saved(item, replace(failure, boundary=boundary))
 
     def _inquiry(self, unit: Unit) -> Inquiry:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from shapcheck.checks import CHECKS, Check, Fault, NotApplicable, Trial
-from shapcheck.checks.check import Part
 from shapcheck.checks.statistics import RARE, SEEDS, reseeded
 from shapcheck.checks.verdicts import Faulted
+from shapcheck.contract.attribution import Part
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.diagnosis import Cause, Observation, diagnose
 from shapcheck.engine.judging import verdict_of
@@ -92,6 +92,13 @@ class Inquiry:
         return self._habits[name]
 
 
+def at_boundary(check: Check, trial: Trial, boundary: str) -> Suspicion:
+    """Just past a limit, a guess may fit that did not further out. Else the limit is the group."""
+    observation = _observe(trial, check.part or "values")
+    cause = diagnose([observation]) if observation and observation.is_telling else None
+    return Suspicion(boundary, cause and cause.text)
+
+
 def _observed(trials: Iterable[Trial], part: Part) -> list[Observation]:
     seen = (_observe(trial, part) for trial in islice(trials, _EVIDENCE))
     return [observation for observation in seen if observation]
@@ -111,7 +118,7 @@ def _observe(trial: Trial, part: Part) -> Observation | None:
     if len(runs) > 1:
         slack = slack + 5 * np.std(outputs, axis=0, ddof=1) / np.sqrt(len(runs))
         slack += RARE / 4 / _SAMPLER_BUDGET * trial.truth.spread(trial.truth.scale, true)
-    return Observation(trial.truth.subject, part, true, np.mean(outputs, axis=0), slack)
+    return Observation.of(trial.truth.subject, part, true, np.mean(outputs, axis=0), slack)
 
 
 def _signature(fault: Fault) -> str:

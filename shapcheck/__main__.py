@@ -1,0 +1,5 @@
+"""`python -m shapcheck`."""
+
+from shapcheck.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The Python interface: whole runs, from the engine's items to a report."""

@@ -1,0 +1,67 @@
+"""The whole suite, without pytest."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from shapcheck.api.outputs import Finisher, Outputs, notes_on
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.explainer import Explainer
+from shapcheck.engine.plan import Item, plan
+from shapcheck.engine.session import Session
+from shapcheck.engine.settings import CASES_DIR, Settings, chosen_seed
+from shapcheck.engine.targets import Target, target_of
+from shapcheck.reports.report import Report
+
+
+def check(
+    explainer: Explainer | str,
+    *,
+    seed: int | None = None,
+    profile: str = "default",
+    select: str | Iterable[str] = (),
+    include: str | Iterable[str] = (),
+    isolate: bool = False,
+    cases_dir: str | os.PathLike[str] | None = CASES_DIR,
+) -> Report:
+    """Check an explainer, or one that is named as on the command line.
+
+    Args:
+        seed: For the random search. The default is 0, and a fresh one in the thorough profile.
+        profile: "quick", "default" or "thorough".
+        select: Patterns for the model kinds, scenarios and checks to run, such as "nan-*".
+        include: The names of other packages' oracles, scenarios and checks to add.
+        isolate: Whether to call the explainer in a worker, so that a crash or a hang is a failure.
+        cases_dir: Where failing cases are saved and looked for. With None, nothing is.
+    """
+    target = target_of(explainer)
+    if isolate and target.locator is None:
+        raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
+    settings = Settings(
+        seed=chosen_seed(seed, profile),
+        profile=profile,
+        select=(select,) if isinstance(select, str) else tuple(select),
+        include=(include,) if isinstance(include, str) else tuple(include),
+        isolate=isolate,
+        cases_dir=None if cases_dir is None else Path(cases_dir),
+    )
+    return run_targets([target], settings, Outputs())
+
+
+def run_targets(
+    targets: Sequence[Target],
+    settings: Settings,
+    outputs: Outputs,
+    track: Callable[[list[Item]], Iterable[Item]] = iter,
+) -> Report:
+    """`track` wraps the items, as a progress display does."""
+    items = [item for target in targets for item in plan(target, settings)]
+    if not items:
+        raise UsageError(f"No item matches {', '.join(settings.select)} for these explainers.")
+    planned = {item.id for each in targets for item in plan(each, replace(settings, select=()))}
+    finisher = Finisher(outputs)
+    with Session(settings, outputs.load_baseline()) as session:
+        results = [finisher.finish(item.unit.target, session.run(item)) for item in track(items)]
+    notes = (note for target in targets for note in notes_on(target, settings))
+    return outputs.conclude(settings, results, planned, notes)

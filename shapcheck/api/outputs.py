@@ -1,0 +1,125 @@
+"""What is done with results, whether pytest or the command line produced them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shapcheck.contract.documents import write_text
+from shapcheck.contract.errors import UsageError
+from shapcheck.engine import worker
+from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
+from shapcheck.engine.plan import absent_libraries
+from shapcheck.engine.results import Result
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.targets import Target
+from shapcheck.reports.regression import regression_test
+from shapcheck.reports.report import Report
+from shapcheck.reports.run import Run, installed_versions
+
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files that a run reads its baseline from and writes its reports to."""
+
+    baseline: Path | None = None
+    update_baseline: bool = False
+    json: Path | None = None
+    markdown: Path | None = None
+    html: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.update_baseline and self.baseline is None:
+            raise UsageError("Updating the baseline needs the name of the baseline file too.")
+        paths = [p.resolve() for p in (self.baseline, self.json, self.markdown, self.html) if p]
+        for path in paths:
+            if path.is_dir() or paths.count(path) > 1:
+                raise UsageError(f"{path} is a folder or is named twice. Give each output a file.")
+
+    def load_baseline(self) -> Baseline:
+        if self.baseline is None:
+            return Baseline()
+        return Baseline.load(self.baseline, updating=self.update_baseline)
+
+    def conclude(
+        self,
+        settings: Settings,
+        results: Sequence[Result],
+        planned: Collection[str],
+        notes: Iterable[str],
+    ) -> Report:
+        """Review or update the baseline, and write the reports."""
+        notes = (*dict.fromkeys(notes), *self._settle_baseline(results, planned))
+        report = Report(
+            Run(settings.profile, settings.seed, installed_versions(), notes, tuple(results))
+        )
+        writers = (
+            (self.json, report.to_json),
+            (self.markdown, report.to_markdown),
+            (self.html, report.to_html),
+        )
+        for path, text in writers:
+            if path is not None:
+                write_text(path, text())
+        return report
+
+    def _settle_baseline(self, results: Sequence[Result], planned: Collection[str]) -> list[str]:
+        if self.baseline is None:
+            return []
+        # Read again, so that reasons that were edited during the run are kept.
+        baseline = self.load_baseline()
+        review = baseline.review(results, planned)
+        advice = "removed" if self.update_baseline else "update the baseline to remove them"
+        about = {
+            f"are fixed ({advice})": review.fixed,
+            f"are stale and match no item ({advice})": review.stale,
+            "match nothing that this run judged (kept)": review.unvisited,
+        }
+        notes = [
+            f"Baseline: {len(ids):,} entries {what}: {', '.join(ids[:_LISTED])}"
+            + (", …" if len(ids) > _LISTED else "")
+            for what, ids in about.items()
+            if ids
+        ]
+        if self.update_baseline:
+            updated = baseline.updated(results, planned)
+            BASELINE_FORMAT.save(updated, self.baseline)
+            added = len(updated.by_id.keys() - baseline.by_id.keys())
+            notes.append(
+                f"Baseline: {self.baseline} has {len(updated.entries):,} entries, {added:,} new."
+            )
+        return notes
+
+
+class Finisher:
+    """Completes results in the process that has the explainer."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self._outputs = outputs
+        self._tested: set[tuple[str, str, str, bool]] = set()
+
+    def finish(self, target: Target, result: Result) -> Result:
+        if result.failure is None:
+            return result
+        if self._outputs.update_baseline:
+            result = replace(result, status="known")
+        failure = result.failure
+        assert failure is not None
+        # Only a result that can be the first of its finding is shown with a test.
+        group = target.label, failure.group, result.status, failure.boundary is None
+        if group in self._tested:
+            return result
+        self._tested.add(group)
+        return replace(result, failure=replace(failure, test=regression_test(target, result)))
+
+
+def notes_on(target: Target, settings: Settings) -> list[str]:
+    """What keeps a run from checking all that was asked."""
+    notes = [
+        f"{target.label}: {library} is not installed, so the models that need it were not checked."
+        for library in absent_libraries(target)
+    ]
+    if settings.isolate and not worker.AVAILABLE:
+        notes.append("This system cannot fork, so explainers ran in this process, with no limits.")
+    return notes

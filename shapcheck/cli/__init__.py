@@ -1,0 +1,46 @@
+"""The `shapcheck` command. Each module adds one subcommand, and imports heavy code only to run."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from shapcheck.cli import figures, listing, replay, run
+from shapcheck.contract.errors import ShapcheckError
+
+_COMMANDS = (run, replay, listing, figures)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit code is 0 for right, 1 for wrong, and 2 where shapcheck could not judge."""
+    parser = argparse.ArgumentParser(
+        prog="shapcheck",
+        description="Tells whether a SHAP explainer is right.",
+        epilog="Exit codes: 0 right, 1 wrong, 2 could not judge.",
+    )
+    parser.add_argument("--version", action="version", version=f"shapcheck {version('shapcheck')}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        command.add(subparsers)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parser.parse_args(arguments)
+    try:
+        code: int = args.run(args)
+        sys.stdout.flush()
+    except ShapcheckError as error:
+        print(f"shapcheck: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    except Exception:
+        # Python's own exit code would be 1, which says that the explainer is wrong.
+        sys.excepthook(*sys.exc_info())
+        return 2
+    return code

@@ -1,0 +1,44 @@
+"""The options of a run. pytest loads this in every run, so it imports nothing heavy."""
+
+from typing import Any, NamedTuple
+
+
+class Option(NamedTuple):
+    """`--shapcheck-NAME` and `shapcheck_NAME` under pytest, and `--NAME` on the command line.
+
+    Attributes:
+        value: What its value is called, or None for a switch.
+    """
+
+    name: str
+    value: str | None
+    help: str
+    repeats: bool = False
+
+    @property
+    def flag(self) -> str:
+        return self.name.replace("_", "-")
+
+    @property
+    def for_argparse(self) -> dict[str, Any]:
+        if self.value is None:
+            return {"action": "store_true", "default": None, "help": self.help}
+        action = "append" if self.repeats else "store"
+        return {"action": action, "metavar": self.value, "help": self.help}
+
+
+OPTIONS = (
+    Option("profile", "NAME", "quick, default or thorough"),
+    Option("seed", "N", "the seed of the random search (default: 0; fresh if thorough)"),
+    Option("select", "PATTERN", "run only these model kinds, scenarios or checks", repeats=True),
+    Option("include", "NAME", "add another package's oracle, scenario or check", repeats=True),
+    Option("baseline", "FILE", "the known failures, which do not fail the run"),
+    Option("update_baseline", None, "write this run's failures into the baseline"),
+    Option("json", "FILE", "write a JSON report"),
+    Option("markdown", "FILE", "write a Markdown report, as for a CI job summary"),
+    Option("html", "FILE", "write a report as one HTML page"),
+    Option("cases", "DIR", "where failing cases are saved (default: .shapcheck/cases)"),
+    Option("timeout", "SECONDS", "the time limit of one call (default: 20)"),
+    Option("memory", "MB", "the memory cap of the explainer's process (default: 4096)"),
+    Option("in_process", None, "call the explainer in this process, with no limits"),
+)

@@ -1,0 +1,84 @@
+"""The right method on the wrong background, or in the other game."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.trees.ensemble import Ensemble
+
+ROUND_NUMBERS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 50, 64, 100, 128, 200, 256, 500, 512, 1000)
+_SHAP_LIMIT = 100
+_MAX_PRODUCT = 8000
+_MAX_SINGLES = 300
+
+
+def guesses(seen: Observation) -> Iterator[Guess]:
+    rows = seen.subject.background
+    if rows is None:
+        return
+
+    def using(key: str, text: str, make: Callable[[], Floats | None]) -> Guess:
+        return seen.instead(f"background {key}", text, lambda: {"background": make()})
+
+    if isinstance(seen.subject.model, Ensemble):
+        text = "This is the path-dependent game: the covers are used, and the background is not."
+        yield using("ignored", text, lambda: None)
+    for key, text, indices in _subsets(len(rows)):
+        yield using(key, text, partial(rows.__getitem__, indices))
+    for name, average in (("mean", np.mean), ("median", np.median)):
+        text = f"The background is averaged into one row, its {name}, before the model sees it."
+        yield using(name, text, partial(average, rows, axis=0, keepdims=True))
+    yield using(
+        "zeros", "A row of zeros stands in for the background.", lambda: np.zeros_like(rows[:1])
+    )
+    yield using("rows", "The explained rows are used as the background.", lambda: seen.subject.X)
+    text = "Repeated background rows count only once."
+    yield using("distinct", text, lambda: np.unique(rows, axis=0))
+    if rows.shape[1] <= 8 and len(rows) ** rows.shape[1] <= _MAX_PRODUCT:
+        text = "Each background column is used on its own, as if the features were independent."
+        yield using("independent", text, lambda: _product(rows))
+    if 6 <= len(rows) <= _MAX_SINGLES and seen.true.size < 100:
+        text = "The background is subsampled: the output is exact with one of its rows left out."
+        yield Guess("background subsampled", text, lambda: _nearest_without_one(seen, rows))
+
+
+def _subsets(count: int) -> Iterator[tuple[str, str, object]]:
+    for limit in (limit for limit in ROUND_NUMBERS if limit < count):
+        some = "row is" if limit == 1 else f"{limit} rows are"
+        yield (
+            f"first {limit}",
+            f"The background is truncated: only its first {some} used.",
+            slice(limit),
+        )
+        yield (
+            f"last {limit}",
+            f"The background is truncated: only its last {some} used.",
+            slice(-limit, None),
+        )
+    if count > 1:
+        yield "but last", "The last background row is left out.", slice(-1)
+        yield "but first", "The first background row is left out.", slice(1, None)
+    for batch in (batch for batch in ROUND_NUMBERS if batch < count and count % batch):
+        text = f"The background is truncated to whole batches of {batch} rows."
+        yield f"batches of {batch}", text, slice(count - count % batch)
+    if count > _SHAP_LIMIT:
+        text = (
+            f"The background is subsampled to {_SHAP_LIMIT} rows, as shap does by default. "
+            "Pass shap.maskers.Independent(background, max_samples=len(background))."
+        )
+        yield "subsampled", text, np.random.RandomState(0).permutation(count)[:_SHAP_LIMIT]
+
+
+def _product(rows: Floats) -> Floats:
+    return np.stack(np.meshgrid(*rows.T), axis=-1).reshape(-1, rows.shape[1])
+
+
+def _nearest_without_one(seen: Observation, rows: Floats) -> Floats:
+    """The output is a mean over the background, so each row's share can be taken out of it."""
+    singles = np.array([seen.part_of(replace(seen.subject, background=row[None])) for row in rows])
+    without = (singles.sum(axis=0) - singles) / (len(rows) - 1)
+    return np.asarray(min(without, key=lambda each: np.abs(each - seen.actual).max()))

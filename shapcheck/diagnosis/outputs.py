@@ -1,0 +1,141 @@
+"""The right numbers on another scale, in another order, or tidied up."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.trees.ensemble import Ensemble
+
+_NOUNS = {"values": "values are", "base": "base value is", "interactions": "interaction values are"}
+_MAX_RESCALED_ROWS = 200
+
+
+def _logistic(margin: Floats) -> Floats:
+    return 1 / (1 + np.exp(-margin))
+
+
+_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    "the logistic function of the model's output, a probability": _logistic,
+    "the log-odds of the model's output": lambda p: np.log(p / (1 - p)),
+    "the exponential of the model's output": np.exp,
+}
+
+
+def empty(seen: Observation) -> Iterator[Guess]:
+    text = f"The {_NOUNS[seen.part]} {'' if seen.part == 'base' else 'all '}zero."
+    yield Guess(f"zero {seen.part}", text, lambda: np.zeros_like(seen.true))
+
+
+def guesses(seen: Observation) -> Iterator[Guess]:
+    yield from _bases(seen) if seen.part == "base" else _rearranged(seen)
+    yield from _scales(seen)
+    yield from _multiples(seen)
+    if seen.part == "values":
+        yield from _tidied(seen)
+
+
+def _bases(seen: Observation) -> Iterator[Guess]:
+    subject, model = seen.subject, seen.subject.model
+    intercept = model.base if isinstance(model, Ensemble) else getattr(model, "intercept", 0.0)
+    text = "The base value lacks the model's intercept."
+    yield Guess("base lacks intercept", text, lambda: seen.true - intercept)
+    text = "The base value counts the model's intercept twice."
+    yield Guess("base doubles intercept", text, lambda: seen.true + intercept)
+    text = "The base value is the model's intercept alone, and not its mean prediction."
+    yield Guess("base is intercept", text, lambda: 0 * seen.true + intercept)
+    text = "The base value is the row's own prediction, and not v(∅)."
+    yield Guess("base is prediction", text, lambda: subject.predict(subject.X))
+
+
+def _rearranged(seen: Observation) -> Iterator[Guess]:
+    true = seen.true
+    features = tuple(range(1, true.ndim - 1))
+    for what, axes in (("features", features), ("rows", (0,)), ("outputs", (-1,))):
+        if true.shape[axes[0]] > 1:
+            yield Guess(
+                f"reversed {what}",
+                f"The {what} are in reverse order.",
+                partial(np.flip, true, axes),
+            )
+    for step in (1, -1):
+        text = "The features are shifted by one place."
+        yield Guess("shifted features", text, partial(np.roll, true, step, features))
+    yield Guess("first row", "Every row gets the result of the first row.", lambda: true[:1])
+    for output in {0, true.shape[-1] - 1} if true.shape[-1] > 1 else ():
+        text = "Every output gets the result of one output."
+        yield Guess("one output", text, partial(np.take, true, [output], -1))
+
+
+def _scales(seen: Observation) -> Iterator[Guess]:
+    subject = seen.subject
+    if seen.true.shape[-1] > 1:
+        return
+    if subject.background is not None and subject.has_table:
+        for name, link in _LINKS.items():
+            text = f"Another output scale is explained: {name}."
+            yield seen.instead(name, text, partial(_linked, seen, link))
+    if seen.part != "values":
+        return
+    text = (
+        "These are margin values, rescaled to add up to a probability, as shap's "
+        "model_output='probability' gives. They are not Shapley values on either output scale."
+    )
+    yield Guess("rescaled margins", text, lambda: _rescaled(seen, subject.background))
+    if subject.background is not None and len(subject.background) <= _MAX_RESCALED_ROWS:
+        rows = subject.background[:, None]
+        yield Guess(
+            "rescaled margins", text, lambda: np.mean([_rescaled(seen, r) for r in rows], 0)
+        )
+
+
+def _linked(seen: Observation, link: Callable[[Floats], Floats]) -> dict[str, object]:
+    return {"model": lambda rows: link(seen.subject.predict(rows)[:, 0])}
+
+
+def _rescaled(seen: Observation, background: Floats | None) -> Floats:
+    exact = replace(seen.subject, background=background).explain()
+    assert exact.base is not None
+    gap, low = exact.values.sum(axis=1), _logistic(exact.base)
+    slope = np.where(np.abs(gap) > 1e-9, (_logistic(exact.base + gap) - low) / gap, low * (1 - low))
+    return np.asarray(exact.values * slope[:, None])
+
+
+def _multiples(seen: Observation) -> Iterator[Guess]:
+    subject, true = seen.subject, seen.true
+    known = {"The sign is flipped, as for the other class of a binary model.": -1.0}
+    if isinstance(subject.model, Ensemble):
+        trees = max(1, sum(tree.output == 0 for tree in subject.model.trees))
+        known["The trees of a forest are summed, and the model averages them."] = trees
+        known["The trees are averaged, and the model sums them."] = 1 / trees
+    if subject.background is not None:
+        known["The background rows are summed, and not averaged."] = len(subject.background)
+    for text, factor in known.items():
+        if factor != 1:
+            yield Guess(text, text, partial(np.multiply, true, factor))
+    # Any one number is a multiple of any other.
+    if len(np.unique(np.abs(true[np.abs(true) > seen.slack]).astype(np.float32))) >= 2:
+        factor = float((seen.actual * true).sum() / (true * true).sum())
+        text = (
+            f"The output is on another scale: the {_NOUNS[seen.part]} {factor:.6g} times the truth."
+        )
+        yield Guess("multiple", text, lambda: factor * true)
+
+
+def _tidied(seen: Observation) -> Iterator[Guess]:
+    true, actual = seen.true, seen.actual
+    yield Guess("absolute", "These are absolute values: the signs are lost.", lambda: np.abs(true))
+    for digits in range(9):
+        text = f"The values are rounded to {digits} decimals."
+        yield Guess("rounded", text, partial(np.round, true, digits))
+    kept = int((actual != 0).sum(axis=1).max())
+    if kept == 10 < (np.abs(true) > seen.slack).sum(axis=1).max():
+        text = "Only 10 features get a value, as with KernelExplainer's default. Pass l1_reg=False."
+        yield Guess("ten features", text, lambda: actual)
+    dropped = (actual == 0) & (np.abs(true) > seen.slack)
+    if dropped.any() and np.abs(true[dropped]).max() < np.abs(true).max() / 50:
+        text = "Small values are set to zero."
+        yield Guess("small values", text, lambda: np.where(dropped, 0, true))

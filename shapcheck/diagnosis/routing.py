@@ -1,0 +1,116 @@
+"""The right method on a model or rows that were read wrongly."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.diagnosis.backgrounds import ROUND_NUMBERS
+from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.trees.ensemble import Ensemble, Tree
+
+_OTHER_WAY = "A split is routed the other way:"
+
+
+def guesses(seen: Observation) -> Iterator[Guess]:
+    model = seen.subject.model
+    if isinstance(model, Ensemble):
+        for key, text, make in _misread(seen, model):
+            yield seen.instead(key, text, partial(_as_model, make))
+    yield from _altered_rows(seen)
+
+
+def _as_model(make: Callable[[], Ensemble]) -> dict[str, Any]:
+    return {"model": make()}
+
+
+def _misread(
+    seen: Observation, model: Ensemble
+) -> Iterator[tuple[str, str, Callable[[], Ensemble]]]:
+    def each(change: Callable[[Tree], dict[str, Any]], **rules: Any) -> Callable[[], Ensemble]:
+        return lambda: replace(
+            model, trees=tuple(replace(tree, **change(tree)) for tree in model.trees), **rules
+        )
+
+    ours, theirs = ("<", "<=") if model.strict else ("<=", "<")
+    text = (
+        f"{_OTHER_WAY} it is read as x {theirs} threshold, and the model uses x {ours} threshold."
+    )
+    yield "ties", text, each(lambda _: {}, strict=not model.strict)
+    if model.float32:
+        text = f"{_OTHER_WAY} the model rounds rows to float32, and the explainer does not."
+        yield "no float32", text, each(lambda _: {}, float32=False)
+        yield "no float32", text, each(_by_steps(model), float32=False, strict=False)
+    text = f"{_OTHER_WAY} the thresholds are rounded to float32, and the model's are float64."
+    for float32 in dict.fromkeys((model.float32, True)):
+        narrow = each(lambda tree: {"threshold": _float32(tree.threshold)}, float32=float32)
+        yield "float32 thresholds", text, narrow
+    for side, left in (("left", True), ("right", False)):
+        text = f"{_OTHER_WAY} a missing value always goes {side}, whatever the model's rule."
+        yield f"nan {side}", text, each(partial(_nan_side, left))
+    text = f"{_OTHER_WAY} a missing value takes the side opposite to the model's."
+    yield "nan flipped", text, each(lambda tree: {"nan_left": ~tree.nan_left})
+    if any(tree.zero_missing is not None for tree in model.trees):
+        text = f"{_OTHER_WAY} the model treats zero as missing, and the explainer does not."
+        yield "zero", text, each(lambda _: {"zero_missing": None})
+    if any(tree.categories for tree in model.trees):
+        text = f"{_OTHER_WAY} a categorical split is read as a numeric one."
+        yield "categories", text, each(lambda _: {"categories": {}})
+    if seen.subject.background is None:
+        text = "The covers are ignored: an unknown feature takes each branch with equal chance."
+        yield "equal covers", text, each(lambda tree: {"cover": np.ones_like(tree.cover)})
+    for count in _prefixes(seen, model):
+        text = f"Only the first {count} of the model's {len(model.trees)} trees are explained."
+        yield "tree prefix", text, partial(replace, model, trees=model.trees[:count])
+
+
+def _by_steps(model: Ensemble) -> Callable[[Tree], dict[str, Any]]:
+    """`x < t` rewritten as `x <= the float32 below t`, which is the same only for float32 rows."""
+
+    def change(tree: Tree) -> dict[str, Any]:
+        below = np.nextafter(tree.threshold.astype(np.float32), np.float32(-np.inf))
+        return {"threshold": below.astype(np.float64)} if model.strict else {}
+
+    return change
+
+
+def _nan_side(left: bool, tree: Tree) -> dict[str, Any]:
+    return {"nan_left": np.full_like(tree.nan_left, left)}
+
+
+def _prefixes(seen: Observation, model: Ensemble) -> list[int]:
+    """Likely numbers of trees: the one whose predictions vary as the row sums do, or round ones."""
+    total = len(model.trees)
+    if seen.part == "values" and len(seen.actual) > 8 and total > 1:
+        alone = (replace(model, trees=(tree,)).predict(seen.subject.X) for tree in model.trees)
+        misses = (np.cumsum(list(alone), axis=0) - seen.actual.sum(axis=1)).std(axis=1).sum(axis=1)
+        return [int(misses[:-1].argmin()) + 1]
+    return sorted({n for n in (*range(1, 13), *ROUND_NUMBERS, total - 1) if 0 < n < total})
+
+
+def _altered_rows(seen: Observation) -> Iterator[Guess]:
+    subject = seen.subject
+    changes: dict[str, Callable[[Floats], Floats]] = {
+        "are rounded to float32, which the model does not do": _float32,
+        "have their missing values replaced by zero": lambda x: np.where(np.isnan(x), 0.0, x),
+        "have their infinite values replaced by finite ones": np.nan_to_num,
+        "have their fractions cut off, as an integer array does": np.trunc,
+    }
+    present = [name for name in ("X", "background") if getattr(subject, name) is not None]
+    for what, change in changes.items():
+        changed = {name: change(getattr(subject, name)) for name in present}
+        moved = {
+            name: rows
+            for name, rows in changed.items()
+            if not np.array_equal(rows, getattr(subject, name), equal_nan=True)
+        }
+        choices = [moved, *({name: rows} for name, rows in moved.items())][: 2 * len(moved) - 1]
+        for fields in choices if moved else ():
+            yield seen.instead(f"inputs {what}", f"The inputs {what}.", fields.copy)
+
+
+def _float32(numbers: Floats) -> Floats:
+    return numbers.astype(np.float32).astype(np.float64)

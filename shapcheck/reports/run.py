@@ -1,0 +1,99 @@
+"""The results of a run, and what follows from them."""
+
+import platform
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata
+
+from shapcheck.contract.documents import Format
+from shapcheck.engine.results import Failure, Result, Status
+
+_LIBRARIES = (
+    *("shapcheck", "numpy", "shap", "shapiq", "woodelf-explainer", "scikit-learn"),
+    *("xgboost", "xgboost-cpu", "lightgbm", "catboost"),
+)
+# From the status that matters most.
+_URGENCY: tuple[Status, ...] = ("failed", "error", "known", "passed", "refused", "skipped")
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """The failures that seem to share one cause. `first` is the one to show."""
+
+    results: tuple[Result, ...]
+
+    @cached_property
+    def first(self) -> Result:
+        # The first failure of a group is the one that was shrunk in full.
+        return min(self.results, key=lambda r: not (r.failure and r.failure.boundary))
+
+    @property
+    def failure(self) -> Failure:
+        assert self.first.failure is not None
+        return self.first.failure
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The body of the JSON report.
+
+    Attributes:
+        versions: Those of Python and of the installed libraries.
+        notes: What the user must know beside the results, such as a library that is absent.
+    """
+
+    profile: str
+    seed: int
+    versions: Mapping[str, str]
+    notes: tuple[str, ...]
+    results: tuple[Result, ...]
+
+    @property
+    def passed(self) -> bool:
+        """No failure, no error of ours, and something was checked for every explainer."""
+        counts = self.counts()
+        return bool(self.results) and not (counts["failed"] or counts["error"] or self.unchecked)
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.status == "failed"]
+
+    @property
+    def explainers(self) -> list[str]:
+        return list(dict.fromkeys(result.explainer for result in self.results))
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The explainers for which no item came to a verdict."""
+        checked = {result.explainer for result in self.results if result.is_verdict}
+        return [name for name in self.explainers if name not in checked]
+
+    def of(self, explainer: str) -> list[Result]:
+        return [result for result in self.results if result.explainer == explainer]
+
+    def counts(self, explainer: str | None = None) -> Counter[Status]:
+        results = self.results if explainer is None else self.of(explainer)
+        return Counter(result.status for result in results)
+
+    def findings(self, status: Status = "failed") -> list[Finding]:
+        groups: dict[tuple[str, str], list[Result]] = {}
+        for result in self.results:
+            if result.status == status and result.failure is not None:
+                groups.setdefault((result.explainer, result.failure.group), []).append(result)
+        return [Finding(tuple(results)) for results in groups.values()]
+
+
+REPORT_FORMAT = Format("report", Run, version=1, depth=2)
+
+
+def overall(results: Iterable[Result]) -> Status | None:
+    """The status that stands for several results, as in a cell of a matrix."""
+    return min((result.status for result in results), key=_URGENCY.index, default=None)
+
+
+def installed_versions() -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    versions = {name.removesuffix("-cpu"): dist.version for name, dist in found.items() if dist}
+    return {"python": platform.python_version(), **versions}
