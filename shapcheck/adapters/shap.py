@@ -20,6 +20,9 @@ def explainers(module: str) -> tuple[Explainer, ...]:
     def shap_tree(model: Any, X: Any, background: Any, interactions: bool) -> Any:
         return _tree(import_module(module), model, X, background, interactions)
 
+    def shap_tree_expected_value(model: Any, X: Any) -> Any:
+        return _tree(import_module(module), model, X, None, interactions=False, early=True)
+
     def shap_exact(model: Any, X: Any, background: Any, interactions: bool) -> Any:
         return _exact(import_module(module), model, X, background, interactions)
 
@@ -58,9 +61,11 @@ def explainers(module: str) -> tuple[Explainer, ...]:
     full = partial(explainer, game="interventional", precision="float64", requires=module)
     dense = partial(full, unsupported="sparse")
     trees = partial(dense, models=TREE_LIBRARIES)
+    boosters = partial(dense, game="path_dependent", models=("xgboost", "lightgbm", "catboost"))
     return (
         trees(name="shap.tree", game="path_dependent")(shap_tree),
         trees(name="shap.tree_interventional", precision="float32")(shap_tree),
+        boosters(name="shap.tree_expected_value")(shap_tree_expected_value),
         dense(name="shap.exact", max_features=15)(shap_exact),
         full(name="shap.kernel", max_features=13)(shap_kernel),
         full(name="shap.kernel_sampled", sampling=True)(shap_kernel_sampled),
@@ -77,14 +82,18 @@ def _masker(shap: Any, background: Any) -> Any:
     return shap.maskers.Independent(background, max_samples=background.shape[0])
 
 
-def _tree(shap: Any, model: Any, X: Any, background: Any, interactions: bool) -> Any:
+def _tree(
+    shap: Any, model: Any, X: Any, background: Any, interactions: bool, early: bool = False
+) -> Any:
+    """With `early`, the base is read before the first call, which can replace it."""
     try:
         if background is None:
             tree = shap.TreeExplainer(model, feature_perturbation="tree_path_dependent")
         else:
             masker = _masker(shap, background)
             tree = shap.TreeExplainer(model, masker, feature_perturbation="interventional")
-        values, base = tree.shap_values(X, check_additivity=False), tree.expected_value
+        before, values = tree.expected_value, tree.shap_values(X, check_additivity=False)
+        base = before if early else tree.expected_value
         matrix = tree.shap_interaction_values(X) if interactions else None
     except Exception as error:
         refuse_if_deliberate(error)

@@ -2,6 +2,7 @@
 
 from shapcheck.cases.analytic import Analytic, Factorial
 from shapcheck.cases.case import Case
+from shapcheck.cases.fitted import Fitted
 from shapcheck.cases.foreign import ClosedForm, Foreign
 from shapcheck.cases.spec import ModelSpec
 from shapcheck.cases.truth import Truth
@@ -12,6 +13,7 @@ __all__ = [
     "Case",
     "ClosedForm",
     "Factorial",
+    "Fitted",
     "Foreign",
     "ModelSpec",
     "Truth",

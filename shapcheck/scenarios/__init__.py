@@ -9,11 +9,12 @@ from shapcheck.scenarios import (
     sizes,
     values,
 )
+from shapcheck.scenarios.fitted import inputs, options
 from shapcheck.scenarios.ordinary import ordinary_cases
 from shapcheck.scenarios.scenario import Ladder, Scenario, declare
 from shapcheck.scenarios.scope import Scope
 
-_MODULES = (analytic, estimators, backgrounds, values, containers, shapes, sizes)
+_MODULES = (analytic, estimators, backgrounds, values, containers, shapes, sizes, options, inputs)
 
 SCENARIOS = {
     scenario.name: scenario

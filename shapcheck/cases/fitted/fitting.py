@@ -1,0 +1,85 @@
+"""One function for each library that fits a model: seeded, silent and on one thread.
+
+Regression tests copy the source of these functions, so each one stands alone.
+"""
+
+from typing import Any
+
+import numpy as np
+
+
+def fit_sklearn(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
+    from sklearn import ensemble, tree
+
+    if "categorical" in given:
+        options = {"categorical_features": given["categorical"], **options}
+    model = getattr(tree if "DecisionTree" in name else ensemble, name)(random_state=0, **options)
+    return model.fit(X, y, sample_weight=given.get("weights"))
+
+
+def fit_xgboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
+    import xgboost
+
+    options, reading = {"n_jobs": 1, "verbosity": 0, **options}, {}
+    if "categorical" in given:
+        types = ["c" if j in given["categorical"] else "q" for j in range(X.shape[1])]
+        reading = {"enable_categorical": True, "feature_types": types}
+    validation = [(X, given["validation"])] if "validation" in given else []
+    if name != "Booster":
+        model = getattr(xgboost, name)(**options, **reading)
+        weights = given.get("weights")
+        return model.fit(X, y, sample_weight=weights, eval_set=validation or None, verbose=False)
+    rounds, patience = options.pop("n_estimators"), options.pop("early_stopping_rounds", None)
+    return xgboost.train(
+        options,
+        xgboost.DMatrix(X, y, weight=given.get("weights"), **reading),
+        rounds,
+        evals=[(xgboost.DMatrix(*pair, **reading), "validation") for pair in validation],
+        early_stopping_rounds=patience,
+        verbose_eval=False,
+    )
+
+
+def fit_lightgbm(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
+    import lightgbm
+
+    options = {"n_jobs": 1, "verbose": -1, "force_col_wise": True, **options}
+    columns = {"categorical_feature": given.get("categorical", "auto")}
+    validation = [(X, given["validation"])] if "validation" in given else []
+    if name != "Booster":
+        model = getattr(lightgbm, name)(**options)
+        weights = given.get("weights")
+        return model.fit(X, y, sample_weight=weights, eval_set=validation or None, **columns)
+    rounds, keep = options.pop("n_estimators"), options.pop("keep_training_booster", False)
+    rows = lightgbm.Dataset(X, y, weight=given.get("weights"), **columns)
+    valid = [lightgbm.Dataset(*pair, reference=rows) for pair in validation]
+    return lightgbm.train(options, rows, rounds, valid, keep_training_booster=keep)
+
+
+def fit_catboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
+    import catboost
+
+    options = {k: list(v) if isinstance(v, tuple) else v for k, v in options.items()}
+    quiet = {"thread_count": 1, "verbose": False, "allow_writing_files": False}
+    model = getattr(catboost, name)(cat_features=given.get("categorical"), **quiet, **options)
+    validation = (X, given["validation"]) if "validation" in given else None
+    return model.fit(X, y, sample_weight=given.get("weights"), eval_set=validation)
+
+
+def with_labels(rows: np.ndarray, columns: list[int], label: str) -> object:
+    """A DataFrame whose categories are those of its own rows, as `astype("category")` gives."""
+    import pandas as pd
+
+    frame = pd.DataFrame(rows.copy(), columns=[f"{'zam'[j % 3]}{j}" for j in range(rows.shape[1])])
+    for name in frame.columns[columns]:
+        codes = frame[name].astype(int)
+        frame[name] = (codes.map("c{}".format) if label == "text" else codes).astype("category")
+    return frame
+
+
+FITTERS = {
+    "sklearn": fit_sklearn,
+    "xgboost": fit_xgboost,
+    "lightgbm": fit_lightgbm,
+    "catboost": fit_catboost,
+}
