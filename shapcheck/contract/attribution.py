@@ -22,7 +22,8 @@ class Attribution:
     """Values `(n, M)`, base `(n,)` and interactions `(n, M, M)`.
 
     A model with several outputs adds a trailing axis to each. An off-diagonal entry holds half of
-    its pair's interaction. `data` and `feature_names` only serve `to_shap`.
+    its pair's interaction. `data` and `feature_names` only serve `to_shap`. `data` can be the
+    caller's own rows, since a dense copy with labels can be larger than the values.
     """
 
     values: Floats
@@ -35,11 +36,13 @@ class Attribution:
         """The values, or the interactions, as a `shap.Explanation` for shap's plots."""
         if interactions and self.interactions is None:
             raise UsageError("There are no interactions here. Ask for them with interactions=True.")
+        # shap's plots need a dense array, and `scatter` needs names.
+        names = self.feature_names or (f"Feature {j}" for j in range(self.values.shape[1]))
         return require("shap", "to_shap()").Explanation(
             self.interactions if interactions else self.values,
             base_values=self.base,
-            data=self.data,
-            feature_names=None if self.feature_names is None else list(self.feature_names),
+            data=_dense(self.data),
+            feature_names=list(names),
         )
 
 
@@ -64,6 +67,19 @@ def as_attribution(returned: object, shape: tuple[int, ...]) -> Attribution:
         matrix = _numbers("interactions", raw_matrix)
         _expect("interactions", matrix, (rows, features, features, *outputs))
     return Attribution(values, base, matrix)
+
+
+def _dense(rows: Any) -> Any:
+    """Numbers as floats, and labels as text, because shap cannot sort labels beside NaN."""
+    if not hasattr(rows, "iloc"):
+        return rows.toarray() if hasattr(rows, "toarray") else rows
+    columns = [
+        column.to_numpy(np.float64, na_value=np.nan)
+        if column.dtype.kind in "biuf"
+        else np.array(list(map(str, column)), dtype=object)
+        for _, column in rows.items()
+    ]
+    return np.column_stack(columns)
 
 
 def _parts(returned: Any) -> tuple[object, object, object]:

@@ -20,16 +20,6 @@ from shapcheck.trees.shapley import Progress, check_request, explain, slices
 _CELLS = 2**22
 
 
-class Truth(Attribution):
-    """Its `data` is the caller's own X, since a copy with labels can be larger than the values."""
-
-    def to_shap(self, *, interactions: bool = False) -> Any:
-        # shap's plots need a dense array, and `scatter` needs names.
-        names = self.feature_names or tuple(f"Feature {j}" for j in range(self.values.shape[1]))
-        plain = replace(self, data=_dense(self.data), feature_names=names)
-        return Attribution.to_shap(plain, interactions=interactions)
-
-
 def exact(
     model: Any,
     X: Any,
@@ -74,10 +64,10 @@ def explain_model(
         raise UsageError(f"interactions must be True or False, not {interactions!r}.")
     if progress is not None and not callable(progress):
         raise UsageError(f"progress must be a function of (done, total), not {progress!r}.")
-    X = _table(read, "X", X)
-    order = _order(read, "X", X)
+    X = as_table(read, "X", X)
+    order = column_places(read, "X", X)
     if background is not None:
-        background = _table(read, "background", background)
+        background = as_table(read, "background", background)
         _check_background(read, X, background)
     check_request(read.ensemble, X, background, interactions)
     prediction = _predict(read, "X", X)
@@ -93,7 +83,7 @@ def explain_model(
     )
     _check_sum(read, found, prediction)
     outputs = 0 if read.ensemble.n_outputs == 1 else slice(None)
-    return Truth(
+    return Attribution(
         found.values[..., outputs],
         None if found.base is None else found.base[..., outputs],
         None if found.interactions is None else found.interactions[..., outputs],
@@ -115,10 +105,10 @@ class _Encoded:
         return tuple(self.rows.shape)
 
     def __getitem__(self, part: slice) -> Floats:
-        return self.read.encode(_part(self.rows, part))[:, self.order]
+        return self.read.encode(take(self.rows, part))[:, self.order]
 
 
-def _table(read: TreeModel, name: str, rows: Any) -> Any:
+def as_table(read: TreeModel, name: str, rows: Any) -> Any:
     """A DataFrame, a CSR matrix or an array. It is not copied, unless it has another form."""
     if is_frame(rows):
         return rows
@@ -130,11 +120,11 @@ def _table(read: TreeModel, name: str, rows: Any) -> Any:
         raise UsageError(f"Cannot use {name}. {error}") from None
 
 
-def _part(rows: Any, part: slice) -> Any:
+def take(rows: Any, part: slice | Ints) -> Any:
     return rows.iloc[part] if is_frame(rows) else rows[part]
 
 
-def _order(read: TreeModel, name: str, rows: Any) -> Ints:
+def column_places(read: TreeModel, name: str, rows: Any) -> Ints:
     """For each of the caller's columns, its place among the model's features."""
     places = np.arange(rows.shape[-1])
     if not is_frame(rows) or read.feature_names is None:
@@ -148,7 +138,7 @@ def _order(read: TreeModel, name: str, rows: Any) -> Ints:
 
 
 def _check_background(read: TreeModel, X: Any, background: Any) -> None:
-    _order(read, "background", background)
+    column_places(read, "background", background)
     by_position = read.feature_names is None and is_frame(X) and is_frame(background)
     if by_position and not X.columns.equals(background.columns):
         raise UsageError(
@@ -169,7 +159,7 @@ def _predict(read: TreeModel, name: str, rows: Any) -> Floats:
     prediction = np.empty((count, read.ensemble.n_outputs))
     for part in slices(count, _CELLS // width):
         try:
-            prediction[part] = read.verified(_part(rows, part))[1]
+            prediction[part] = read.verified(take(rows, part))[1]
         except OracleError as error:
             raise OracleError(f"{error} (Rows count from row {part.start} of {name}.)") from None
     return prediction
@@ -188,16 +178,3 @@ def _check_sum(read: TreeModel, found: Attribution, prediction: Floats) -> None:
             f"{read.model_class} predicts {prediction[row].tolist()}. No explainer is at fault. "
             "Please report this with the model and the library's version."
         )
-
-
-def _dense(rows: Any) -> Any:
-    """Numbers as floats, and labels as text, because shap cannot sort labels beside NaN."""
-    if not is_frame(rows):
-        return rows.toarray() if is_sparse(rows) else rows
-    columns = [
-        column.to_numpy(np.float64, na_value=np.nan)
-        if column.dtype.kind in "biuf"
-        else np.array(list(map(str, column)), dtype=object)
-        for _, column in rows.items()
-    ]
-    return np.column_stack(columns)
