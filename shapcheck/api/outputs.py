@@ -97,7 +97,7 @@ class Finisher:
 
     def __init__(self, outputs: Outputs) -> None:
         self._outputs = outputs
-        self._tested: set[tuple[str, str, str, bool]] = set()
+        self._tested: set[object] = set()
 
     def finish(self, target: Target, result: Result) -> Result:
         if result.failure is None:
@@ -107,7 +107,7 @@ class Finisher:
         failure = result.failure
         assert failure is not None
         # Only a result that can be the first of its finding is shown with a test.
-        group = target.label, failure.group, result.status, failure.boundary is None
+        group = target.label, failure.group, result.status, failure.insight
         if group in self._tested:
             return result
         self._tested.add(group)

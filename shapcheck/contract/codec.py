@@ -79,7 +79,7 @@ def _named(hint: Any, data: Any) -> type | None:
     return next((cls for cls in _family(hint) if cls.__name__ == data.get("type")), None)
 
 
-def _family(cls: type) -> Iterator[type]:
+def _family(cls: type[Any]) -> Iterator[type]:
     yield cls
     for subclass in cls.__subclasses__():
         yield from _family(subclass)

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_LISTED = 30
+
 
 class ShapcheckError(Exception):
     """The base of the errors whose message is written for the user."""
@@ -33,4 +35,5 @@ def unknown(what: str, name: object, choices: Iterable[str]) -> UsageError:
     names = list(choices)
     close = difflib.get_close_matches(str(name), names, n=1)
     guess = f" Did you mean {close[0]!r}?" if close else ""
-    return UsageError(f"Unknown {what} {name!r}.{guess} Choose from: {', '.join(names)}.")
+    listed = ", ".join(names[:_LISTED]) + (", …" if len(names) > _LISTED else ".")
+    return UsageError(f"Unknown {what} {name!r}.{guess} Choose from: {listed}")

@@ -10,6 +10,9 @@ from typing import Any, Literal, get_args
 from shapcheck.contract import kinds
 from shapcheck.contract.errors import UsageError, unknown
 
+# A wrong declaration is the user's line to look at, so pytest leaves these frames out.
+__tracebackhide__ = True
+
 Game = Literal["interventional", "path_dependent"]
 Precision = Literal["float32", "float64"]
 Index = Literal["shapley", "owen"]
@@ -152,7 +155,7 @@ def explainer(
             raise UsageError(f"explainer(...) wraps a function, not {type(function).__name__}.")
         own_name = getattr(function, "__name__", type(function).__name__)
         if isinstance(function, Explainer):
-            function, own_name = function.function, function.name
+            own_name, function = function.name, function.function
         return Explainer(
             function,
             name=name or own_name.strip("<>"),

@@ -1,6 +1,6 @@
 """The options of a run. pytest loads this in every run, so it imports nothing heavy."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Option(NamedTuple):
@@ -18,6 +18,14 @@ class Option(NamedTuple):
     @property
     def flag(self) -> str:
         return self.name.replace("_", "-")
+
+    @property
+    def ini_type(self) -> Literal["args", "bool", "float", "int", "string"]:
+        if self.repeats or self.value is None:
+            return "args" if self.repeats else "bool"
+        return (
+            "int" if self.value == "N" else "float" if self.value in ("SECONDS", "MB") else "string"
+        )
 
     @property
     def for_argparse(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.diagnosis.observation import Guess, Observation
 from shapcheck.trees.ensemble import Ensemble
 
@@ -28,7 +28,7 @@ def guesses(seen: Observation) -> Iterator[Guess]:
         text = "This is the path-dependent game: the covers are used, and the background is not."
         yield using("ignored", text, lambda: None)
     for key, text, indices in _subsets(len(rows)):
-        yield using(key, text, partial(rows.__getitem__, indices))
+        yield using(key, text, partial(_picked, rows, indices))
     for name, average in (("mean", np.mean), ("median", np.median)):
         text = f"The background is averaged into one row, its {name}, before the model sees it."
         yield using(name, text, partial(average, rows, axis=0, keepdims=True))
@@ -46,7 +46,7 @@ def guesses(seen: Observation) -> Iterator[Guess]:
         yield Guess("background subsampled", text, lambda: _nearest_without_one(seen, rows))
 
 
-def _subsets(count: int) -> Iterator[tuple[str, str, object]]:
+def _subsets(count: int) -> Iterator[tuple[str, str, slice | Ints]]:
     for limit in (limit for limit in ROUND_NUMBERS if limit < count):
         some = "row is" if limit == 1 else f"{limit} rows are"
         yield (
@@ -71,6 +71,10 @@ def _subsets(count: int) -> Iterator[tuple[str, str, object]]:
             "Pass shap.maskers.Independent(background, max_samples=len(background))."
         )
         yield "subsampled", text, np.random.RandomState(0).permutation(count)[:_SHAP_LIMIT]
+
+
+def _picked(rows: Floats, indices: slice | Ints) -> Floats:
+    return rows[indices]
 
 
 def _product(rows: Floats) -> Floats:

@@ -14,7 +14,7 @@ _CLOCK_SECONDS = 6
 
 
 def attempt(call: Callable[[], Reply]) -> Reply | None:
-    """The reply, if it is an answer and comes quickly. Nothing else counts against the explainer."""
+    """The reply, if it is an answer and comes quickly. Nothing else is a verdict."""
     if not hasattr(os, "fork"):
         return None
     ours, theirs = Pipe()

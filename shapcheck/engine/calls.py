@@ -81,7 +81,7 @@ def _watcher(returned: Any) -> Callable[[], bool]:
 
 
 def _contents(rows: Any) -> object:
-    """What a caller would notice a change of. How a sparse matrix orders its entries is not that."""
+    """What a caller relies on. The order of a sparse matrix's entries is no part of it."""
     if isinstance(rows, np.ndarray):
         return rows.shape, rows.dtype, rows.tobytes()
     if hasattr(rows, "tocoo"):

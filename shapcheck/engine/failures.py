@@ -8,7 +8,7 @@ from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.inquiry import Inquiry, at_boundary
+from shapcheck.engine.inquiry import Inquiry, Suspicion, at_boundary
 from shapcheck.engine.judging import is_statistical, verdict_of
 from shapcheck.engine.plan import Item, Unit, units
 from shapcheck.engine.results import Failure
@@ -30,12 +30,12 @@ class Investigator:
     def __init__(self, settings: Settings, runner: Attempter, store: Store | None) -> None:
         self._settings, self._runner, self._store = settings, runner, store
         self._inquiries: dict[str, Inquiry] = {}
-        self._groups: set[str] = set()
+        self._shrunk_in_full: set[tuple[str, bool, bool]] = set()
         self._latest: tuple[Unit, str, Trial, str | None] | None = None
 
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
         suspicion = self._inquiry(item.unit).suspicion(sweep, item.check, trial, fault)
-        trial, fault, boundary = self._shrunk(item, suspicion.group, trial, fault)
+        trial, fault, boundary = self._shrunk(item, suspicion, trial, fault)
         if boundary and not suspicion.cause:
             suspicion = at_boundary(item.check, trial, boundary)
         failure = failure_of(item, trial, fault, suspicion.group, suspicion.cause)
@@ -51,9 +51,9 @@ class Investigator:
         return self._inquiries[unit.kind]
 
     def _shrunk(
-        self, item: Item, group: str, trial: Trial, fault: Fault
+        self, item: Item, suspicion: Suspicion, trial: Trial, fault: Fault
     ) -> tuple[Trial, Fault, str | None]:
-        is_costly = is_statistical(item.check, trial)
+        group, is_costly = suspicion.group, is_statistical(item.check, trial)
         # The case that was shrunk for another check of this unit often fails this one too.
         if self._latest and self._latest[:2] == (item.unit, group) and not is_costly:
             small, boundary = self._latest[2:]
@@ -64,14 +64,21 @@ class Investigator:
             within = trial.explainer.unsupported.isdisjoint(case.traits)
             return within and verdict_of(item.check, trial.instead(case), deep=item.is_deep)
 
-        attempts = _LATER if group in self._groups else _FIRST
-        if is_costly or (fault.kind == "hung" and group in self._groups):
+        # A ladder may find the boundary of a fault that is known already.
+        mark = (
+            group,
+            bool(suspicion.cause),
+            bool(item.unit.scenario.ladder) and not suspicion.is_general,
+        )
+        attempts = _LATER if mark in self._shrunk_in_full else _FIRST
+        if is_costly or (fault.kind == "hung" and attempts == _LATER):
             attempts = (
                 0 if item.is_deep or item.check.samplers == "only" else attempts // _SAMPLER_COST
             )
         shrinker = Shrinker(trial.case, fault, test, attempts)
-        boundary = shrinker.shrink()
-        self._groups.add(group)
+        shrinker.shrink()
+        boundary = None if suspicion.is_general else shrinker.boundary()
+        self._shrunk_in_full.add(mark)
         self._latest = item.unit, group, trial.instead(shrinker.case), boundary
         return self._latest[2], shrinker.fault, boundary
 

@@ -77,7 +77,7 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
     @settings(
         settings.get_profile("default"),
         backend="shapcheck",
-        max_examples=count,
+        max_examples=count + 1,
         phases=[Phase.generate],
         database=None,
         deadline=None,
@@ -93,4 +93,5 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
         collect()
     finally:
         _source.reset(token)
-    return drawn[:count]
+    # Hypothesis begins with its simplest example, in which all rows are equal and nothing shows.
+    return drawn[1:] or drawn

@@ -28,8 +28,11 @@ _HABITS = {
 
 @dataclass(frozen=True)
 class Suspicion:
+    """`is_general` says that ordinary cases go wrong too, so that no size is to blame."""
+
     group: str
     cause: str | None = None
+    is_general: bool = False
 
 
 class Inquiry:
@@ -49,14 +52,18 @@ class Inquiry:
         wrong = {part: each for part, each in seen.items() if each and each.is_wrong}
         for part, observation in wrong.items():
             if cause := self._cause(sweep, part, observation):
-                return Suspicion(cause.key, cause.text)
+                return Suspicion(cause.key, cause.text, cause == self._in_general(part)[1])
         if habit := next(filter(self._has_habit, _HABITS), None):
-            return Suspicion(habit, _HABITS[habit])
+            return Suspicion(habit, _HABITS[habit], is_general=True)
         blamed = "values" if "values" in wrong else next(iter(wrong), parts[0])
         scenario = sweep.unit.scenario
-        if scenario.is_plain or "deep" in scenario.groups or self._in_general(blamed)[0]:
-            return Suspicion(f"{blamed} on ordinary input")
-        hazard = re.sub("(?<!^many)-(rows|background)$", "", scenario.name)
+        is_general, cause = self._in_general(blamed)
+        # Until a general fault is mended, a second one cannot be told from it.
+        if is_general or scenario.is_plain or "deep" in scenario.groups:
+            return Suspicion(
+                cause.key if cause else f"{blamed} on ordinary input", None, is_general
+            )
+        hazard = scenario.hazard or scenario.name
         return Suspicion(f"{blamed} with {hazard}, {sweep.unit.kind.partition('_')[0]}")
 
     def _cause(self, sweep: Sweep, part: Part, observation: Observation) -> Cause | None:
@@ -96,7 +103,7 @@ def at_boundary(check: Check, trial: Trial, boundary: str) -> Suspicion:
     """Just past a limit, a guess may fit that did not further out. Else the limit is the group."""
     observation = _observe(trial, check.part or "values")
     cause = diagnose([observation]) if observation and observation.is_telling else None
-    return Suspicion(boundary, cause and cause.text)
+    return Suspicion(boundary, cause.text if cause else None)
 
 
 def _observed(trials: Iterable[Trial], part: Part) -> list[Observation]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from shapcheck.checks import CHECKS, Check
 from shapcheck.contract import extensions, extras, kinds
@@ -12,6 +13,8 @@ from shapcheck.engine.settings import Settings
 from shapcheck.engine.targets import Target
 from shapcheck.scenarios import SCENARIOS, Scenario, Scope
 from shapcheck.scenarios.analytic import from_oracle
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,7 @@ class Item:
 class Catalogue:
     scenarios: Mapping[str, Scenario]
     checks: Mapping[str, Check]
+    model_kinds: Mapping[str, tuple[str, ...]]
 
     @classmethod
     def including(cls, names: Iterable[str]) -> "Catalogue":
@@ -74,7 +78,22 @@ class Catalogue:
                 checks[name] = replace(extensions.load("checks", name, Check), name=name)
             else:
                 raise unknown("extension", name, extension_names() or ["(none installed)"])
-        return cls(scenarios, checks)
+        return cls(scenarios, checks, kinds.KINDS)
+
+    def narrowed(self, patterns: Iterable[str]) -> "Catalogue":
+        """Of kinds, scenarios and checks, those that match, or all if no pattern is about them."""
+        every = [*self.model_kinds, *self.scenarios, *self.checks]
+        chosen: set[str] = set()
+        for pattern in patterns:
+            matches = [name for name in every if fnmatchcase(name, pattern)]
+            if not matches:
+                raise unknown("kind, scenario or check", pattern, every)
+            chosen.update(matches)
+
+        def some(table: Mapping[str, T]) -> Mapping[str, T]:
+            return {name: each for name, each in table.items() if name in chosen} or table
+
+        return Catalogue(some(self.scenarios), some(self.checks), some(self.model_kinds))
 
 
 def extension_names() -> list[str]:
@@ -82,14 +101,12 @@ def extension_names() -> list[str]:
 
 
 def plan(target: Target, settings: Settings) -> list[Item]:
-    catalogue = Catalogue.including(settings.include)
-    names = [list(kinds.KINDS), list(catalogue.scenarios), list(catalogue.checks)]
-    wanted_kinds, scenarios, checks = _selected(settings.select, names)
+    catalogue = Catalogue.including(settings.include).narrowed(settings.select)
     return [
         Item(unit, check)
-        for unit in units(target, [catalogue.scenarios[name] for name in scenarios])
-        if unit.kind in wanted_kinds
-        for check in (catalogue.checks[name] for name in checks)
+        for unit in units(target, catalogue.scenarios.values())
+        if unit.kind in catalogue.model_kinds
+        for check in catalogue.checks.values()
         if check.group in unit.scenario.groups and check.suits(sampling=target.explainer.sampling)
     ]
 
@@ -117,15 +134,3 @@ def absent_libraries(target: Target) -> list[str]:
         each for name in target.explainer.classes for each in kinds.needs(name)
     )
     return [library for library in libraries if not extras.installed(library)]
-
-
-def _selected(patterns: Iterable[str], categories: list[list[str]]) -> list[list[str]]:
-    """In each category, the names that match, or all of them if no pattern is about it."""
-    chosen: set[str] = set()
-    for pattern in patterns:
-        every = [name for names in categories for name in names]
-        matches = [name for name in every if fnmatchcase(name, pattern)]
-        if not matches:
-            raise unknown("kind, scenario or check", pattern, every)
-        chosen.update(matches)
-    return [[name for name in names if name in chosen] or names for names in categories]

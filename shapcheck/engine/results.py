@@ -40,6 +40,11 @@ class Failure:
     command: str | None = None
     test: str | None = None
 
+    @property
+    def insight(self) -> tuple[bool, bool]:
+        """A key that sorts the failures of a group by how much they tell."""
+        return self.cause is not None, self.boundary is not None
+
 
 @dataclass(frozen=True, eq=False)
 class Result:

@@ -31,8 +31,7 @@ class Shrinker:
         self._test, self._attempts = test, attempts
         self._verdicts: dict[object, Fault | bool] = {}
 
-    def shrink(self) -> str | None:
-        """Shrink, and return the boundary if there is one."""
+    def shrink(self) -> None:
         with suppress(_Spent):
             before = None
             while before is not self.case:
@@ -42,8 +41,11 @@ class Shrinker:
                     self._cut(unit)
                 while any(self._accept(simpler) for simpler in self.case.simpler()):
                     pass
+
+    def boundary(self) -> str | None:
+        """The size of the shrunk case that cannot be one less, if that tells of a limit."""
         with suppress(_Spent):
-            self._attempts += 4 * (self._attempts > 0)
+            self._attempts += _FEW * (self._attempts > 0)
             return next(filter(None, map(self._boundary, self.case.dimensions())), None)
         return None
 
@@ -53,6 +55,9 @@ class Shrinker:
             self._accept(self.case.with_rows(mismatch.where[:1]))
 
     def _cut(self, unit: str) -> None:
+        whole = self._dimension(unit)
+        if whole.least == 1 and whole.size > _FEW:
+            any(self._accept(whole.keep([at])) for at in _spaced(whole.size))
         self._bisect(unit, lambda size, count: range(count))
         self._bisect(unit, lambda size, count: range(size - count, size))
         for index in reversed(range(min(_FEW, self._dimension(unit).size))):
@@ -77,8 +82,9 @@ class Shrinker:
         size = dimension.size
         if size < _TELLING_SIZE:
             return None
-        for keep in (range(size - 1), range(1, size)):
-            if self._verdict(dimension.keep(keep)) is not True:
+        # A limit does not care which item goes.
+        for gone in _spaced(size):
+            if self._verdict(dimension.keep([at for at in range(size) if at != gone])) is not True:
                 return None
         return f"right with {size - 1:,} {dimension.unit}, wrong with {size:,}"
 
@@ -103,6 +109,11 @@ class Shrinker:
             is_hang = isinstance(verdict, Fault) and verdict.kind == "hung"
             self._attempts -= 10 if is_hang else 1
         return self._verdicts[case.key]
+
+
+def _spaced(size: int) -> list[int]:
+    """A few indices from the first to the last."""
+    return sorted({step * (size - 1) // 5 for step in range(6)})
 
 
 def _alike(new: Fault, old: Fault) -> bool:

@@ -7,7 +7,6 @@ import sys
 import traceback
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -46,7 +45,9 @@ class Locator:
             modules = [_import_file(*file) for file in self.files] or [_import(source)]
         except (Exception, SystemExit) as error:
             raise UsageError(_import_problem(source, error)) from None
-        found = reduce(lambda at, name: getattr(at, name, None), attribute.split("."), modules[-1])
+        found: object = modules[-1]
+        for part in attribute.split("."):
+            found = getattr(found, part, None)
         if isinstance(found, Explainer):
             return found
         if found is not None:

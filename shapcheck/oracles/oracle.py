@@ -55,7 +55,7 @@ class Oracle:
         """`(n,)` from an array, a DataFrame or a sparse matrix."""
         rows = self._rows(X)
         columns, coefficients, others = self._linear_part
-        total = rows.take(columns, axis=1) @ coefficients + self.intercept
+        total: Floats = rows.take(columns, axis=1) @ coefficients + self.intercept
         for term in others:
             total += term.predict(rows)
         return total

@@ -26,8 +26,8 @@ class Finding:
 
     @cached_property
     def first(self) -> Result:
-        # The first failure of a group is the one that was shrunk in full.
-        return min(self.results, key=lambda r: not (r.failure and r.failure.boundary))
+        # Of those that tell as much, the earliest is the one that was shrunk in full.
+        return max(self.results, key=lambda r: r.failure.insight if r.failure else ())
 
     @property
     def failure(self) -> Failure:

@@ -124,29 +124,39 @@ def _resolution(results: Sequence[Result]) -> list[str]:
 
 
 def _matrix(run: Run) -> list[str]:
-    """A mark for each scenario and column. A column is an explainer with one kind of model."""
-    cells: dict[str, dict[tuple[str, str], list[Result]]] = {}
-    for result in run.results:
-        column = result.explainer, result.kind
-        cells.setdefault(result.scenario, {}).setdefault(column, []).append(result)
-    columns = list(dict.fromkeys((result.explainer, result.kind) for result in run.results))
+    """A mark for each scenario or check, explainer and kind of model."""
+    columns = {name: list(dict.fromkeys(r.kind for r in run.of(name))) for name in run.explainers}
     if not columns:
         return []
-    groups = [[c for c in columns if c[0] == explainer] for explainer in run.explainers]
-    room = max(map(len, cells))
-
-    def marks(row: dict[tuple[str, str], list[Result]]) -> str:
-        return "|".join("".join(MARKS[overall(row.get(c, ()))] for c in group) for group in groups)
-
-    entries = [f"{marks(row)} {scenario:<{room}}" for scenario, row in cells.items()]
-    height = -(-len(entries) // max(1, _WIDTH // (len(entries[0]) + 2)))
-    legend = " | ".join(f"{g[0][0]} on {', '.join(kind for _, kind in g)}" for g in groups)
-    shown = {overall(alike) for row in cells.values() for alike in row.values()}
+    legend = " | ".join(f"{name} on {', '.join(kinds)}" for name, kinds in columns.items())
     key = "   ".join(
-        f"{MARKS[status]} {word}" for status, word in _WORDS.items() if status in shown
+        f"{MARKS[status]} {_WORDS[status]}" for status in _WORDS if run.counts()[status]
     )
-    grid = ["  ".join(entries[line::height]).rstrip() for line in range(height)]
-    return [_filled(f"Scenarios, with a mark for {legend}", ""), f"({key})", *grid]
+    lines = [_filled(f"One mark for each of: {legend}", ""), f"({key})"]
+    for field in ("scenario", "check"):
+        cells: dict[tuple[str, str, str], list[Result]] = {}
+        for result in run.results:
+            cells.setdefault((getattr(result, field), result.explainer, result.kind), []).append(
+                result
+            )
+        entries = [
+            "|".join(
+                "".join(MARKS[overall(cells.get((row, name, kind), ()))] for kind in kinds)
+                for name, kinds in columns.items()
+            )
+            + f" {row}"
+            for row in dict.fromkeys(row for row, _, _ in cells)
+        ]
+        lines += ["", f"{field.capitalize()}s", *_in_columns(entries)]
+    return lines
+
+
+def _in_columns(entries: list[str]) -> list[str]:
+    room = max(map(len, entries)) + 2
+    height = -(-len(entries) // max(1, _WIDTH // room))
+    return [
+        "".join(f"  {e:<{room - 2}}" for e in entries[at::height]).rstrip() for at in range(height)
+    ]
 
 
 def _some(names: Iterable[str]) -> str:

@@ -62,7 +62,7 @@ def sum_threshold(draw: st.DrawFn, scope: Scope, edge: tuple[tuple[float, ...], 
 
 
 @declare(edges=[2, 3, 5], groups=["axioms", "factorial"], search=0.5)
-def linear(draw: st.DrawFn, scope: Scope, width: int) -> Case:
+def additive(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """A linear model on a factorial design."""
     coefficients = matrix(draw, (*WEIGHTS, 0.0), width).tolist()
     coefficients[0] = coefficients[0] or 1.0

@@ -63,6 +63,8 @@ class Scenario:
     groups: frozenset[str] = frozenset({"core"})
     ladder: Ladder | None = None
     search: float = 1.0
+    # Shared by the scenarios that put one hazard in the rows and in the background.
+    hazard: str | None = None
 
     @property
     def is_plain(self) -> bool:

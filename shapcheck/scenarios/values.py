@@ -1,6 +1,6 @@
 """Hazards in the numbers: ties, missing and infinite values, zeros, scales and offsets."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -35,12 +35,12 @@ def _both_sides(
             rows = getattr(case, field)
             chosen = matrix(draw, (0, 1), *rows.shape) > 0
             chosen[0] = True
-            return replace(case, **{field: np.where(chosen, special, rows)})
+            change: dict[str, Any] = {field: np.where(chosen, special, rows)}
+            return replace(case, **change)
 
         make.__doc__ = f"{hazard.__doc__}, in the {side}."
-        return declare(
-            name=f"{name}-{side}", edges=variants, fits=fits_side, traits=traits, search=0.5
-        )(make)
+        made = declare(name=f"{name}-{side}", edges=variants, fits=fits_side, traits=traits)(make)
+        return replace(made, search=0.5, hazard=name)
 
     variants = tuple(edges)
     return scenario("X", "rows", fits), scenario(
@@ -206,7 +206,7 @@ def _with_term(model: Analytic, term: Product) -> Analytic:
 
 def _thresholds(model: ModelSpec) -> Floats:
     """For each feature, the threshold that matters most: its own term's, or the topmost."""
-    splits: list[Step | Split]
+    splits: Sequence[Step | Split]
     if isinstance(model, Written):
         splits = [n for root in model.trees for n in walk(root) if not isinstance(n, Leaf)][::-1]
     else:

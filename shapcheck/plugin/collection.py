@@ -1,0 +1,147 @@
+"""Finds the explainers, adds their items, and runs those."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from shapcheck.api.outputs import Finisher, notes_on
+from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.explainer import Explainer
+from shapcheck.engine.plan import Item, plan
+from shapcheck.engine.results import Result
+from shapcheck.engine.session import Session
+from shapcheck.engine.targets import EXAMPLE, Locator, Target, resolve
+from shapcheck.plugin.configuration import Configuration, as_usage_error
+from shapcheck.plugin.nodes import CheckItem, Group
+
+NONE_FOUND = (
+    "No explainer was found. Name one, as in --shapcheck-explainer shap.tree, "
+    f"or declare one in a test file or in conftest.py:\n\n{EXAMPLE}"
+)
+
+
+class Collection:
+    """`planned` has the ids of all the items of the explainers found, selected or not."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self.planned: list[str] = []
+        self.notes: list[str] = []
+        self._configuration, self._settings = configuration, configuration.settings
+        self._session = Session(configuration.settings, configuration.baseline)
+        self._finisher = Finisher(configuration.outputs)
+        self._named: dict[str, list[Item]] = {}
+        # An explainer that is imported into several files is checked under its first name.
+        self._labels: dict[Explainer, str] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        # Before xdist starts its workers, so that a wrong name is reported once.
+        wanted: dict[str, set[str | None]] = {}
+        targets: dict[str, Target] = {}
+        with as_usage_error():
+            for name, item in self._configuration.named:
+                for target in resolve(name):
+                    targets.setdefault(target.label, target)
+                    wanted.setdefault(target.label, set()).add(item)
+            for label, target in targets.items():
+                self._labels.setdefault(target.explainer, label)
+                items = {item.name: item for item in self._plan(target)}
+                for absent in wanted[label] - {None, *items}:
+                    raise unknown(f"item of {label}:", absent, items)
+                self._named[label] = [i for n, i in items.items() if wanted[label] & {None, n}]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Module | pytest.Class, name: str, obj: object
+    ) -> list[Group] | None:
+        if not isinstance(obj, Explainer):
+            return None
+        return self._declared(collector, collector.module, name, obj)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> None:
+        config = session.config
+        groups = [
+            Group.from_parent(
+                session,
+                name=label,
+                nodeid=f"shapcheck::{label}",
+                children=partial(self._items, own),
+            )
+            for label, own in self._named.items()
+        ]
+        for module in () if self._configuration.by_ids else _conftests(config):
+            path = Path(str(module.__file__))
+            nodeid = Path(os.path.relpath(path, config.rootpath)).as_posix()
+            children = partial(self._in_conftest, module)
+            groups.append(
+                Group.from_parent(
+                    session, name=path.name, path=path, nodeid=nodeid, children=children
+                )
+            )
+        items += [item for group in groups for item in session.genitems(group)]
+        # --lf passes over files, and the controller of xdist reports for its workers.
+        excused = (
+            session.testsfailed or config.getoption("lf", False) or hasattr(config, "workerinput")
+        )
+        if not (self.planned or excused):
+            raise pytest.UsageError(f"shapcheck: {NONE_FOUND}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._session.close()
+
+    def _in_conftest(self, module: ModuleType, parent: Group) -> Iterator[Group]:
+        for name, value in vars(module).items():
+            if isinstance(value, Explainer) and value not in self._labels:
+                yield from self._declared(parent, module, name, value)
+
+    def _declared(
+        self, parent: pytest.Collector, module: ModuleType, name: str, explainer: Explainer
+    ) -> list[Group]:
+        label = f"{parent.nodeid}::{name}"
+        if self._labels.setdefault(explainer, label) != label and not self._configuration.by_ids:
+            return []
+        path = parent.path
+        above = [
+            m
+            for m in _conftests(parent.config)
+            if path.is_relative_to(Path(str(m.__file__)).parent)
+        ]
+        files = tuple((m.__name__, str(m.__file__)) for m in dict.fromkeys([*above, module]))
+        attribute = label.partition("::")[2].replace("::", ".")
+        locator = Locator(f"{os.path.relpath(path)}::{attribute}", files)
+
+        def children(group: Group) -> list[CheckItem]:
+            try:
+                return self._items(self._plan(Target(label, explainer, locator)), group)
+            except UsageError as error:
+                raise group.CollectError(f"shapcheck: {error}") from None
+
+        return [Group.from_parent(parent, name=name, children=children)]
+
+    def _plan(self, target: Target) -> list[Item]:
+        self.planned += [item.id for item in plan(target, replace(self._settings, select=()))]
+        self.notes += notes_on(target, self._settings)
+        return plan(target, self._settings)
+
+    def _items(self, items: list[Item], parent: Group) -> list[CheckItem]:
+        return [CheckItem.from_parent(parent, name=i.name, item=i, runner=self._run) for i in items]
+
+    def _run(self, item: Item) -> Result:
+        return self._finisher.finish(item.unit.target, self._session.run(item))
+
+
+def _conftests(config: pytest.Config) -> list[ModuleType]:
+    """Those that pytest has loaded, outer ones first."""
+    modules = [each for each in config.pluginmanager.get_plugins() if isinstance(each, ModuleType)]
+    paths = {module: Path(getattr(module, "__file__", None) or "") for module in modules}
+    found = [module for module, path in paths.items() if path.name == "conftest.py"]
+    return sorted(found, key=lambda module: paths[module].parent.parts)
