@@ -54,7 +54,7 @@ class Line:
         first, second = self.surface.features
         step = self.height * soft_step(self.frame[0], self.blur)
         rest = self.surface.interaction + first.effect + second.effect - step
-        return squares((rest - rest.mean()) @ self.surface.additive) / (len(step) * step.var())
+        return squares((rest - rest.mean()) @ self.surface.additive) / squares(step - step.mean())
 
     def sharpness(self) -> float:
         return self.surface.sharpness(soft_step(self.frame[0], min(self.blur, _NARROW))[:, None])

@@ -38,7 +38,8 @@ class Feature:
         """A basis of the functions that are linear in the rank between `count` knots."""
         if len(self.levels) <= count:
             return np.eye(len(self.levels))[self.level_of]
-        return np.maximum(0, 1 - np.abs(self.rank[:, None] * (count - 1) - np.arange(count)))
+        distance: Floats = np.abs(self.rank[:, None] * (count - 1) - np.arange(count))
+        return (1 - distance).clip(min=0)
 
     def curve(self) -> Floats:
         """The main effect as a function of this feature alone.
@@ -57,6 +58,12 @@ class Surface:
         self.features = first, second
         self.interaction = interaction
         self.rows = len(interaction)
+
+    @property
+    def correlation(self) -> float:
+        """The rank correlation of the two features."""
+        a, b = (feature.rank - 0.5 for feature in self.features)
+        return float(a @ b) / math.sqrt(squares(a) * squares(b))
 
     @cached_property
     def additive(self) -> Floats:

@@ -5,9 +5,8 @@ look like noise: no broad shape, no second step and no bend. benchmarks/structur
 measures the limits below against true rules and against models that have none.
 """
 
+import math
 from dataclasses import replace
-
-import numpy as np
 
 from shapcheck.patterns.corners import Corner, fit_corner
 from shapcheck.patterns.lines import Line, fit_line
@@ -25,19 +24,23 @@ _MOST_LEAK = 0.3  # The effect of a feature that is switched off. It is 0.5 unde
 
 def judge(blank: Structure, surface: Surface, output_spread: float) -> Structure:
     """Fill in the relation. `output_spread` is the standard deviation of the model's output."""
+    first, second = surface.features
     total = squares(surface.joint)
-    together = abs(np.corrcoef([feature.rank for feature in surface.features])[0, 1])
-    if together > _MOST_CORRELATION or total <= EXACT * squares(surface.interaction):
+    size = math.sqrt(squares(surface.interaction) / surface.rows)
+    scale = max(float((first.effect + second.effect).std()), output_spread / 4)
+    none = replace(blank, relation="none", quality=1 - (size / max(output_spread, size)) ** 2)
+    additive = total <= EXACT * squares(surface.interaction)
+    # Uneven covers give an additive tree a small path-dependent interaction, itself additive.
+    if additive and size < 0.1 * scale:
+        return none
+    if additive or abs(surface.correlation) > _MOST_CORRELATION:
         return replace(blank, reason="these rows do not cover enough combinations of the two")
     corner = fit_corner(surface)
     found = replace(blank, reason="no AND, OR or sum threshold fits")
     if best := _convincing(corner):
         rated = replace(blank, quality=1 - squares(best.residual) / total)
         found = _logical(rated, best) if isinstance(best, Corner) else _summed(rated, best)
-    if found.relation == "unknown" and _negligible(corner, output_spread):
-        share = surface.interaction.var() / max(output_spread**2, surface.interaction.var())
-        return replace(blank, relation="none", quality=float(1 - share))
-    return found
+    return none if found.relation == "unknown" and _negligible(corner, scale) else found
 
 
 def _convincing(corner: Corner) -> Corner | Line | None:
@@ -121,12 +124,9 @@ def _summed(rated: Structure, line: Line) -> Structure:
     )
 
 
-def _negligible(fit: Corner, output_spread: float) -> bool:
+def _negligible(corner: Corner, scale: float) -> bool:
     """Whether the interaction is tiny, or else small and shapeless, as a fit's noise is."""
-    surface = fit.surface
-    first, second = surface.features
+    surface = corner.surface
     total = squares(surface.joint)
-    size = np.sqrt(total / surface.rows)
-    scale = max((first.effect + second.effect).std(), output_spread / 4)
-    shapeless = surface.broad(surface.joint) < 0.6 * total and squares(fit.residual) > 0.2 * total
-    return bool(size < (0.25 if shapeless else 0.01) * scale)
+    shaped = surface.broad(surface.joint) > 0.6 * total or squares(corner.residual) < 0.2 * total
+    return math.sqrt(total / surface.rows) < (0.01 if shaped else 0.25) * scale

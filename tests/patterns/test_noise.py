@@ -71,6 +71,16 @@ def test_forests_are_told_apart(oracle, noise, relation):
     assert read(fit_noisy(oracle, noise=noise, rows=6000, n_estimators=15)).relation == relation
 
 
+def test_a_tree_of_two_separate_steps_has_no_interaction():
+    model = pytest.importorskip("sklearn.tree").DecisionTreeRegressor()
+    # On a few levels both branches split at the same place, so the tree is exactly additive.
+    rows = X.round(1)
+    model.fit(rows, 2 * (rows[:, 0] > 0.5) + (rows[:, 1] > 0.3))
+    found = shapcheck.exact(model, rows, interactions=True)
+    assert np.abs(found.interactions[:, 0, 1]).max() > 1e-4
+    assert shapcheck.structure(rows, found.values, found.interactions).relation == "none"
+
+
 def test_bad_input(forest):
     with pytest.raises(UsageError, match="0 and 1"):
         noisy_labels(linear([1, 2]), X)
