@@ -7,7 +7,7 @@ from pathlib import Path
 from shapcheck.contract.documents import write_text
 from shapcheck.contract.errors import unknown
 from shapcheck.engine.results import Result
-from shapcheck.reports import summary
+from shapcheck.reports import html, markdown, summary
 from shapcheck.reports.run import REPORT_FORMAT, Finding, Run
 
 
@@ -44,10 +44,10 @@ class Report:
         return REPORT_FORMAT.dumps(self.run)
 
     def to_markdown(self) -> str:
-        return str(self)
+        return markdown.markdown(self.run)
 
     def to_html(self) -> str:
-        return str(self)
+        return html.page(self.run)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report in the format that the suffix names: .json, .md or .html."""
@@ -67,4 +67,4 @@ class Report:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return self.to_html()
+        return html.fragment(self.run)

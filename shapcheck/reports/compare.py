@@ -1,0 +1,138 @@
+"""What changed between two runs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from shapcheck.contract.errors import UsageError
+from shapcheck.engine.results import Result
+from shapcheck.reports import summary
+from shapcheck.reports.run import Run
+
+_FAILING = ("failed", "known")
+_LISTED = 10
+
+NEW_FAILURES = "New failures"
+NEW_ERRORS = "New errors in shapcheck"
+UNCHECKED = "Passed before, and now refused or not checked"
+PARTLY_REFUSED = "Pass, but now with refused cases"
+FIXED = "Fixed"
+HIDDEN = "Failed before, and now refused or not checked"
+OTHER_FAULT = "Still fail, in another way"
+STILL_FAILING = "Still fail"
+NEWLY_CHECKED = "Not checked before, and now pass"
+ONLY_OLD = "Only in the old report"
+ONLY_NEW = "Only in the new report"
+_WORSE = (NEW_FAILURES, NEW_ERRORS, UNCHECKED, PARTLY_REFUSED)
+_OTHERS = (FIXED, HIDDEN, OTHER_FAULT, STILL_FAILING, NEWLY_CHECKED, ONLY_OLD, ONLY_NEW)
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """`str()` is the full text. If each run has one explainer, their names need not agree."""
+
+    old: Run
+    new: Run
+
+    def __post_init__(self) -> None:
+        if not self._shared:
+            raise UsageError(
+                "The reports have no item in common. Compare runs of the same explainers, or of "
+                "one explainer each, on the same scenarios."
+            )
+
+    @cached_property
+    def items(self) -> dict[str, list[Result]]:
+        """The results under each heading, from the new run where it has them."""
+        old, new = self._keyed
+        found: dict[str, list[Result]] = {heading: [] for heading in (*_WORSE, *_OTHERS)}
+        for key, result in new.items():
+            if heading := _change(old.get(key), result):
+                found[heading].append(result)
+        found[ONLY_OLD] = [result for key, result in old.items() if key not in new]
+        return {heading: results for heading, results in found.items() if results}
+
+    @property
+    def is_worse(self) -> bool:
+        return any(heading in self.items for heading in _WORSE)
+
+    def __str__(self) -> str:
+        parts = ["\n".join(self._settings())]
+        for heading, results in self.items.items():
+            lines = (
+                self._findings(results) if heading in (NEW_FAILURES, OTHER_FAULT) else _ids(results)
+            )
+            parts.append("\n  ".join([f"{heading}: {len(results):,}", *lines]))
+        verdict = "WORSE" if self.is_worse else "Nothing got worse"
+        parts.append(f"{verdict} (items in both reports: {self._shared:,})")
+        return "\n\n".join(filter(None, parts))
+
+    @cached_property
+    def _keyed(self) -> list[dict[str, Result]]:
+        runs = self.old, self.new
+        alone = all(len(run.explainers) == 1 for run in runs)
+        return [{r.name if alone else r.id: r for r in run.results} for run in runs]
+
+    @property
+    def _shared(self) -> int:
+        old, new = self._keyed
+        return len(old.keys() & new.keys())
+
+    def _settings(self) -> list[str]:
+        old, new = (
+            {
+                "explainers": ", ".join(sorted(run.explainers)),
+                "profile": run.profile,
+                "seed": str(run.seed),
+            }
+            | dict(run.versions)
+            for run in (self.old, self.new)
+        )
+        changed = [name for name in old | new if old.get(name) != new.get(name)]
+        lines = [f"{name}: {old.get(name, 'none')} → {new.get(name, 'none')}" for name in changed]
+        if {"profile", "seed"} & set(changed):
+            lines.append("The runs tried different cases, so a change may come from that alone.")
+        return lines
+
+    def _findings(self, results: list[Result]) -> list[str]:
+        part, lines = replace(self.new, results=tuple(results)), []
+        for finding in (*part.findings(), *part.findings("known")):
+            known = " (known)" * (finding.first.status == "known")
+            lines += [f"{finding.first.id}{known}", f"  {summary.headline(finding)}"]
+            if len(finding.results) > 1:
+                lines.append(f"  Also: {summary.reach(finding)}")
+            if finding.failure.command:
+                lines.append(f"  {finding.failure.command}")
+        return lines
+
+
+def _change(old: Result | None, new: Result) -> str | None:
+    """A baseline changes nothing here: a known failure is a failure."""
+    before = old.status if old else None
+    if new.status == "error":
+        return None if before == "error" else NEW_ERRORS
+    if old is None:
+        return NEW_FAILURES if new.status in _FAILING else ONLY_NEW
+    if new.status in _FAILING:
+        if before not in _FAILING:
+            return NEW_FAILURES
+        return STILL_FAILING if _fault(old) == _fault(new) else OTHER_FAULT
+    if before in _FAILING:
+        return FIXED if new.status == "passed" else HIDDEN
+    if before != "passed":
+        return NEWLY_CHECKED if new.status == "passed" else None
+    if new.status != "passed":
+        return UNCHECKED
+    return PARTLY_REFUSED if new.refused and not old.refused else None
+
+
+def _fault(result: Result) -> object:
+    return result.failure and (result.failure.fault.kind, result.failure.cause)
+
+
+def _ids(results: list[Result]) -> list[str]:
+    lines = [
+        f"{result.id} ({result.status}{': ' if reason else ''}{reason})"
+        for result in results[:_LISTED]
+        for reason in [result.reason.partition("\n")[0]]
+    ]
+    return lines + [f"… and {len(results) - _LISTED:,} more"] * (len(results) > _LISTED)

@@ -1,0 +1,130 @@
+"""Puts the file of a regression test together."""
+
+import inspect
+import re
+
+from shapcheck.cases import Case
+from shapcheck.engine.results import Failure, Result
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.targets import Target
+from shapcheck.reports.bug import facts
+from shapcheck.reports.regression import explainers, harness
+from shapcheck.reports.regression.copying import Copier
+from shapcheck.reports.regression.script import Script
+from shapcheck.reports.regression.text import array, comment, indented
+
+_DOCSTRING = '''\
+"""A regression test, written by shapcheck.
+
+It fails while the fault is there. Run it with pytest, or with python.
+"""'''
+_IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
+_DEFINED = re.compile(r"^(?:def |class )?(\w+)(?=\(|:| =)", re.MULTILINE)
+# The arguments and locals of `explain`, which must not hide the explainer.
+_LOCALS = ("model", "X", "background", "interactions", "seed", "budget", "returned")
+_OTHER_NAMES = ("explain", "check", *_LOCALS)
+
+
+def regression_test(target: Target, result: Result) -> str:
+    """The text of a pytest file for a result that has a failure."""
+    assert result.failure is not None
+    try:
+        return _file(target, result, result.failure)
+    except Exception as error:
+        # This reads other people's code, and no surprise in it may cost the verdict.
+        problem = f"No test could be written for this failure: {error!r}"
+        return f"{_DOCSTRING}\n\nraise NotImplementedError({problem!r})\n"
+
+
+def _file(target: Target, result: Result, failure: Failure) -> str:
+    script = Script(target.explainer, result.check, failure)
+    test = _test(target, result, failure, script.body())
+    named = set(re.findall(r"\w+", test))
+    numbers = [f"{name} = {text()}" for name, text in script.constants().items() if name in named]
+    case = "\n\n\n".join([*_models(failure.case, named), *_rows(failure.case, numbers)])
+    imports = {"import numpy as np", *map(str.strip, _IMPORT.findall(case))}
+    if special := sorted(set(re.findall(r"(?<![\w.'\"])(?:inf|nan)\b", case))):
+        imports |= {f"from numpy import {name}" for name in special}
+    case = re.sub(r"\n{4,}", "\n\n\n", _IMPORT.sub("", case))
+    reserved = {*_DEFINED.findall(case), *(line.split()[-1] for line in imports), *_OTHER_NAMES}
+    own = Copier(harness.__name__, imports, reserved)
+    for name, helper in vars(harness).items():
+        if inspect.isfunction(helper) and name in {"unpack", *named}:
+            own.name(helper, name)
+    name, copied = explainers.include(target, own.imports, own.taken)
+    lines = sorted(copied.imports, key=lambda line: (line.startswith("from"), line))
+    head = "\n\n".join([_DOCSTRING, _about(result, failure), "\n".join(lines)])
+    explain = _explain(target, name, failure)
+    parts = [head, *copied.definitions, case.strip(), explain, *own.definitions, test]
+    return "\n\n\n".join(parts)
+
+
+def _about(result: Result, failure: Failure) -> str:
+    shown = ("cause", "boundary", "model")
+    lines = [
+        f"{label.capitalize()}: {text}" for label, text in facts(failure) if text and label in shown
+    ]
+    return comment("\n".join([result.id, failure.fault.message, *lines]))
+
+
+def _models(case: Case, named: set[str]) -> list[str]:
+    """The model, and those of its relatives that the test names. They share their loader."""
+    models = {"make_model": case.model}
+    if "make_sibling" in named and (sibling := case.model.scaled(-2.0)):
+        models["make_sibling"] = sibling
+    if "make_first_part" in named and (parts := case.model.parts()):
+        models["make_first_part"], models["make_second_part"] = parts
+    texts = []
+    for name, model in models.items():
+        loader, _, rest = model.source(case.model_class).partition("def make_model(")
+        texts += [loader, f"def {name}({rest}"]
+    return list(dict.fromkeys(texts))
+
+
+def _rows(case: Case, numbers: list[str]) -> list[str]:
+    first, second = sources = [case.model.present_source(each) for each in case.containers]
+    data, given = [f"X = {array(case.X)}"], f"{_DEFINED.findall(first)[0]}(X[which]), "
+    if case.background is None:
+        sources, given = [first], given + "None"
+    else:
+        data.append(f"BACKGROUND = {array(case.background)}")
+        given += f"{_DEFINED.findall(second)[0]}(BACKGROUND)"
+    rows = (
+        f'def rows(which=slice(None)):\n    """Fresh copies of the inputs."""\n    return {given}'
+    )
+    return ["\n".join(data + numbers), *dict.fromkeys(sources), rows]
+
+
+def _explain(target: Target, name: str, failure: Failure) -> str:
+    explainer = target.explainer
+    sampling = ", *, seed, budget" * explainer.sampling
+    given = ", ".join(f"{argument}={argument}" for argument in explainer.arguments)
+    sizes = ", ".join(map(str, failure.truth.values.shape[1:]))
+    return (
+        f"def explain(model, X, background, interactions=False{sampling}):\n"
+        f"    returned = {name}({given})\n"
+        f"    return unpack(returned, shape=(X.shape[0], {sizes}))"
+    )
+
+
+def _test(target: Target, result: Result, failure: Failure, body: str) -> str:
+    name, fault = "test_" + re.sub(r"\W", "_", result.check, flags=re.ASCII), failure.fault
+    if not fault.is_fatal:
+        return f'{_function(name, body)}\n\n\nif __name__ == "__main__":\n    {name}()\n'
+    setup = [f"__import__({module!r})" for module in target.explainer.requires]
+    if limit := re.search(r"([\d.e+]+) MB", fault.message):
+        setup.append(f"limit_memory(megabytes={float(limit[1]):g})")
+    if limit := re.search(r"([\d.e+]+) seconds", fault.message):
+        # Shrinking cuts the limit to one that leaves a first call no time to compile.
+        setup.append(f"limit_time(seconds={max(float(limit[1]), Settings.timeout):g})")
+    return "\n\n\n".join(
+        [
+            _function("check", "\n".join([*setup, body])),
+            _function(name, "run_apart(__file__)"),
+            f'if __name__ == "__main__":\n    check() if "--here" in sys.argv else {name}()\n',
+        ]
+    )
+
+
+def _function(name: str, body: str) -> str:
+    return f"def {name}():\n{indented(body)}"

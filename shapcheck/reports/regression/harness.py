@@ -1,0 +1,113 @@
+"""Functions that regression tests are given copies of. They need only NumPy."""
+
+import faulthandler
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+
+def unpack(returned: Any, shape: tuple[int, ...]) -> Any:
+    """The values, base and interactions. Each must be an array of numbers of the right shape."""
+    if hasattr(returned, "base_values"):
+        returned = returned.values, returned.base_values
+    elif hasattr(returned, "interactions"):
+        returned = returned.values, returned.base, returned.interactions
+    parts = returned if isinstance(returned, tuple) else (returned, None)
+    assert len(parts) in (2, 3), f"got a tuple of length {len(parts)}"
+    values, base, matrix = (p if p is None else np.asarray(p) for p in (*parts, None)[:3])
+    for part in (values, base, matrix):
+        assert part is None or part.dtype.kind in "fiu", f"got an array of {part.dtype}"
+    rows, features, *outputs = shape
+    assert np.shape(values) == shape, f"the values have shape {np.shape(values)}"
+    assert base is None or base.shape in [(*n, *outputs) for n in ([], [1], [rows])], base.shape
+    assert matrix is None or matrix.shape == (rows, features, features, *outputs), matrix.shape
+    base = base if base is None else np.broadcast_to(base, (rows, *outputs))
+    return SimpleNamespace(values=values, base=base, interactions=matrix)
+
+
+def copies(result: Any) -> list[Any]:
+    return [np.array(part, dtype=float) for part in vars(result).values() if part is not None]
+
+
+def total(numbers: Any, axis: Any) -> Any:
+    return numbers.sum(axis=axis, dtype=float)
+
+
+def assert_finite(arrays: Any) -> None:
+    for numbers in arrays:
+        assert np.isfinite(numbers).all(), f"not finite:\n{numbers}"
+
+
+def assert_within(actual: Any, expected: Any, bound: Any) -> None:
+    """`bound` has one number for each row and output, or one for all."""
+    error = np.abs(np.asarray(actual, dtype=float) - expected)
+    while 0 < np.ndim(bound) < error.ndim:
+        bound = np.expand_dims(bound, 1)
+    assert (error <= bound).all(), f"off by {error.max():.3g}; got\n{actual}\nexpected\n{expected}"
+
+
+def assert_mean_within(runs: Any, bound: Any, standard_errors: float) -> None:
+    """`runs` are pairs of actual and expected. The bound grows for an explainer with more noise."""
+    actual, expected = np.swapaxes(np.array(runs, dtype=float), 0, 1)
+    noise = np.std(actual - expected, axis=0, ddof=1) / np.sqrt(len(runs))
+    bound = np.maximum(bound, standard_errors * noise)
+    assert_within(actual.mean(axis=0), expected.mean(axis=0), bound)
+
+
+def assert_alike(first: Any, second: Any, bound: Any) -> None:
+    for old, new in zip(first, second, strict=False):
+        if not np.array_equal(old, new, equal_nan=True):
+            assert_within(new, old, bound)
+
+
+def fullest(call: Callable[..., Any], *given: Any, **options: Any) -> Any:
+    """The result with interactions, if the explainer gives them for this case."""
+    try:
+        return call(*given, interactions=True, **options)
+    except Exception:
+        return call(*given, **options)
+
+
+def contents(rows: Any) -> str:
+    """All that a caller would notice a change of."""
+    if hasattr(rows, "columns"):
+        return repr((rows.to_dict("split"), rows.dtypes.tolist()))
+    if rows is None:
+        return ""
+    stored = rows.nnz if hasattr(rows, "toarray") else None
+    return repr((rows.dtype, stored, (rows if stored is None else rows.toarray()).tolist()))
+
+
+def predict(model: Any, rows: Any) -> Any:
+    methods = ("inplace_predict", "predict_proba", "decision_function", "predict")
+    return next(getattr(model, name) for name in methods if hasattr(model, name))(rows)
+
+
+def run_apart(file: str) -> None:
+    """Run the check in a process of its own, so that pytest outlives a crash."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, file, "--here"], env=environment, check=True)
+
+
+def limit_time(seconds: float) -> None:
+    faulthandler.dump_traceback_later(seconds, exit=True)
+
+
+def limit_memory(megabytes: float) -> None:
+    import resource
+
+    def watch() -> None:
+        unit = 2**20 if sys.platform == "darwin" else 2**10
+        while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss <= megabytes * unit:
+            time.sleep(0.005)
+        print(f"The call took more than {megabytes} MB of memory.", flush=True)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
