@@ -84,14 +84,15 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    @given(strategy)
-    def collect(example: T) -> None:
-        drawn.append(example)
+    @given(st.data())
+    def collect(data: st.DataObject) -> None:
+        # Hypothesis begins with its simplest example, in which all rows are equal.
+        if data.draw(st.integers(0, 2**32)):
+            drawn.append(data.draw(strategy))
 
     token = _source.set(random.Random(seed))
     try:
         collect()
     finally:
         _source.reset(token)
-    # Hypothesis begins with its simplest example, in which all rows are equal and nothing shows.
-    return drawn[1:] or drawn
+    return drawn[:count]

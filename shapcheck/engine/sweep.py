@@ -12,6 +12,7 @@ from shapcheck.checks import Fault, Trial
 from shapcheck.checks.statistics import BRIEF
 from shapcheck.checks.trial import Reply, Runner
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.kinds import library_of
 from shapcheck.engine.generation import examples
 from shapcheck.engine.pace import Pace
 from shapcheck.engine.plan import Unit
@@ -91,8 +92,14 @@ class Sweep:
     @cached_property
     def _searched(self) -> list[Trial]:
         unit, settings = self.unit, self._settings
-        # Each of a sampler's cases takes many calls.
-        share = unit.scenario.search / len(unit.scopes) / (1 + unit.target.explainer.sampling)
+        explainer, library = unit.target.explainer, library_of(unit.scopes[0].model_class)
+        # The classes of one library share a search, and each of a sampler's cases takes many calls.
+        alike = (
+            Scope.of(explainer, each) for each in explainer.classes if library_of(each) == library
+        )
+        share = (
+            unit.scenario.search / sum(map(unit.scenario.fits, alike)) / (1 + explainer.sampling)
+        )
         count, seed = math.ceil(settings.effort.search * share), f"seed {settings.seed}"
         return [trial for scope in unit.scopes for trial in self._drawn(scope, None, count, seed)]
 

@@ -40,6 +40,12 @@ def one_of(draw: st.DrawFn, options: Sequence[T]) -> T:
     return options[draw(st.integers(0, len(options) - 1))]
 
 
+def each_of(draw: st.DrawFn, *choices: Sequence[T]) -> list[T]:
+    """One option from each choice. A single draw is much quicker than several."""
+    picks = draw(st.binary(min_size=len(choices), max_size=len(choices)))
+    return [options[pick % len(options)] for options, pick in zip(choices, picks, strict=True)]
+
+
 def matrix(draw: st.DrawFn, options: Sequence[float], *shape: int) -> Floats:
     """An array of any size, each entry of which is one of the options."""
     size = math.prod(shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hypothesis import strategies as st
 
-from shapcheck.scenarios.draws import THRESHOLDS, Axis, one_of, shuffled
+from shapcheck.scenarios.draws import THRESHOLDS, Axis, each_of, one_of, shuffled
 from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.nodes import Leaf, Node, Split, layout_of
 
@@ -31,15 +31,15 @@ class Grower:
         return layout_of(self.scope.model_class) == "single"
 
     def leaf(self) -> Leaf:
-        values = tuple(one_of(self.draw, _LEAVES) for _ in range(self.outputs))
-        return Leaf(values if self.outputs > 1 else values[0], one_of(self.draw, self.covers))
+        cover, *values = each_of(self.draw, self.covers, *[_LEAVES] * self.outputs)
+        return Leaf(tuple(values) if self.outputs > 1 else values[0], cover)
 
     def split(self, feature: int, left: Node, right: Node, threshold: float | None = None) -> Split:
-        at = one_of(self.draw, THRESHOLDS) if threshold is None else threshold
+        at, nan_left = each_of(self.draw, THRESHOLDS if threshold is None else [threshold], (0, 1))
         if isinstance(left, Leaf) and isinstance(right, Leaf) and left.value == right.value:
             # A split that changes nothing would hide a row that takes the wrong side.
             right = replace(right, value=_negated(right.value))
-        return Split(feature, self.axis(at), left, right, self.draw(st.booleans()))
+        return Split(feature, self.axis(at), left, right, bool(nan_left))
 
     def forest(self, features: Sequence[int], most: int = 3) -> tuple[Node, ...]:
         count = 1 if self.is_single else self.draw(st.integers(min(2, most), most))
@@ -67,13 +67,13 @@ class Grower:
     def _free(self, features: Sequence[int], depth: int) -> Node:
         if not depth:
             return self.leaf()
-        at = self.draw(st.integers(0, len(features) - 1))
+        at, shallow, swapped = each_of(self.draw, range(len(features)), range(depth), (0, 1))
         rest = [*features[:at], *features[at + 1 :]]
         sides = [
             self._free(rest, depth - 1),
-            self._free(rest, self.draw(st.integers(0, depth - 1))),
+            self._free(rest, shallow),
         ]
-        left, right = reversed(sides) if self.draw(st.booleans()) else sides
+        left, right = reversed(sides) if swapped else sides
         return self.split(features[at], left, right)
 
 
