@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from shapcheck import patterns
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.results import Result
@@ -121,10 +123,12 @@ def _figure(result: Result) -> Markup | None:
     failure = result.failure
     if result.check != "values" or not failure or not (mismatch := failure.fault.mismatch):
         return None
+    if mismatch.actual.shape[1:] != (2,) or not np.isfinite(failure.case.X).all():
+        return None
     try:
         drawing = patterns.comparison(failure.case.X, mismatch.expected, mismatch.actual)
     except UsageError:
-        # matplotlib is absent, or the case has no place in a plane.
+        # matplotlib is optional.
         return None
     return markup.figure(drawing, "The true values, the explainer's values and their difference")
 

@@ -1,0 +1,333 @@
+"""Generated tests are run where shapcheck cannot be imported."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import shapcheck
+from shapcheck.checks import CHECKS
+from shapcheck.engine.targets import Target, resolve, target_of
+from shapcheck.reports.regression import regression_test
+from shapcheck.reports.regression.properties import PAIRS, STATEMENTS
+from shapcheck.reports.regression.text import array
+
+RUNNER = """
+import json, runpy, sys
+outcomes = []
+for path in sys.argv[1:]:
+    try:
+        runpy.run_path(path, run_name="__main__")
+        outcomes.append("passed")
+    except Exception as error:
+        outcomes.append(f"{type(error).__name__}: {error}")
+print(json.dumps(outcomes))
+"""
+MEMORY = {}
+declare = partial(shapcheck.explainer, game="interventional", max_features=4, precision="float64")
+
+
+@cache
+def weights(width):
+    """The coalitions, and what each one adds to the values and to the pairs."""
+    known = np.array(list(product([0, 1], repeat=width)))
+    sign, size, f = 2 * known - 1, known.sum(axis=1), np.vectorize(math.factorial)
+    rest = size[:, None] - known
+    single = sign * f(rest) * f(width - rest - 1) / f(width)
+    rest = np.clip(rest[:, :, None] - known[:, None], 0, max(width - 2, 0))
+    share = f(rest) * f(max(width - 2, 0) - rest) / f(width - 1)
+    return known, single, sign[:, :, None] * sign[:, None] * share
+
+
+def dense(rows: "np.ndarray | None") -> np.ndarray:
+    return np.array(rows.toarray() if hasattr(rows, "toarray") else rows, dtype=float)
+
+
+def solve(model, X, background):
+    X, background = dense(X), dense(background)
+    known, single, double = weights(X.shape[1])
+    mixed = np.where(known[:, None], X[:, None, None], background)
+    table = model(mixed.reshape(-1, X.shape[1])).reshape(mixed.shape[:3]).mean(axis=2)
+    values = table @ single
+    return values, table[:, 0], shapcheck.from_whole_pairs(np.tensordot(table, double, 1), values)
+
+
+def exact(bend=None, **options):
+    def run(model, X, background, interactions):
+        parts = solve(model, X, background)
+        return bend(*parts) if bend else shapcheck.Attribution(*parts)
+
+    return declare(**options)(run)
+
+
+def sampler(bias=0.0, power=0.5, seeded=True, cap=math.inf):
+    def run(model, X, background, seed, budget):
+        values, base, _ = solve(model, X, background)
+        noise = np.random.default_rng(seed if seeded else None).normal(size=values.shape)
+        return values * (1 + bias + noise / 4 / min(budget, cap) ** power), base
+
+    return declare(sampling=True)(run)
+
+
+def shifted(values, base, matrix):
+    return values + np.arange(1, values.shape[1] + 1), base + 1, -matrix + np.tri(values.shape[1])
+
+
+def as_explanation(values, base, matrix):
+    return SimpleNamespace(values=values * 2, base_values=base)
+
+
+def centred(values, base, matrix):
+    return values - values.mean(axis=0)
+
+
+def noisy(values, base, matrix):
+    return values + np.random.default_rng().normal(size=values.shape)
+
+
+def stale(values, base, matrix):
+    return MEMORY.setdefault(values.shape, values)
+
+
+@declare()
+def scribbler(model, X, background):
+    values = solve(model, X, background)[0]
+    X[0, 0] += 1
+    return values
+
+
+@declare()
+def no_nan(model, X, background):
+    return solve(model, np.nan_to_num(X, nan=1e9), background)[0]
+
+
+@declare()
+def arrays_only(model, X, background):
+    return solve(model, X, background[:, :])[0]
+
+
+WRONG = {
+    **{
+        f"{scenario} {check}": exact(shifted)
+        for scenario, checks in {
+            "and": "values base efficiency off-diagonals main-effects marginal-effects row-sums",
+            "or": "matrix-symmetry matrix-total effect-signs interaction-signs magnification",
+            "symmetric": "symmetry",
+            "ordinary": "linearity",
+            "mixture": "unused",
+            "linear-product": "least-squares",
+        }.items()
+        for check in checks.split()
+    },
+    "or values": exact(as_explanation),
+    "sum efficiency": exact(shifted, index="owen"),
+    "and runs": exact(lambda values, base, matrix: 1 / 0),
+    "and shape": exact(lambda values, base, matrix: values[:, None]),
+    "or shape": exact(lambda values, base, matrix: (values, base * np.nan)),
+    "and matrix-shape": exact(lambda values, base, matrix: (values, base, matrix + np.inf)),
+    "ordinary batch": exact(centred),
+    "ordinary repeatable": exact(noisy),
+    "ordinary history": exact(stale),
+    "ordinary inputs-unchanged": scribbler,
+    "nan-rows values": no_nan,
+    "bias values": sampler(bias=0.2),
+    "ordinary efficiency": sampler(bias=0.5),
+    "ordinary values": sampler(bias=0.5, power=9),
+    "noise convergence": sampler(power=0),
+    "ordinary repeatable sampler": sampler(seeded=False),
+}
+
+
+def failed(explainer, *select, **options):
+    report = shapcheck.check(explainer, select=select, cases_dir=None, profile="quick", **options)
+    assert report.failures, report
+    return report.failures[0]
+
+
+def python(folder, *arguments):
+    for name in ("shapcheck", "hypothesis"):
+        (folder / f"{name}.py").write_text("raise ImportError('blocked')")
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def outcomes(folder, *texts):
+    for at, text in enumerate(texts):
+        (folder / f"test_{at}.py").write_text(text, encoding="utf-8")
+    done = python(folder, "-c", RUNNER, *(f"test_{at}.py" for at in range(len(texts))))
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def both(result, wrong, right):
+    return [regression_test(target_of(each), result) for each in (wrong, right)]
+
+
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    texts = []
+    for name, wrong in WRONG.items():
+        result = failed(wrong, *name.split()[:2])
+        MEMORY.clear()
+        texts += both(result, wrong, sampler() if wrong.sampling else exact(index=wrong.index))
+    found = outcomes(tmp_path_factory.mktemp("generated"), *texts)
+    return dict(zip(WRONG, zip(found[::2], found[1::2], strict=True), strict=True))
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_fails_for_the_fault_and_passes_once_it_is_mended(verdicts, name):
+    wrong, right = verdicts[name]
+    assert wrong.startswith("ZeroDivisionError" if name == "and runs" else "AssertionError")
+    assert right == "passed"
+
+
+def test_every_check_has_a_form():
+    assert PAIRS.keys() | STATEMENTS.keys() == CHECKS.keys()
+
+
+def test_pytest_runs_it_and_hostile_text_stays_text(tmp_path):
+    hostile = "coding: hex \"\"\"'''\\\nraise SystemExit(7)\r1/0\0\ud800\x0c\\"
+    result = replace(failed(exact(shifted), "and", "values"), explainer=hostile, check=hostile)
+    fault = replace(result.failure.fault, message=hostile)
+    result = replace(result, failure=replace(result.failure, fault=fault, cause=hostile))
+    for name, explainer in (("wrong", exact(shifted)), ("right", exact())):
+        text = regression_test(Target(hostile, replace(explainer, name=hostile)), result)
+        (tmp_path / f"test_{name}.py").write_text(text, encoding="utf-8")
+    output = python(tmp_path, "-m", "pytest", "-q").stdout
+    assert "1 failed, 1 passed" in output
+    assert "FAILED test_wrong.py" in output
+
+
+def test_floats_are_exact():
+    numbers = np.array([[np.nan, np.inf, -np.inf, -0.0, 5e-324, 0.1 + 0.2, -1e-7] * 9] * 2)
+    again = eval(array(numbers), {"np": np, "nan": np.nan, "inf": np.inf})
+    assert again.tobytes() == numbers.tobytes()
+
+
+def test_rows_come_in_their_container(tmp_path):
+    pytest.importorskip("pandas")
+    texts = both(failed(arrays_only, "dataframes", "runs"), arrays_only, exact())
+    wrong, right = outcomes(tmp_path, *texts)
+    assert wrong.startswith("InvalidIndexError")
+    assert right == "passed"
+
+
+def test_a_library_model_with_several_outputs(tmp_path):
+    pytest.importorskip("xgboost")
+    right = shapcheck.adapters.get("xgboost")
+
+    def swapped(model, X):
+        values, base = right(model, X, interactions=False)
+        return values[..., ::-1], base
+
+    wrong = replace(right, function=swapped)
+    texts = both(failed(wrong, "several-outputs", "values"), wrong, right)
+    assert [each.partition(":")[0] for each in outcomes(tmp_path, *texts)] == [
+        "AssertionError",
+        "passed",
+    ]
+
+
+def test_every_built_in_explainer_is_copied():
+    result = failed(exact(shifted), "and", "values")
+    for name in shapcheck.adapters.NAMES:
+        explainer = replace(shapcheck.adapters.get(name), requires=())
+        text = regression_test(Target(name, explainer), result)
+        assert f"def {explainer.function.__name__}(" in text
+        compile(text, name, "exec")
+
+
+def test_names_may_clash(tmp_path):
+    def scaled(factor):
+        def rows(values):
+            return values * factor
+
+        return rows
+
+    test_half, max, unpack, BOUND = scaled(0.5), scaled(4), partial(scaled(1)), 0.5
+
+    @declare()
+    def explain(model, X, background, *, unit=BOUND):
+        return unpack(max(test_half(solve(model, X, background)[0]))) * unit / BOUND * BOUND
+
+    text = regression_test(target_of(explain), failed(exact(shifted), "and", "values"))
+    assert outcomes(tmp_path, text) == ["passed"]
+    assert text.count("\ndef test") == 1
+
+
+LOCAL = """
+import os
+import shapcheck
+
+TOKEN = os.environ["SOME_TOKEN"]
+
+@shapcheck.explainer(game="interventional")
+def mine(X):
+    return X * len(TOKEN)
+
+@shapcheck.explainer(game="interventional")
+def crash(X):
+    os._exit(3)
+"""
+
+
+@pytest.fixture
+def local(tmp_path, monkeypatch):
+    file = tmp_path / f"local_{tmp_path.name}.py"
+    file.write_text(LOCAL)
+    monkeypatch.setenv("SOME_TOKEN", "private")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    return file.name
+
+
+def test_what_cannot_be_copied_is_imported_and_leaks_nothing(tmp_path, local):
+    text = failed(f"{local}::mine", "and", "values").failure.test
+    assert "private" not in text
+    (tmp_path / "test_it.py").write_text(text)
+    done = subprocess.run([sys.executable, "test_it.py"], capture_output=True, text=True)
+    assert "AssertionError: off by" in done.stderr
+
+
+def test_the_last_resort_says_what_to_do(tmp_path):
+    class Mine:
+        def __call__(self, X):
+            return X
+
+    (outcome,) = outcomes(tmp_path, failed(declare()(Mine()), "and", "values").failure.test)
+    assert outcome.startswith("NotImplementedError: EDIT: replace this function")
+
+
+def test_a_crash_a_hang_and_a_memory_leak_fail_without_ending_the_process(tmp_path, local):
+    def hang(X):
+        while True:
+            pass
+
+    def hoard(X):
+        return [np.ones(2**17) for _ in range(900)]
+
+    (crash,) = resolve(f"{local}::crash")
+    result = failed(f"{local}::crash", "and", "runs", isolate=True)
+
+    def written(function, kind, message):
+        fault = replace(result.failure.fault, kind=kind, message=message)
+        other = replace(result, failure=replace(result.failure, fault=fault))
+        return regression_test(target_of(declare()(function)), other)
+
+    hung = "hung", "The call did not end within 1 seconds."
+    found = outcomes(
+        tmp_path,
+        regression_test(crash, result),
+        written(hang, *hung).replace("seconds=20", "seconds=0.1"),
+        written(hoard, "memory", "The call took more than 300 MB of memory."),
+        written(exact(), *hung),
+    )
+    assert [each[-9:] for each in found] == ["status 3.", "status 1.", "status 1.", "passed"]
