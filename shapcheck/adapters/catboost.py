@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import explainer
 from shapcheck.contract.layouts import from_bias_column
 
@@ -20,6 +21,9 @@ def catboost_path_dependent(model: Any, X: Any, interactions: bool) -> Any:
 
 
 def catboost_interventional(model: Any, X: Any, background: Any) -> Any:
+    # CatBoost refuses these too, but on its way there it can abort or use up the memory.
+    if model.get_all_params().get("grow_policy", "SymmetricTree") != "SymmetricTree":
+        raise Unsupported("CatBoost takes reference data only for symmetric trees.")
     # CatBoost wants labels on the rows, although the raw output does not depend on them.
     rows, reference = (_pool(model, each, model.predict(each)) for each in (X, background))
     return from_bias_column(_importance(model, rows, type="ShapValues", reference_data=reference))

@@ -113,9 +113,10 @@ def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool) -
             "Its interactions are Shapley-Taylor indices, which equal Shapley interactions only "
             "where at most two features differ from the background."
         )
-    # It gives half of each pair, and no diagonal.
+    # It gives half of each pair, and no diagonal. What is no matrix goes on to be reported.
     halves = exact(X, interactions=2, silent=True).values
-    return found.values, found.base_values, from_whole_pairs(2 * halves, found.values)
+    matrix = from_whole_pairs(2 * halves, found.values) if halves.ndim == 3 else halves
+    return found.values, found.base_values, matrix
 
 
 def _regression(kernel: Any, X: Any, coalitions: int) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from shapcheck.cases.built import Built, BuiltTrees
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.cases.fitted.fitting import FITTERS, with_labels
-from shapcheck.cases.fitted.options import SIZES, Option, check_options
+from shapcheck.cases.fitted.options import SIZES, Option, check_options, dispensable
 from shapcheck.cases.spec import ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
@@ -155,10 +155,10 @@ class Fitted(ModelSpec):
         return replace(self, X=self.X[:, list(features)], options=options, categorical=categorical)
 
     def simpler(self, model_class: str) -> Iterator[ModelSpec]:
-        for name, value in self.options.items():
-            if name not in SIZES:
-                yield replace(self, options={k: v for k, v in self.options.items() if k != name})
-            elif isinstance(value, int):
+        for name in dispensable(self.options):
+            yield replace(self, options={k: v for k, v in self.options.items() if k != name})
+        for name in SIZES:
+            if isinstance(value := self.options.get(name), int):
                 sizes = sorted({1, value // 2, value - 1} & set(range(1, value)))
                 yield from (replace(self, options={**self.options, name: size}) for size in sizes)
         if self._given:

@@ -38,8 +38,7 @@ _ALLOWED = {
         auto_class_weights boost_from_average boosting_type bootstrap_type grow_policy l2_leaf_reg
         loss_function max_leaves model_shrink_rate nan_mode one_hot_max_size rsm""",
 }
-TREE_COUNTS = ("n_estimators", "max_iter")
-SIZES = (*TREE_COUNTS, "max_depth")
+SIZES = ("n_estimators", "max_iter", "max_depth")
 _LARGEST = 1000
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_:]{0,39}")
 
@@ -54,6 +53,16 @@ def check_options(library: str, options: Mapping[str, Option]) -> None:
                 f"The option {name} cannot be {value!r:.60}. An option is one word, a number up "
                 f"to {_LARGEST} or a tuple of such numbers, and a size is a positive integer."
             )
+
+
+def dispensable(options: Mapping[str, Option]) -> list[str]:
+    """The options that can go by themselves. LightGBM prints its errors, whatever it is told."""
+    needed = set(SIZES)
+    if "num_class" in options:
+        needed |= {"num_class", "objective"}
+    if options.get("boosting_type") == "rf":
+        needed |= {"subsample", "subsample_freq"}
+    return [name for name in options if name not in needed]
 
 
 def _is_harmless(value: object) -> bool:

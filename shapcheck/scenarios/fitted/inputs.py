@@ -127,6 +127,12 @@ empty_leaves = table(
     "empty-leaves",
     "Symmetric trees with leaves that no training row reached.",
     Recipe("catboost.*", {"max_depth": [6, 5]}, hazard=data.copied_column),
+    Recipe(
+        "*.CatBoostRegressor",
+        {"n_estimators": 6, "max_depth": 2, "monotone_constraints": (1, 1, 1, 1)},
+        hazard=data.copied_column,
+    ),
+    groups=["behaviour"],
 )
 noisy = table(
     "noisy",

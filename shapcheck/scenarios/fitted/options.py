@@ -106,7 +106,8 @@ column_subsampling = table(
     "column-subsampling",
     "Trees or splits that each see some of the features.",
     Recipe(f"{_XGBOOST} {_LIGHTGBM}", {"colsample_bytree": [0.5, 0.7]}),
-    Recipe(f"{_TREE} {_FORESTS} {_BOOSTING} {_HIST} {_ISOLATION}", {"max_features": [0.5, 0.7]}),
+    Recipe(f"{_TREE} {_FORESTS} {_BOOSTING} {_ISOLATION}", {"max_features": [0.5, 0.7]}),
+    Recipe(_HIST, {"max_features": 0.5}),
     Recipe(_CATBOOST, {"rsm": [0.5, 0.7]}),
 )
 dart = table(
@@ -158,6 +159,8 @@ regularisation = table(
 monotone = table(
     "monotone",
     "Monotone constraints, which clip the leaves.",
-    Recipe(f"{_XGBOOST} {_LIGHTGBM} {_CATBOOST}", {"monotone_constraints": _SIGNS}),
+    Recipe(f"{_XGBOOST} {_LIGHTGBM}", {"monotone_constraints": _SIGNS}),
+    # CatBoost fills its empty leaves. Below an empty split, covers would define no game.
+    Recipe(_CATBOOST, {"monotone_constraints": _SIGNS, "max_depth": 2}),
     Recipe(f"{_TREE} *.RandomForest* {_HIST}", {"monotonic_cst": _SIGNS}),
 )
