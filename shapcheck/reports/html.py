@@ -12,7 +12,7 @@ from shapcheck.reports import markup, summary
 from shapcheck.reports.bug import facts
 from shapcheck.reports.chart import chart
 from shapcheck.reports.markup import Markup, tag
-from shapcheck.reports.overview import LEGEND, SIGNS, Overview, clipped
+from shapcheck.reports.overview import LEGEND, SIGNS, Overview, clipped, excuse
 from shapcheck.reports.run import Finding, Run, overall
 
 # The findings that are shown in full, and those of them that may get a matplotlib figure.
@@ -100,8 +100,7 @@ def _section(number: int, finding: Finding, figure: Markup | None) -> Iterator[M
     label = "Known finding" if first.status == "known" else "Finding"
     yield tag("h3", tag("span", f"{label} {number}: ", class_=first.status), first.id)
     yield tag("p", clipped(failure.fault.message, _MAX_BLOCK))
-    if first.reason:
-        yield tag("p", first.reason, class_="faint")
+    yield tag("p", excuse(finding), class_="known") if excuse(finding) else None
     yield tag("dl", (_fact(label, text) for label, text in facts(failure) if text))
     yield chart(failure.fault.mismatch) if failure.fault.mismatch else None
     yield figure
@@ -115,7 +114,9 @@ def _section(number: int, finding: Finding, figure: Markup | None) -> Iterator[M
 
 
 def _fact(label: str, text: str) -> tuple[Markup, Markup]:
-    return tag("dt", label), tag("dd", text if label in _PROSE else tag("pre", text))
+    # Numbers keep their columns, and scroll.
+    shown = tag("pre", text, class_="wrapped" if label in ("model", "replay") else None)
+    return tag("dt", label), tag("dd", text if label in _PROSE else shown)
 
 
 def _figure(result: Result) -> Markup | None:

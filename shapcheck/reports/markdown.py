@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from shapcheck.engine.results import Result
 from shapcheck.reports import summary
 from shapcheck.reports.markup import tag
-from shapcheck.reports.overview import LEGEND, SIGNS, Overview, clipped
+from shapcheck.reports.overview import LEGEND, SIGNS, Overview, clipped, excuse
 from shapcheck.reports.run import Finding, Run, overall
 
 # GitHub drops a summary of more than 1 MiB.
@@ -56,7 +56,7 @@ def _finding(number: int, finding: Finding) -> str:
     first, test = finding.first, finding.failure.test
     label = "Known finding" if first.status == "known" else "Finding"
     title = [f"{SIGNS[first.status]} {label} {number}: ", _label(first.id), tag("br")]
-    parts = [_fenced("\n\n".join(filter(None, [first.reason, summary.finding_report(finding)])))]
+    parts = [_fenced("\n\n".join(filter(None, [excuse(finding), summary.finding_report(finding)])))]
     if test and len(test) <= _MAX_BLOCK:
         parts.append(_details("Regression test", _fenced(test, "python")))
     return _details([title, _label(summary.headline(finding))], *parts)

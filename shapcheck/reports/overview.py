@@ -60,5 +60,11 @@ class Overview:
         return {r: number for number, finding in self.findings.items() for r in finding.results}
 
 
+def excuse(finding: Finding) -> str:
+    """What the baseline says about a finding, where that is more than its message."""
+    reason = finding.first.reason
+    return "" if reason == finding.failure.fault.message else reason
+
+
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"

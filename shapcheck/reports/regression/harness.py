@@ -25,7 +25,8 @@ def unpack(returned: Any, shape: tuple[int, ...]) -> Any:
     for part in (values, base, matrix):
         assert part is None or part.dtype.kind in "fiu", f"got an array of {part.dtype}"
     rows, features, *outputs = shape
-    assert np.shape(values) == shape, f"the values have shape {np.shape(values)}"
+    assert values is not None, "got no values"
+    assert values.shape == shape, f"the values have shape {values.shape}"
     assert base is None or base.shape in [(*n, *outputs) for n in ([], [1], [rows])], base.shape
     assert matrix is None or matrix.shape == (rows, features, features, *outputs), matrix.shape
     base = base if base is None else np.broadcast_to(base, (rows, *outputs))

@@ -116,7 +116,7 @@ class Script:
         mismatch, truth = self.failure.fault.mismatch, self.failure.truth
         if mismatch and self.check in PAIRS:
             return mismatch.expected
-        return np.asarray(truth.values.sum(axis=1) + truth.base)
+        return np.asarray(truth.values.sum(axis=1) + np.asarray(truth.base))
 
     def _twin(self) -> int:
         """The earlier feature with the same true value, whose value the check expected."""
@@ -124,6 +124,6 @@ class Script:
         if mismatch is None:
             return 0
         row, feature, *output = where = mismatch.where
-        earlier = (row, slice(feature), *output)
+        earlier: tuple[int | slice, ...] = (row, slice(feature), *output)
         apart = np.nan_to_num(np.abs(mismatch.actual[earlier] - mismatch.expected[where]))
         return int((apart + np.abs(true[earlier] - true[where])).argmin())
