@@ -12,7 +12,7 @@ from shapcheck.engine.plan import Item, plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import CASES_DIR, Settings, chosen_seed
 from shapcheck.engine.targets import Target, target_of
-from shapcheck.reports.report import Report
+from shapcheck.reports.report import CheckReport
 
 
 def check(
@@ -24,7 +24,7 @@ def check(
     include: str | Iterable[str] = (),
     isolate: bool = False,
     cases_dir: str | os.PathLike[str] | None = CASES_DIR,
-) -> Report:
+) -> CheckReport:
     """Check an explainer, or one that is named as on the command line.
 
     Args:
@@ -54,7 +54,7 @@ def run_targets(
     settings: Settings,
     outputs: Outputs,
     track: Callable[[list[Item]], Iterable[Item]] = iter,
-) -> Report:
+) -> CheckReport:
     """`track` wraps the items, as a progress display does."""
     items = [item for target in targets for item in plan(target, settings)]
     if not items:

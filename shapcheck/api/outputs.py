@@ -13,7 +13,7 @@ from shapcheck.engine.results import Result
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.targets import Target
 from shapcheck.reports.regression import regression_test
-from shapcheck.reports.report import Report
+from shapcheck.reports.report import CheckReport
 from shapcheck.reports.run import Run, installed_versions
 
 _LISTED = 5
@@ -48,10 +48,10 @@ class Outputs:
         results: Sequence[Result],
         planned: Collection[str],
         notes: Iterable[str],
-    ) -> Report:
+    ) -> CheckReport:
         """Review or update the baseline, and write the reports."""
         notes = (*dict.fromkeys(notes), *self._settle_baseline(results, planned))
-        report = Report(
+        report = CheckReport(
             Run(settings.profile, settings.seed, installed_versions(), notes, tuple(results))
         )
         writers = (

@@ -12,7 +12,7 @@ from shapcheck.engine.saved import CASE_FORMAT
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.targets import target_of
-from shapcheck.reports.report import Report
+from shapcheck.reports.report import CheckReport
 from shapcheck.scenarios import Scope
 
 
@@ -23,7 +23,7 @@ def replay(
     isolate: bool = False,
     timeout: float = Settings.timeout,
     memory: float = Settings.memory,
-) -> Report:
+) -> CheckReport:
     """Put a saved case to the explainer that it names, or to another one."""
     saved = CASE_FORMAT.load(path)
     chosen = explainer or saved.explainer

@@ -34,6 +34,13 @@ class Format(Generic[T]):
     def save(self, value: T, path: str | os.PathLike[str]) -> None:
         write_text(path, self.dumps(value))
 
+    def is_kind_of(self, path: str | os.PathLike[str]) -> bool:
+        """Whether the file says that it is of this kind. `load` says why it cannot be read."""
+        try:
+            return bool(json.loads(Path(path).read_bytes())["format"] == f"shapcheck-{self.name}")
+        except (OSError, ValueError, TypeError, KeyError, RecursionError):
+            return False
+
     def load(self, path: str | os.PathLike[str]) -> T:
         try:
             return self._parse(json.loads(Path(path).read_bytes()), path)

@@ -1,26 +1,69 @@
-"""What `check` returns."""
+"""What `check` and `audit` return."""
 
 import os
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapcheck.audits.results import AUDIT_FORMAT, Audit, Outcome
+from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.documents import write_text
 from shapcheck.contract.errors import unknown
 from shapcheck.engine.results import Result
-from shapcheck.reports import html, markdown, summary
+from shapcheck.reports import audit_html, audit_text, html, markdown, markup, summary
 from shapcheck.reports.run import REPORT_FORMAT, Finding, Run
 
 
-@dataclass(frozen=True, eq=False)
-class Report:
+class Report(ABC):
     """It is true if it passed, so `assert report, report` is a test. `str()` is the full text."""
 
-    run: Run
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "CheckReport | AuditReport":
+        """Read a JSON report of either kind."""
+        if AUDIT_FORMAT.is_kind_of(path):
+            return AuditReport(AUDIT_FORMAT.load(path))
+        return CheckReport(REPORT_FORMAT.load(path))
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Report":
-        """Read a JSON report."""
-        return cls(REPORT_FORMAT.load(path))
+    @property
+    @abstractmethod
+    def passed(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def failures(self) -> Sequence[Result | Outcome]:
+        """If it did not pass and this is empty, shapcheck could not judge."""
+
+    @abstractmethod
+    def to_json(self) -> str: ...
+
+    @abstractmethod
+    def to_markdown(self) -> str: ...
+
+    @abstractmethod
+    def to_html(self) -> str: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report in the format that the suffix names: .json, .md or .html."""
+        formats = {".json": self.to_json, ".md": self.to_markdown, ".html": self.to_html}
+        suffix = Path(path).suffix.lower()
+        if suffix not in formats:
+            raise unknown("report suffix", suffix, formats)
+        write_text(path, formats[suffix]())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CheckReport(Report):
+    """The results of the test suite."""
+
+    run: Run
 
     @property
     def passed(self) -> bool:
@@ -49,22 +92,51 @@ class Report:
     def to_html(self) -> str:
         return html.page(self.run)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the report in the format that the suffix names: .json, .md or .html."""
-        formats = {".json": self.to_json, ".md": self.to_markdown, ".html": self.to_html}
-        suffix = Path(path).suffix.lower()
-        if suffix not in formats:
-            raise unknown("report suffix", suffix, formats)
-        write_text(path, formats[suffix]())
-
-    def __bool__(self) -> bool:
-        return self.passed
-
     def __str__(self) -> str:
         return summary.whole(self.run)
 
-    def __repr__(self) -> str:
-        return str(self)
-
     def _repr_html_(self) -> str:
         return html.fragment(self.run)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditReport(Report):
+    """The verdict on one model. `exact` has the true values for X, and is not saved."""
+
+    audit: Audit
+    exact: Attribution | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.audit.passed
+
+    @property
+    def own(self) -> Outcome:
+        """The outcome for the user's rows."""
+        return self.audit.own
+
+    @property
+    def generated(self) -> tuple[Outcome, ...]:
+        """One outcome for each hazard that was searched."""
+        return self.audit.generated
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return self.audit.failures
+
+    def to_json(self) -> str:
+        return AUDIT_FORMAT.dumps(self.audit)
+
+    def to_markdown(self) -> str:
+        return textwrap.indent(str(self), "    ") + "\n"
+
+    def to_html(self) -> str:
+        return markup.page(
+            f"shapcheck: {audit_text.verdict(self.audit)}", audit_html.body(self.audit)
+        )
+
+    def __str__(self) -> str:
+        return audit_text.whole(self.audit)
+
+    def _repr_html_(self) -> str:
+        return markup.fragment(audit_html.body(self.audit))

@@ -19,7 +19,7 @@ def solve_in_order(
     plan: Iterator[tuple[Tile, Tag]], n_jobs: int | None
 ) -> Iterator[tuple[Sums, Tag]]:
     """Each tile's sums and tag. With `n_jobs=None`, an active `joblib.parallel_config` decides."""
-    workers = _count_workers(n_jobs)
+    workers = count_workers(n_jobs)
     if workers == 1:
         yield from ((tile.solve(), tag) for tile, tag in plan)
         return
@@ -31,7 +31,7 @@ def solve_in_order(
             yield from zip(parallel(map(joblib.delayed(Tile.solve), tiles)), tags, strict=True)
 
 
-def _count_workers(n_jobs: object) -> int:
+def count_workers(n_jobs: object) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise UsageError(f"n_jobs is {n_jobs!r}. Give a number of workers, or -1 for all cores.")
     # No configuration can be active before joblib has been imported.

@@ -1,0 +1,97 @@
+"""The audit of a user's own fitted tree model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+from shapcheck.audits.callers import Limits
+from shapcheck.audits.request import Request
+from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.explainer import Explainer, Precision
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.targets import Target, target_of
+from shapcheck.reports.report import AuditReport
+from shapcheck.reports.run import installed_versions
+from shapcheck.trees.shapley import Progress
+
+
+def audit(
+    model: Any,
+    X: Any,
+    background: Any = None,
+    *,
+    explainer: Explainer | str | None = None,
+    values: Any = None,
+    base: Any = None,
+    output: int | None = None,
+    precision: Precision | None = None,
+    interactions: bool = False,
+    structure: bool = False,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+    limits: Limits | None = None,
+) -> AuditReport:
+    """Check an explainer on this model and these rows, or check values that were computed before.
+
+    Args:
+        model: A fitted tree model of XGBoost, LightGBM, scikit-learn or CatBoost.
+        X: The rows, as an array, a DataFrame or a sparse matrix.
+        background: The rows of the interventional game. With None, the game is path-dependent.
+        explainer: An explainer or its name. The default is shap's TreeExplainer.
+        values: Stored values to check in its place: an array, a DataFrame, a `shap.Explanation`
+            or an `Attribution`.
+        base: The stored base value, for all rows or for each.
+        output: The one class or target to check, counted from 0.
+        precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
+            for stored values.
+        interactions: Whether to check the interactions of the rows too.
+        structure: Whether to read the rules of the model's strongest pairs of features.
+        seed: For the generated rows.
+        n_jobs: As in joblib.
+        progress: Called with the work done and the total.
+        limits: Seconds and megabytes, to call the explainer in a worker as the command does.
+
+    Raises:
+        UsageError: for input that cannot be read, or that the explainer does not claim.
+        OracleError: if the exact values would disagree with the model's own prediction.
+    """
+    target = _target(explainer, background, values, base)
+    if limits and target and target.locator is None:
+        raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
+    if precision not in (None, *get_args(Precision)):
+        raise unknown("precision", precision, get_args(Precision))
+    if progress is not None and not callable(progress):
+        raise UsageError(f"progress must be a function of (done, total), not {progress!r}.")
+    found, exact = Request(
+        model,
+        X,
+        background,
+        target,
+        values,
+        base,
+        output=output,
+        precision=precision or (target.explainer.precision if target else "float32"),
+        interactions=interactions,
+        structure=structure,
+        seed=int(Settings(seed=seed).seed),
+        n_jobs=n_jobs,
+        progress=progress,
+        limits=limits,
+    ).run()
+    return AuditReport(replace(found, versions=installed_versions()), exact)
+
+
+def with_notes(report: AuditReport, notes: Sequence[str]) -> AuditReport:
+    return replace(report, audit=replace(report.audit, notes=(*notes, *report.audit.notes)))
+
+
+def _target(explainer: Any, background: Any, values: Any, base: Any) -> Target | None:
+    if values is not None and explainer is not None:
+        raise UsageError("An audit checks an explainer or stored values. Pass only one of them.")
+    if values is None and base is not None:
+        raise UsageError("A base value belongs to stored values. Pass those too, or leave it out.")
+    if values is not None:
+        return None
+    default = "shap.tree" if background is None else "shap.tree_interventional"
+    return target_of(default if explainer is None else explainer)

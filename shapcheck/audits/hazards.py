@@ -1,0 +1,110 @@
+"""The values at which explainers misread a model. Each hazard is searched and reported alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shapcheck.audits.columns import Column
+from shapcheck.audits.tables import held, storage_of
+
+_UNSEEN_LABEL = "unseen"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A split's threshold, its column, and the categories that the model knows in that column."""
+
+    threshold: float
+    column: Column
+    known: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """`cells` gives the values to try at a split, as the column can hold them.
+
+    Attributes:
+        trait: The name by which an explainer or a model declines it.
+    """
+
+    name: str
+    cells: Callable[[Place], list[Any]]
+    trait: str | None = None
+
+
+def _near(numbers: Callable[[float, Any], Any]) -> Callable[[Place], list[Any]]:
+    def cells(place: Place) -> list[Any]:
+        if place.column.is_categorical or not abs(place.threshold) < np.finfo(np.float32).max / 2:
+            return []
+        return held(numbers(place.threshold, storage_of(place.column.dtype)), place.column.dtype)
+
+    return cells
+
+
+def _float32_steps(threshold: float, *shares: float) -> list[float]:
+    middle = np.float32(threshold)
+    sides = np.nextafter(middle, np.array([-np.inf, np.inf], dtype=np.float32)).tolist()
+    return [float(middle) + share * (side - float(middle)) for side in sides for share in shares]
+
+
+def _on(threshold: float, storage: Any) -> list[float]:
+    return [float(np.float32(threshold)) if storage == np.float32 else threshold]
+
+
+def _least_steps(threshold: float, storage: Any) -> Any:
+    if storage.kind != "f":
+        return [np.ceil(threshold) - 1, np.floor(threshold) + 1]
+    return np.nextafter(threshold, [-np.inf, np.inf])
+
+
+def _special(*numbers: float) -> Callable[[Place], list[Any]]:
+    return lambda place: [] if place.column.is_categorical else held(numbers, place.column.dtype)
+
+
+def _rare(place: Place) -> list[Any]:
+    """The rarest in the user's rows, one that they lack, and the lowest and highest codes."""
+    column = place.column
+    if not column.is_categorical:
+        return []
+    rarest = [cell for cell in column.seen if cell in column.ordinary][:1]
+    ends = [column.ordinary[at] for at in (-1, column.codes.argmin(), column.codes.argmax())]
+    return list(dict.fromkeys(rarest + ends))
+
+
+def _unseen(place: Place) -> list[Any]:
+    column = place.column
+    known = {*place.known, *column.ordinary}
+    if column.dtype.name == "category":
+        return [label for label in column.dtype.categories if label not in known][:2]
+    if not column.is_categorical or any(isinstance(label, str) for label in known):
+        return [_UNSEEN_LABEL] * (column.is_categorical and column.dtype.kind == "O")
+    gap = min(set(range(len(known) + 1)) - known)
+    return _codes(column, gap, max(known) + 1, max(known) + 300)
+
+
+def _negative(place: Place) -> list[Any]:
+    column = place.column
+    has_codes = column.dtype.name != "category" and not isinstance(column.ordinary[0], str)
+    return _codes(column, -1, -2) if column.is_categorical and has_codes else []
+
+
+def _codes(column: Column, *codes: int) -> list[Any]:
+    return list(codes) if column.dtype == object else held(codes, column.dtype)
+
+
+HAZARDS = (
+    Hazard("on a threshold", _near(_on)),
+    Hazard("one float64 step from a threshold", _near(_least_steps)),
+    Hazard("one float32 step from a threshold", _near(lambda t, _: _float32_steps(t, 1))),
+    Hazard(
+        "part of a float32 step from a threshold", _near(lambda t, _: _float32_steps(t, 0.25, 0.75))
+    ),
+    Hazard("missing values", lambda place: held([np.nan], place.column.dtype), "nan"),
+    Hazard("infinite values", _special(np.inf, -np.inf), "inf"),
+    Hazard("zeros", _special(0.0)),
+    Hazard("rare categories", _rare),
+    Hazard("unseen categories", _unseen),
+    Hazard("negative categories", _negative),
+)

@@ -1,0 +1,130 @@
+"""What an audit found, as plain data. These fields are the format of its JSON report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from shapcheck.checks.verdicts import Fault
+from shapcheck.contract.documents import Format
+from shapcheck.patterns.rules import Structure
+
+Aspect = Literal["values", "base", "sum", "interactions"]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One aspect of the output, over the rows that were judged.
+
+    Attributes:
+        aspect: "sum" compares the base plus the values with the model's own prediction.
+        wrong: The rows with an error above the bound.
+        doubtful: The other rows whose error is large beside the values, and can still be rounding.
+        error: The largest error.
+        share: The largest error as a share of its row's largest exact value.
+        bound: The largest error that is allowed.
+    """
+
+    aspect: Aspect
+    wrong: int
+    doubtful: int
+    error: float
+    share: float
+    bound: float
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number of the output. `given` is the row's cell, if the number belongs to one."""
+
+    name: str
+    given: str
+    expected: float
+    actual: float
+    is_wrong: bool
+
+
+@dataclass(frozen=True)
+class Example:
+    """The smallest failing call that was found. Cells are exact text, in the order of the features.
+
+    Attributes:
+        position: The row's place in X, or None for a generated row.
+        label: Its label in a DataFrame's index, if that differs.
+        rows: How many rows the call needs in order to fail.
+        culprits: The cells without which it is right, such as "age = nan in the row".
+        background_size: How many background rows it needs.
+        background: The first few of them.
+        background_positions: Their places in the user's background.
+    """
+
+    position: int | None
+    label: str | None
+    row: tuple[str, ...]
+    rows: int
+    culprits: tuple[str, ...]
+    background_size: int
+    background: tuple[tuple[str, ...], ...]
+    background_positions: tuple[int, ...]
+    output: int | None
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The verdict on the user's rows, or on the generated rows of one hazard.
+
+    Attributes:
+        status: "unjudged" is a refusal, a doubt or shapcheck's own error. "skipped" did not apply.
+        reason: Why it has that status. For a verdict, what was left unchecked.
+        rows: How many rows were judged.
+        wrong_rows: The positions of the wrong ones.
+        reranked: The wrong rows whose top three features, or their order, change.
+        flipped: The wrong rows in which one of the true top three has the opposite sign.
+        cause: A known wrong answer that the output equals.
+    """
+
+    name: str
+    status: Literal["passed", "failed", "unjudged", "skipped"]
+    reason: str = ""
+    rows: int = 0
+    wrong_rows: tuple[int, ...] = ()
+    tallies: tuple[Tally, ...] = ()
+    reranked: int = 0
+    flipped: int = 0
+    fault: Fault | None = None
+    example: Example | None = None
+    cause: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The body of the JSON report.
+
+    Attributes:
+        explainer: Its name, or None for stored values.
+        background: The number of background rows, or None for the path-dependent game.
+        rules: The strongest pairs of features, if they were asked for.
+    """
+
+    explainer: str | None
+    model: str
+    features: tuple[str, ...]
+    background: int | None
+    seed: int
+    versions: Mapping[str, str]
+    notes: tuple[str, ...]
+    own: Outcome
+    generated: tuple[Outcome, ...]
+    rules: tuple[Structure, ...]
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [each for each in (self.own, *self.generated) if each.status == "failed"]
+
+    @property
+    def passed(self) -> bool:
+        others = {each.status for each in self.generated}
+        return self.own.status == "passed" and others <= {"passed", "skipped"}
+
+
+AUDIT_FORMAT = Format("audit", Audit, version=1, depth=2)

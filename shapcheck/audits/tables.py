@@ -1,0 +1,71 @@
+"""Moves cells out of the user's container, and builds new rows in a like one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapcheck.contract.extras import require
+from shapcheck.oracles.factors import number
+from shapcheck.trees.formats.readers.rows import is_frame, is_sparse
+
+# A matrix of numbers and labels. A missing cell is NaN.
+Cells = NDArray[np.object_]
+
+
+def cells_of(rows: Any) -> Cells:
+    if not is_frame(rows):
+        return np.array(rows.toarray() if is_sparse(rows) else rows, dtype=object)
+    cells = np.array(rows.astype(object), dtype=object)
+    cells[rows.isna().to_numpy()] = np.nan
+    return cells
+
+
+def built(cells: Cells, like: Any) -> Any:
+    """Rows in the container of `like`, with its dtypes, categories and column names."""
+    if not is_frame(like):
+        dense = cells.astype(like.dtype)
+        return type(like)(dense) if is_sparse(like) else dense
+    pandas = require("pandas", "A DataFrame")
+    columns = (
+        pandas.Series(column, dtype=object).astype(dtype)
+        for column, dtype in zip(cells.T, like.dtypes, strict=True)
+    )
+    return pandas.DataFrame(dict(enumerate(columns))).set_axis(like.columns, axis=1)
+
+
+def dtype_of(rows: Any, column: int) -> Any:
+    return rows.dtypes.iloc[column] if is_frame(rows) else rows.dtype
+
+
+def held(values: Any, dtype: Any) -> list[Any]:
+    """Those of the numbers that a column of this dtype holds exactly."""
+    values = np.asarray(values, dtype=np.float64)
+    if dtype.name == "category":
+        return [v for v in values.tolist() if np.isnan(v) or v in dtype.categories]
+    storage = storage_of(dtype)
+    with np.errstate(all="ignore"):
+        cast = values.astype(storage)
+    kept: list[Any] = cast[cast == values].tolist()
+    # pandas' own dtypes can all hold a missing value.
+    is_nullable = storage.kind == "f" or storage is not dtype
+    return kept + [np.nan] * bool(is_nullable and np.isnan(values).any())
+
+
+def storage_of(dtype: Any) -> Any:
+    """The NumPy dtype in which a column keeps its numbers."""
+    plain = getattr(dtype, "numpy_dtype", dtype)
+    return plain if isinstance(plain, np.dtype) and plain.kind in "biuf" else np.dtype(np.float64)
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or bool(cell != cell)
+
+
+def text_of(cell: Any) -> str:
+    """Numbers are exact, since the last digit can decide a split."""
+    return number(float(cell)) if isinstance(cell, float | np.floating) else _label(cell)
+
+
+def _label(cell: Any) -> str:
+    return repr(str(cell)) if isinstance(cell, str) else str(cell)
