@@ -66,14 +66,15 @@ def fit_catboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
     return model.fit(X, y, sample_weight=given.get("weights"), eval_set=validation)
 
 
-def with_labels(rows: np.ndarray, columns: list[int], label: str) -> object:
-    """A DataFrame whose categories are those of its own rows, as `astype("category")` gives."""
+def with_labels(rows: np.ndarray, categories: dict[int, list[int]], text: bool) -> object:
+    """A DataFrame in which some columns have these pandas categories, in this order."""
     import pandas as pd
 
     frame = pd.DataFrame(rows.copy(), columns=[f"{'zam'[j % 3]}{j}" for j in range(rows.shape[1])])
-    for name in frame.columns[columns]:
-        codes = frame[name].astype(int)
-        frame[name] = (codes.map("c{}".format) if label == "text" else codes).astype("category")
+    for j, known in categories.items():
+        places = [known.index(code) if code in known else -1 for code in rows[:, j]]
+        labels = [f"c{code}" for code in known] if text else known
+        frame[frame.columns[j]] = pd.Categorical.from_codes(places, labels)
     return frame
 
 

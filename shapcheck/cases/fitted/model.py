@@ -93,7 +93,7 @@ class Fitted(ModelSpec):
     def build(self, model_class: str) -> Built:
         if model_class != self.model_class:
             raise UsageError(f"This is the recipe for a {self.model_class}, not a {model_class}.")
-        X, fit = self.present(self.X, self.container), FITTERS[self._library]
+        X, fit = self.present(self.X, self.container, training=True), FITTERS[self._library]
         given: dict[str, Any] = {name: np.array(value) for name, value in self._given.items()}
         given |= {"categorical": list(self.categorical)} if self.categorical else {}
         with warnings.catch_warnings(action="ignore"):
@@ -116,7 +116,7 @@ class Fitted(ModelSpec):
         return f"{call}({options})\n{', '.join(how)}"
 
     def source(self, model_class: str) -> str:
-        fit, present = FITTERS[self._library], self.present_source(self.container)
+        fit, present = FITTERS[self._library], self.present_source(self.container, training=True)
         given = [f"{name!r}: np.array({value.tolist()})" for name, value in self._given.items()]
         given += [f"'categorical': {list(self.categorical)}"] if self.categorical else []
         return "from typing import Any\n\n\n" + _SOURCE.format(
@@ -131,15 +131,15 @@ class Fitted(ModelSpec):
             options=dict(self.options),
         )
 
-    def present(self, rows: Floats, container: str) -> object:
+    def present(self, rows: Floats, container: str, *, training: bool = False) -> object:
         if self.categorical and container == "frame":
-            return with_labels(rows, list(self.categorical), self.labels)
+            return with_labels(rows, *self._labelling(training))
         return super().present(rows, container)
 
-    def present_source(self, container: str) -> str:
+    def present_source(self, container: str, *, training: bool = False) -> str:
         if not (self.categorical and container == "frame"):
             return super().present_source(container)
-        call = f"return with_labels(rows, {list(self.categorical)}, {self.labels!r})\n"
+        call = "return with_labels(rows, {}, {})\n".format(*self._labelling(training))
         body = f"{inspect.getsource(with_labels)}\n{call}"
         return f"def as_labelled_frame(rows):\n{textwrap.indent(body, '    ')}"
 
@@ -168,6 +168,12 @@ class Fitted(ModelSpec):
             if not self._is_classifier or set(self.y[rows].flat) == set(self.y.flat):
                 given: dict[str, Any] = {name: each[rows] for name, each in self._given.items()}
                 yield replace(self, X=self.X[rows], y=self.y[rows], **given)
+
+    def _labelling(self, training: bool) -> tuple[dict[int, list[int]], bool]:
+        """Later rows list the categories in reverse, so that only their labels identify them."""
+        found = {j: {int(c) for c in self.X[:, j] if not np.isnan(c)} for j in self.categorical}
+        ordered = {j: sorted(codes, reverse=not training) for j, codes in found.items()}
+        return ordered, self.labels == "text"
 
     @property
     def _library(self) -> str:

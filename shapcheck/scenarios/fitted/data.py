@@ -35,13 +35,13 @@ class Data:
 
     @classmethod
     def ordinary(cls, seed: int, width: int) -> "Data":
-        """A target near 100, in which three features interact."""
+        """A target in which three features interact."""
         random = np.random.default_rng(seed)
         X = random.choice(VALUES, (_TRAINING, width))
         rows = random.choice(VALUES, (_EXPLAINED + _BACKGROUND, width)) + _BESIDE
         above = np.greater(X, random.choice((-0.5, 0.0, 0.5), width))
         score = 3 * above[:, :3].all(axis=1) + above @ np.linspace(2, 1, width) + X[:, 0] / 2
-        return cls(random, X, 98 + score + random.integers(16, size=len(X)) / 32, rows)
+        return cls(random, X, score + random.integers(16, size=len(X)) / 32, rows)
 
     def target(self, task: Task) -> Floats:
         ranks = np.argsort(np.argsort(self.score, kind="stable")) / len(self.score)
@@ -49,7 +49,7 @@ class Data:
         targets = {
             "number": self.score,
             "positive": np.round(np.exp(3 * ranks), 2),
-            "two numbers": np.column_stack([self.score - 98, 2 * other - 4 * binary * ~other]),
+            "two numbers": np.column_stack([self.score, 2 * other - 4 * binary * ~other]),
             "binary": binary,
             "classes": np.digitize(ranks, (0.45, 0.8)),
             "two flags": np.column_stack([binary, other]),
@@ -68,6 +68,10 @@ class Data:
 
 
 Hazard = Callable[[Data], None]
+
+
+def near_100(data: Data) -> None:
+    data.score += 98
 
 
 def weighted(data: Data) -> None:

@@ -17,7 +17,7 @@ _SIGNS = [(1, 0, -1, 0), (-1, 1, 0, 1)]
 default = table(
     "default",
     "Default options, with a target near 100 or two classes.",
-    Recipe("*"),
+    Recipe("*", hazard=data.near_100),
     groups=["axioms", "behaviour"],
     search=0.25,
 )
@@ -79,7 +79,7 @@ losses = table(
 base_score = table(
     "base-score",
     "An intercept that is given, or is zero.",
-    Recipe(_XGBOOST, {"base_score": [99.0, 102.5]}),
+    Recipe(_XGBOOST, {"base_score": [-1.0, 4.0]}),
     Recipe("*.XGBClassifier", {"base_score": [0.125, 0.875]}),
     Recipe(f"{_LIGHTGBM} {_CATBOOST}", {"boost_from_average": False}, "positive"),
     Recipe("*.CatBoostClassifier", {"boost_from_average": True}),
