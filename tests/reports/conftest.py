@@ -5,6 +5,7 @@ import pytest
 
 import shapcheck
 from shapcheck.engine.results import Result
+from shapcheck.reports.report import CheckReport
 from shapcheck.reports.run import Run
 
 HOSTILE = (
@@ -34,7 +35,7 @@ def item(failure):
 @pytest.fixture
 def report_of():
     def make(*results, notes=(), seed=0, **versions):
-        return shapcheck.Report(Run("default", seed, versions, notes, results))
+        return CheckReport(Run("default", seed, versions, notes, results))
 
     return make
 

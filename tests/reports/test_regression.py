@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, wraps
 from itertools import product
 from types import SimpleNamespace
 
@@ -261,6 +261,39 @@ def test_names_may_clash(tmp_path):
     text = regression_test(target_of(explain), failed(exact(shifted), "and", "values"))
     assert outcomes(tmp_path, text) == ["passed"]
     assert text.count("\ndef test") == 1
+
+
+def test_a_decorator_is_copied_with_what_it_wraps(tmp_path):
+    def halved(function):
+        @wraps(function)
+        def wrapper(**given):
+            return function(**given) / 2
+
+        return wrapper
+
+    @declare()
+    @halved
+    def twice(model, X, background):
+        values: np.ndarray = solve(model, X, background)[0]
+        return 2 * values
+
+    text = regression_test(target_of(twice), failed(exact(shifted), "and", "values"))
+    assert outcomes(tmp_path, text) == ["passed"]
+
+
+def test_a_changed_model(tmp_path):
+    pytest.importorskip("sklearn")
+
+    def linear(step):
+        @declare(models="sklearn.LinearRegression")
+        def run(model, X, background):
+            model.intercept_ += step
+            return model.coef_ * (X - background.mean(axis=0))
+
+        return run
+
+    texts = both(failed(linear(1), "ordinary", "inputs-unchanged"), linear(1), linear(0))
+    assert outcomes(tmp_path, *texts) == ["AssertionError: the call changed the model", "passed"]
 
 
 LOCAL = """
