@@ -85,7 +85,7 @@ def test_a_stored_case_and_its_source_give_the_same_model(name, capfd, tmp_path,
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in NAMES if not re.search("noisy|stopping|categories", n)]
+    "name", [n for n in NAMES if not re.search("noisy|stopping|categor|split", n)]
 )
 def test_the_options_of_each_recipe_change_its_model(name):
     for recipe, case, built in edges(name):
@@ -132,6 +132,18 @@ def test_categorical_models_split_on_categories(name):
         assert any(tree.categories for tree in trees(built)), case.model.describe()
         rows, trained = (set(each[:, 1]) for each in (case.X, case.model.X))
         assert (rows <= trained) == (name not in ("unseen-categories", "missing-categories"))
+
+
+def test_an_idle_category_has_no_split():
+    for _, _, built in edges("idle-category"):
+        assert not any(tree.categories for tree in trees(built))
+
+
+def test_pruning_leaves_nodes_behind():
+    pytest.importorskip("xgboost")
+    (built,) = (each for _, case, each in edges("pruning") if case.model_class == "xgboost.Booster")
+    dumped = json.loads(built.model.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    assert any(int(tree["tree_param"]["num_deleted"]) for tree in dumped["trees"])
 
 
 def test_early_stopping_stops():

@@ -14,17 +14,17 @@ Option = bool | int | float | str | tuple[int, ...]
 _BOOSTING = (
     "n_estimators max_depth learning_rate subsample monotone_constraints early_stopping_rounds "
 )
-_SHARED = "objective num_class colsample_bytree scale_pos_weight reg_alpha reg_lambda max_bin "
+_SHARED = "objective num_class colsample_bytree scale_pos_weight reg_alpha reg_lambda "
 _ALLOWED = {
     "sklearn": """
         n_estimators max_iter max_depth learning_rate subsample bootstrap ccp_alpha class_weight
-        contamination criterion early_stopping init l2_regularization loss max_features
-        max_leaf_nodes max_samples min_samples_leaf monotonic_cst n_iter_no_change quantile
+        criterion early_stopping init l2_regularization loss max_features
+        max_leaf_nodes max_samples min_samples_leaf monotonic_cst n_iter_no_change
         splitter tol""",
     "xgboost": _BOOSTING
     + _SHARED
     + """
-        base_score booster colsample_bynode gamma grow_policy max_cat_to_onehot max_leaves missing
+        base_score booster gamma grow_policy max_cat_to_onehot max_leaves missing
         multi_strategy num_parallel_tree quantile_alpha rate_drop tree_method""",
     "lightgbm": _BOOSTING
     + _SHARED
@@ -35,7 +35,7 @@ _ALLOWED = {
         zero_as_missing""",
     "catboost": _BOOSTING
     + """
-        auto_class_weights boost_from_average boosting_type bootstrap_type grow_policy l2_leaf_reg
+        auto_class_weights boost_from_average boosting_type bootstrap_type grow_policy
         loss_function max_leaves model_shrink_rate nan_mode one_hot_max_size rsm""",
 }
 SIZES = ("n_estimators", "max_iter", "max_depth")

@@ -121,6 +121,11 @@ def categories(codes: tuple[int, ...], strange: tuple[float, ...] = ()) -> Hazar
     return put
 
 
+def idle_category(data: Data) -> None:
+    column = min(_CATEGORY, data.X.shape[1] - 1)
+    data.X[:, column], data.rows[:, column], data.categorical = 2, 2, (column,)
+
+
 def constant_target(data: Data) -> None:
     data.score[:] = 2.5
 

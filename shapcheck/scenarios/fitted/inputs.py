@@ -105,6 +105,13 @@ missing_categories = table(
     traits=["categorical", "nan"],
     search=0,
 )
+idle_category = table(
+    "idle-category",
+    "A categorical column on which no tree splits.",
+    *(replace(each, hazard=data.idle_category) for each in _CATEGORICAL),
+    traits=["categorical"],
+    search=0,
+)
 pandas_categories = table(
     "pandas-categories",
     "Columns of dtype category, whose labels are not their codes.",

@@ -133,6 +133,14 @@ early_stopping = table(
     Recipe(_BOOSTING, {"n_estimators": 10, "n_iter_no_change": 1, "tol": 100.0}),
     Recipe(_HIST, {"max_iter": 10, "early_stopping": True, "n_iter_no_change": 2, "tol": 100.0}),
 )
+split_methods = table(
+    "split-methods",
+    "Other ways to find splits, which fill a model's arrays in other ways.",
+    Recipe(_XGBOOST, {"tree_method": "exact"}),
+    Recipe(_TREE, {"splitter": "random"}),
+    Recipe(_CATBOOST, {"boosting_type": "Ordered"}),
+    search=0,
+)
 pruning = table(
     "pruning",
     "Trees that lose splits, which can stay behind in their arrays.",
