@@ -1,0 +1,160 @@
+"""Does shapcheck catch every wrong explainer in fixtures/mutants, and accuse no right one?
+
+Run `python -m benchmarks.detection`. It needs scikit-learn, XGBoost and LightGBM. Each run is on
+the default profile, and stops at its first failure. Two usual tests are measured beside it, on the
+same explainers and seeds: a sum check, and one comparison with brute force on ordinary data. The
+exit code is 1 unless every verdict of shapcheck is right.
+"""
+
+import os
+
+# These are read when the libraries load.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+import argparse
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from fnmatch import fnmatchcase
+from multiprocessing import get_context
+from typing import NamedTuple
+
+import numpy as np
+from lightgbm import LGBMRegressor
+from sklearn.ensemble import RandomForestRegressor
+from xgboost import XGBRegressor
+
+import shapcheck
+from fixtures.mutants import RIGHT, WRONG
+from shapcheck.engine.plan import plan
+from shapcheck.engine.session import Session
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.targets import target_of
+
+EXPLAINERS = WRONG | RIGHT
+TESTS = ("shapcheck", "sum check", "brute force")
+BUDGET = 1024
+# Usual tolerances. A sampler gets a twentieth of the largest true value.
+CLOSE, LOOSE = {"rtol": 1e-4, "atol": 1e-5}, 0.05
+
+
+class Verdicts(NamedTuple):
+    """Whether each of the tests failed, and what shapcheck said."""
+
+    failed: tuple[bool, bool, bool]
+    remark: str
+    has_error: bool
+
+
+def target(X):
+    return X[:, 0] * X[:, 1] * X[:, 2] + np.sin(X[:, 3]) + (X[:, 0] > 0) * X[:, 3]
+
+
+def additive_target(X):
+    return X[:, 0] - 2 * X[:, 1] + np.sin(X[:, 3])
+
+
+def ordinary_model(explainer, rng):
+    library = explainer.classes[0].partition(".")[0]
+    if library == "callable":
+        model = additive_target if "interacting" in explainer.unsupported else target
+        return model, model
+    forest = {"n_estimators": 10, "max_depth": 4, "random_state": 0}
+    model = {
+        "sklearn": RandomForestRegressor(**forest),
+        "xgboost": XGBRegressor(**forest),
+        "lightgbm": LGBMRegressor(**forest, verbose=-1),
+    }[library]
+    X = rng.normal(size=(500, 5))
+    return model.fit(X, target(X)), model.predict
+
+
+def usual_tests(explainer, seed):
+    """Whether a sum check fails, and whether a comparison of all that is returned does."""
+    rng = np.random.default_rng(seed)
+    model, predict = ordinary_model(explainer, rng)
+    X, background = rng.normal(size=(10, 5)), rng.normal(size=(explainer.max_background or 20, 5))
+    if explainer.game == "path_dependent":
+        background = None
+    true, predictions = shapcheck.exact(model, X, background, interactions=True), predict(X)
+    close = {"rtol": 0, "atol": LOOSE * abs(true.values).max()} if explainer.sampling else CLOSE
+
+    def differ(actual, expected):
+        return not np.allclose(actual, expected, **close)
+
+    arguments = {"model": model, "X": X, "background": background, "interactions": True}
+    answer = explainer.run(**arguments, seed=seed, budget=BUDGET)
+    parts = answer if isinstance(answer, tuple) else (answer, true.base)
+    return (
+        differ(parts[0].sum(axis=1) + parts[1], predictions),
+        any(map(differ, parts, (true.values, true.base, true.interactions))),
+    )
+
+
+def first_problem(explainer, seed):
+    """The first item that failed, if any, and those before it in which shapcheck had an error."""
+    settings, errors = Settings(seed=seed, isolate=False, cases_dir=None), []
+    with Session(settings) as session:
+        for result in map(session.run, plan(target_of(explainer), settings)):
+            if result.status == "failed":
+                return result, errors
+            if result.status == "error":
+                errors.append(result)
+    return None, errors
+
+
+def measure(name, seed):
+    failed, errors = first_problem(EXPLAINERS[name], seed)
+    remarks = [f"ERROR in {error.name}: {error.reason}" for error in errors[:1]]
+    if failed:
+        remarks += [failed.name, failed.failure.cause, failed.failure.boundary]
+    verdicts = failed is not None, *usual_tests(EXPLAINERS[name], seed)
+    return Verdicts(verdicts, "; ".join(filter(None, remarks)), bool(errors))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(pool, names, seeds, heading):
+    """Print a row for each explainer. Return its failures by test, and whether we had an error."""
+    runs = {name: [pool.submit(measure, name, seed) for seed in range(seeds)] for name in names}
+    print(f"\n{heading}, of {seeds} seeds\n")
+    row("Explainer", *TESTS, "First failure")
+    row(*["---"] * 5)
+    counts, has_error = np.zeros((len(names), len(TESTS)), dtype=int), False
+    for count, (name, futures) in zip(counts, runs.items(), strict=True):
+        verdicts = [future.result() for future in futures]
+        count += np.sum([each.failed for each in verdicts], axis=0)
+        has_error |= any(each.has_error for each in verdicts)
+        row(name, *count, max(verdicts, key=lambda v: (v.has_error, v.failed[0])).remark)
+    return counts, has_error
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, help="default: 3 if wrong, and 10 if right")
+    parser.add_argument("--only", nargs="+", default=["*"], help="patterns for explainers' names")
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
+    options = parser.parse_args()
+    wrong, right = (
+        [name for name in names if any(fnmatchcase(name, pattern) for pattern in options.only)]
+        for names in (WRONG, RIGHT)
+    )
+    if not wrong + right:
+        parser.error("no explainer matches --only")
+    few, many = options.seeds or 3, options.seeds or 10
+    # A fork after LightGBM has trained can hang.
+    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        catches, wrong_errors = table(pool, wrong, few, "Wrong explainers: runs that caught it")
+        alarms, right_errors = table(pool, right, many, "Right explainers: false alarms")
+    caught, accused = (catches == few).sum(axis=0), (alarms > 0).sum(axis=0)
+    print()
+    row("", *TESTS)
+    row(*["---"] * 4)
+    row(f"Caught on each of {few} seeds, of {len(wrong)} wrong", *caught)
+    row(f"Accused on any of {many} seeds, of {len(right)} right", *accused)
+    return int(caught[0] < len(wrong) or accused[0] > 0 or wrong_errors or right_errors)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
