@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from shapcheck.audits.callers import Limits
+from shapcheck import adapters
+from shapcheck.audits.isolation import Limits
 from shapcheck.audits.request import Request
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer, Precision
+from shapcheck.contract.kinds import TREE_LIBRARIES
+from shapcheck.engine import worker
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.targets import Target, target_of
 from shapcheck.reports.report import AuditReport
 from shapcheck.reports.run import installed_versions
 from shapcheck.trees.shapley import Progress
+from shapcheck.trees.shapley.workers import count_workers
 
 
 def audit(
@@ -30,7 +34,9 @@ def audit(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
-    limits: Limits | None = None,
+    isolate: bool | None = None,
+    timeout: float | None = None,
+    memory: float | None = None,
 ) -> AuditReport:
     """Check an explainer on this model and these rows, or check values that were computed before.
 
@@ -50,15 +56,18 @@ def audit(
         seed: For the generated rows.
         n_jobs: As in joblib.
         progress: Called with the work done and the total.
-        limits: Seconds and megabytes, to call the explainer in a worker as the command does.
+        isolate: Whether to call the explainer in a worker, so that a crash is a failure. By
+            default, a built-in explainer is called there unless joblib spreads the work.
+        timeout: In a worker, the seconds that a call may take beyond the time for its work.
+        memory: In a worker, the megabytes that it may hold.
 
     Raises:
         UsageError: for input that cannot be read, or that the explainer does not claim.
         OracleError: if the exact values would disagree with the model's own prediction.
     """
     target = _target(explainer, background, values, base)
-    if limits and target and target.locator is None:
-        raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
+    settings = Settings(seed=seed, timeout=timeout or 1, memory=memory or 1)
+    is_isolated = target is not None and _isolates(isolate, target, model, n_jobs)
     if precision not in (None, *get_args(Precision)):
         raise unknown("precision", precision, get_args(Precision))
     if progress is not None and not callable(progress):
@@ -74,16 +83,27 @@ def audit(
         precision=precision or (target.explainer.precision if target else "float32"),
         interactions=interactions,
         structure=structure,
-        seed=int(Settings(seed=seed).seed),
+        seed=int(settings.seed),
         n_jobs=n_jobs,
         progress=progress,
-        limits=limits,
+        limits=Limits(timeout, memory) if is_isolated else None,
     ).run()
     return AuditReport(replace(found, versions=installed_versions()), exact)
 
 
 def with_notes(report: AuditReport, notes: Sequence[str]) -> AuditReport:
     return replace(report, audit=replace(report.audit, notes=(*notes, *report.audit.notes)))
+
+
+def _isolates(wanted: bool | None, target: Target, model: Any, n_jobs: int | None) -> bool:
+    if wanted and target.locator is None:
+        raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
+    if wanted is None:
+        # shap corrupts memory on some real models, which must not end the user's process.
+        is_built_in = target.locator is not None and target.locator.name in adapters.NAMES
+        is_importable = type(model).__module__.partition(".")[0] in TREE_LIBRARIES
+        wanted = is_built_in and is_importable and count_workers(n_jobs) == 1
+    return wanted and worker.AVAILABLE
 
 
 def _target(explainer: Any, background: Any, values: Any, base: Any) -> Target | None:

@@ -1,9 +1,15 @@
 """The likely cause of a wrong answer."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from shapcheck.audits.examples import Call
 from shapcheck.audits.judging import Gap
+from shapcheck.audits.reference import Reference
+from shapcheck.cases.subject import Subject
+from shapcheck.contract.arrays import Floats
 from shapcheck.diagnosis import Cause, Observation, diagnose
 
 # Enough rows for a diagnosis to tell guesses apart.
@@ -20,6 +26,11 @@ class Causes:
     def __init__(self, leaves: int) -> None:
         self._searches = max(1, _LEAVES_SEARCHED // max(1, leaves))
         self._met: list[str] = []
+        self._right: list[Reference] = []
+
+    def note_right(self, truth: Reference) -> None:
+        """These rows were right, which rules out causes that would fit a small case by chance."""
+        self._right = [truth[:EVIDENCE]]
 
     def of(self, call: Call) -> str | None:
         gap = call.gap
@@ -27,16 +38,25 @@ class Causes:
             return None
         if (decimals := _decimals(gap)) is not None:
             return f"The numbers are right, but rounded to {decimals} decimals. Keep all digits."
-        rows = np.flatnonzero(gap.wrong)[:EVIDENCE]
-        expected, actual = gap.expected[rows], gap.actual[rows]
-        slack = np.broadcast_to(gap.bound, expected.shape)
-        seen = [Observation(call.truth[rows].subject, gap.aspect, expected, actual, slack)]
+        seen = list(self._observations(call.truth, gap))
         cause: Cause | None = next(filter(None, (diagnose(seen, key) for key in self._met)), None)
         if cause is None and self._searches:
             self._searches -= 1
             cause = diagnose(seen)
             self._met += [cause.key] if cause else []
         return None if cause is None else cause.text
+
+    def _observations(self, truth: Reference, gap: Gap) -> Iterator[Observation]:
+        def observed(subject: Subject, part: Any, true: Floats, actual: Floats) -> Observation:
+            return Observation(subject, part, true, actual, np.broadcast_to(gap.bound, true.shape))
+
+        for chosen in (gap.wrong, ~gap.wrong):
+            if (rows := np.flatnonzero(chosen)[:EVIDENCE]).size:
+                yield observed(
+                    truth[rows].subject, gap.aspect, gap.expected[rows], gap.actual[rows]
+                )
+        for right in self._right if gap.aspect == "values" else ():
+            yield observed(right.subject, "values", right.exact.values, right.exact.values)
 
 
 def _decimals(gap: Gap) -> int | None:

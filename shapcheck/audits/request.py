@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits import own, reference
-from shapcheck.audits.callers import Callers, Limits
+from shapcheck.audits.callers import Callers
 from shapcheck.audits.claims import check_claims
+from shapcheck.audits.isolation import Limits
 from shapcheck.audits.reference import Reference, Tolerance
 from shapcheck.audits.results import Audit, Outcome
 from shapcheck.audits.rules import rules_of
@@ -19,6 +20,7 @@ from shapcheck.audits.stored import read_stored
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.explainer import Precision
 from shapcheck.engine.targets import Target
+from shapcheck.patterns.inputs import names_of
 from shapcheck.patterns.rules import Structure
 from shapcheck.trees import formats
 from shapcheck.trees.formats.readers.rows import aligned, is_frame
@@ -62,7 +64,7 @@ class Request:
         )
         order = np.argsort(column_places(read, "X", X))
         check_request(read.ensemble, X, background, self.interactions)
-        names, stored = _names(read, X), None
+        names, stored = feature_names(read, X), None
         if self.target is None:
             stored = read_stored(self.values, self.base, X, names, read.ensemble.n_outputs)
             stored = reference.with_columns(reference.with_outputs(stored), order)
@@ -155,10 +157,9 @@ def _title(model: Any, read: TreeModel) -> str:
     return f"{library}.{type(model).__name__} ({trees:,} tree{'s' * (trees != 1)}; {read.output})"
 
 
-def _names(read: TreeModel, X: Any) -> tuple[str, ...]:
-    if is_frame(X):
-        return tuple(map(str, X.columns))
-    return read.feature_names or tuple(f"x{j}" for j in range(X.shape[1]))
+def feature_names(read: TreeModel, X: Any) -> tuple[str, ...]:
+    """The names of the columns of X."""
+    return names_of(X, None if is_frame(X) else read.feature_names, read.ensemble.n_features)
 
 
 def _meter(progress: Progress | None) -> Callable[[float], None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.callers import Callers
+from shapcheck.audits.causes import EVIDENCE
 from shapcheck.audits.examples import Call
 from shapcheck.audits.hazards import HAZARDS, Hazard
 from shapcheck.audits.judging import Marks, outcome_of
@@ -26,8 +27,6 @@ CONTROL = "ordinary values"
 _SITES, _MIXED, _LEAVES = 96, 24, 20_000
 # A hazard in the background is averaged with the rest of it, so backgrounds are small.
 _BACKGROUND, _BACKGROUND_CALLS = 32, 3
-# The ordinary rows on the other side of a call.
-_PARTNERS = 2
 
 
 def search(session: Session, callers: Callers, own: Outcome) -> tuple[Outcome, ...]:
@@ -45,7 +44,9 @@ def search(session: Session, callers: Callers, own: Outcome) -> tuple[Outcome, .
     # A base that is wrong on the user's rows would be wrong for every hazard, and hide it.
     wrong = {tally.aspect: tally.wrong for tally in own.tallies}
     checks_base = wrong.get("base", 0) < max(1, own.rows)
-    return tuple(_Search(session, callers, probes, int(_MIXED * effort), checks_base).outcomes())
+    partners = probes.anchors[[-1, len(probes.anchors) // 2]]
+    found = _Search(session, callers, probes, int(_MIXED * effort), checks_base, partners)
+    return tuple(found.outcomes())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +61,14 @@ class _Batch:
 
 @dataclass(eq=False)
 class _Search:
+    """`partners` are the ordinary rows on the other side of a call from the hazard."""
+
     session: Session
     callers: Callers
     probes: Probes
     mixed: int
     checks_base: bool
+    partners: Cells
 
     def outcomes(self) -> Iterator[Outcome]:
         anchors = self.probes.anchors
@@ -74,6 +78,8 @@ class _Search:
             return
         sites = [self.probes.sites[at] for at in sound]
         self.probes = replace(self.probes, sites=sites, anchors=anchors[sound])
+        few = anchors[sound[:EVIDENCE]]
+        self.session.causes.note_right(self._truth(self._in_rows(few, few)))
         for hazard in HAZARDS:
             for outcome in self._of_hazard(hazard):
                 yield outcome
@@ -97,7 +103,7 @@ class _Search:
             yield self._outcome(f"{hazard.name}, in the background", batches)
 
     def _in_rows(self, cells: Cells, anchors: Cells) -> _Batch:
-        partners = self._partners()[: self.callers.explainer.max_background]
+        partners = self.partners[: self.callers.explainer.max_background]
         return _Batch(cells, anchors, partners, partners)
 
     def _in_background(self, cells: Cells, anchors: Cells) -> list[_Batch]:
@@ -107,11 +113,8 @@ class _Search:
         kept = np.union1d(kept[:most], kept[len(kept) - self.mixed // 2 :])
         size = max(_BACKGROUND, -(-len(kept) // (_BACKGROUND_CALLS + 1)))
         parts = slices(len(kept), min(size, self.callers.explainer.max_background or size))
-        partners = self._partners()
+        partners = self.partners
         return [_Batch(partners, partners, cells[kept[p]], anchors[kept[p]]) for p in parts]
-
-    def _partners(self) -> Cells:
-        return self.probes.anchors[:: -max(1, len(self.probes.anchors) // _PARTNERS)][:_PARTNERS]
 
     def _outcome(self, name: str, batches: list[_Batch]) -> Outcome:
         """It stops at the first call that fails."""

@@ -10,6 +10,7 @@ from shapcheck.audits.reference import with_columns
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extras import require
+from shapcheck.patterns.inputs import names_of
 from shapcheck.trees.formats.readers.rows import is_frame, is_sparse
 
 BASE = "base_value"
@@ -29,8 +30,9 @@ def headings(names: Sequence[str], outputs: int) -> tuple[list[str], list[str]]:
     return [name + end for name in names for end in suffixes], [base + end for end in suffixes]
 
 
-def as_frame(exact: Attribution, names: Sequence[str]) -> Any:
+def as_frame(exact: Attribution) -> Any:
     assert exact.base is not None
+    names = names_of(None, exact.feature_names, exact.values.shape[1])
     values, base = (array.reshape(len(array), -1) for array in (exact.values, exact.base))
     columns = [heading for part in headings(names, base.shape[1]) for heading in part]
     return require("pandas", "A table").DataFrame(np.hstack([values, base]), columns=columns)

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from shapcheck.cli import compare, figures, listing, replay, run
+from shapcheck.cli import audit, compare, figures, listing, replay, run
 from shapcheck.contract.errors import ShapcheckError
 
-_COMMANDS = (run, replay, compare, listing, figures)
+_COMMANDS = (run, audit, replay, compare, listing, figures)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

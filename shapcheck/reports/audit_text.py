@@ -11,7 +11,7 @@ from shapcheck.audits.results import Audit, Entry, Example, Outcome, Tally
 Table = list[list[str]]
 
 STATUS = {"passed": "right", "failed": "WRONG", "unjudged": "not judged", "skipped": "skipped"}
-_WIDTH, _LABEL = 100, 12
+_WIDTH, _LABEL = 100, 14
 _MAX_ENTRIES, _MAX_CELLS, _MAX_ROWS, _MAX_FULL = 10, 12, 8, 3
 
 
@@ -100,7 +100,7 @@ def facts(audit: Audit, outcome: Outcome) -> list[tuple[str, str]]:
     is_own, example = outcome is audit.own, outcome.example
     found = [
         ("fault", outcome.fault.message if outcome.fault else ""),
-        ("cause", outcome.cause or ""),
+        ("likely cause", outcome.cause or ""),
         ("effect", _effect(outcome) if is_own else ""),
         ("wrong rows", _some([str(row) for row in outcome.wrong_rows], _MAX_ROWS) * is_own),
         *(_example(audit, example) if example else []),

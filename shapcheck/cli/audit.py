@@ -1,0 +1,143 @@
+"""`shapcheck audit`: an explainer or stored values, on the user's own model and rows."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shapcheck.cli.run import exit_code
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.extras import require
+
+if TYPE_CHECKING:
+    from shapcheck.reports.report import AuditReport
+    from shapcheck.trees.shapley import Progress
+
+_TABLE = "CSV, Parquet or .npy"
+_FILES = {
+    "--background": f"rows for the interventional game (default: path-dependent; {_TABLE})",
+    "--values": f"stored SHAP values to check in place of an explainer ({_TABLE})",
+    "--write-exact": f"write the exact values ({_TABLE})",
+    "--json": "write a JSON report",
+    "--html": "write a report as one HTML page",
+}
+_SWITCHES = {
+    "--interactions": "check the explainer's interactions too",
+    "--structure": "read the rules of the model's strongest pairs of features",
+    "--allow-pickle": "load a pickle or joblib model, which can run any code",
+    "--in-process": "call the explainer in this process, with no limits",
+}
+_BAR_DELAY = 2
+
+
+def add(subparsers: Any) -> None:
+    summary = "check an explainer or stored values on your own fitted tree model"
+    parser = subparsers.add_parser("audit", help=summary, description=summary)
+    option = parser.add_argument
+    option("model", type=Path, metavar="MODEL", help="an XGBoost, LightGBM, CatBoost or skops file")
+    option("data", type=Path, metavar="DATA", help=f"the rows ({_TABLE})")
+    for flag, text in _FILES.items():
+        option(flag, type=Path, metavar="FILE", help=text)
+    option("--base", metavar="NUMBERS|FILE", help="the base value of the stored values")
+    option("--output", type=int, metavar="K", help="check only this class or target, from 0")
+    option("--precision", choices=("float32", "float64"), help="the arithmetic to allow for")
+    option("--explainer", metavar="NAME", help="as for `run` (default: shap's TreeExplainer)")
+    for flag, text in _SWITCHES.items():
+        option(flag, action="store_true", help=text)
+    option("--jobs", type=int, metavar="N", help="the number of processes, or -1 for all cores")
+    option("--seed", metavar="N", help="the seed of the generated rows (default: 0)")
+    option("--timeout", metavar="SECONDS", help="for a call, plus time for its work (default: 20)")
+    option("--memory", metavar="MB", help="the memory cap of the explainer (default: 4096)")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from shapcheck.api.auditing import audit, with_notes
+    from shapcheck.api.options import settings_from
+
+    settings = settings_from(vars(args), Path.cwd())
+    _check_outputs(args)
+    inputs, notes = _inputs(args)
+    with _progress_bar() as progress:
+        report = audit(
+            **inputs,
+            explainer=args.explainer,
+            output=args.output,
+            precision=args.precision,
+            interactions=args.interactions,
+            structure=args.structure,
+            seed=settings.seed,
+            n_jobs=args.jobs,
+            progress=progress,
+            isolate=settings.isolate,
+            timeout=settings.timeout,
+            memory=settings.memory,
+        )
+    report = with_notes(report, notes)
+    print(report)
+    _write(args, report)
+    return exit_code(report)
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    """Before any work, so that none is lost."""
+    from shapcheck.cli.files.values import SUFFIXES
+
+    if args.write_exact and args.write_exact.suffix.lower() not in SUFFIXES:
+        raise UsageError(f"--write-exact needs a file name that ends in {', '.join(SUFFIXES)}.")
+    source = (args.explainer or "").rpartition(":")[0].rstrip(":")
+    given = args.model, args.data, args.background, args.values, args.base, source
+    taken = [Path(path) for path in given if path]
+    for path in filter(None, (args.write_exact, args.json, args.html)):
+        if path.is_dir() or any(_is_same(path, other) for other in taken):
+            raise UsageError(f"{path} is a folder, an input or named twice. Name another file.")
+        taken.append(path)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    both_exist = one.exists() and other.exists()
+    return one.samefile(other) if both_exist else one.resolve() == other.resolve()
+
+
+def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    from shapcheck.audits.request import feature_names
+    from shapcheck.cli.files.models import load_model
+    from shapcheck.cli.files.rows import load_rows
+    from shapcheck.cli.files.values import load_base, load_values
+    from shapcheck.trees import formats
+
+    model, notes = load_model(args.model, allow_pickle=args.allow_pickle)
+    read = formats.read(model)
+    inputs = {"model": model, "base": None if args.base is None else load_base(args.base)}
+    for name, path in (("X", args.data), ("background", args.background)):
+        inputs[name], more = load_rows(path, model, read) if path else (None, [])
+        notes += more
+    if args.values:
+        outputs = read.ensemble.n_outputs if args.output is None else 1
+        names = feature_names(read, inputs["X"])
+        inputs["values"], more = load_values(args.values, read, names, outputs)
+        notes += more
+    return inputs, list(dict.fromkeys(notes))
+
+
+@contextmanager
+def _progress_bar() -> "Iterator[Progress]":
+    """It shows only on long work. In a log, where lines are not redrawn, it seldom writes."""
+    tqdm = require("tqdm", "`shapcheck audit`").tqdm
+    layout = "auditing {percentage:3.0f}% |{bar}| {elapsed}"
+    pace = {"delay": _BAR_DELAY, "mininterval": 0.2 if sys.stderr.isatty() else 10}
+    with tqdm(total=1.0, bar_format=layout, leave=False, file=sys.stderr, **pace) as bar:
+        yield lambda done, total: bar.update(min(done / total, 0.999) - bar.n)
+
+
+def _write(args: argparse.Namespace, report: "AuditReport") -> None:
+    from shapcheck.cli.files.values import write_exact
+    from shapcheck.contract.documents import write_text
+
+    if args.write_exact and report.exact:
+        write_exact(args.write_exact, report.exact)
+    for path, text in ((args.json, report.to_json), (args.html, report.to_html)):
+        if path:
+            write_text(path, text())

@@ -1,0 +1,129 @@
+"""Turns a file's columns into the rows that a model takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shapcheck.cli.files.sheets import MISSING, Sheet, is_index, is_number, read_sheet
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.extras import require
+from shapcheck.trees.model import TreeModel
+
+_LISTED = 8
+
+
+def load_rows(path: Path, model: Any, read: TreeModel) -> tuple[Any, list[str]]:
+    """The rows, with the features in the file's order, and notes on how they were read."""
+    names = read.feature_names or ()
+    sheet = read_sheet(path, names, read.categories.keys())
+    if not isinstance(sheet, Sheet):
+        return sheet, []
+    places, notes = _places(sheet, read), list(sheet.notes)
+    labels = _labels(model, read, sheet, places)
+    columns = {}
+    for j, at in sorted(enumerate(places), key=lambda pair: pair[1]):
+        head = names[j] if names else sheet.heads[at] if sheet.heads else j
+        columns[head] = _categorical(sheet, at, labels[j]) if j in labels else sheet.numbers(at)
+        unseen = list(getattr(columns[head], "categories", ()))[len(labels.get(j, ())) :]
+        if unseen:
+            notes.append(
+                f"In {path}, {head!r} has labels that the model never saw: {listed(unseen)}."
+            )
+    heads = sheet.heads or ()
+    if extra := [head or "(index)" for at, head in enumerate(heads) if at not in places]:
+        notes.append(f"The model does not take these columns of {path}: {listed(extra)}.")
+    if heads and not names:
+        notes.append(f"The model has no feature names, so the columns of {path} go by position.")
+    frame = require("pandas", "Reading a table").DataFrame(columns)
+    return frame if heads or names or labels else frame.to_numpy(), notes
+
+
+def listed(names: Sequence[Any]) -> str:
+    more = len(names) - _LISTED
+    return ", ".join(map(repr, names[:_LISTED])) + f" and {more:,} more" * (more > 0)
+
+
+def _places(sheet: Sheet, read: TreeModel) -> list[int]:
+    """For each of the model's features, its column in the file."""
+    width, names, heads = read.ensemble.n_features, read.feature_names, sheet.heads
+    if names and heads:
+        # LightGBM stores a space in a name as an underscore.
+        is_lightgbm = read.model_class.startswith("lightgbm.")
+        spelled = [head.replace(" ", "_") for head in heads] if is_lightgbm else heads
+        if lacking := [name for name in names if name.strip() not in spelled]:
+            raise UsageError(
+                f"{sheet.path} lacks these columns of the model: {listed(lacking)}. Its first "
+                f"line, the header, has {listed(heads)}. Add or rename them."
+            )
+        if repeated := [name for name in names if spelled.count(name.strip()) > 1]:
+            raise UsageError(f"Several columns of {sheet.path} match {repeated[0]!r}. Keep one.")
+        return [spelled.index(name.strip()) for name in names]
+    places = list(range(len(sheet.columns)))
+    if heads:
+        places = [at for at in places if not is_index(heads[at])]
+    if len(places) != width:
+        raise UsageError(
+            f"{sheet.path} has {len(places)} columns, and the model takes {width}. "
+            f"{'The file has no header' if names else 'The model has no feature names'}, so give "
+            "just its features, in the order of training."
+        )
+    return places
+
+
+def _labels(
+    model: Any, read: TreeModel, sheet: Sheet, places: list[int]
+) -> dict[int, Sequence[Any]]:
+    """The labels of the features that the model takes as labels. CatBoost stores none."""
+    library = read.model_class.partition(".")[0]
+    if library == "catboost":
+        return dict(read.categories)
+    if library == "lightgbm":
+        stored = getattr(model, "booster_", model).pandas_categorical or []
+        return _lightgbm_labels(stored, read, sheet, places) if stored else {}
+    if library == "xgboost":
+        return {j: own for j, own in read.categories.items() if own != tuple(range(len(own)))}
+    return {j: own for j, own in read.categories.items() if any(isinstance(c, str) for c in own)}
+
+
+def _lightgbm_labels(
+    stored: list[list[Any]], read: TreeModel, sheet: Sheet, places: list[int]
+) -> dict[int, Sequence[Any]]:
+    """LightGBM does not say which columns had ordered or unused categories. Their text shows it."""
+    columns = sorted(read.categories)
+    if len(columns) != len(stored):
+        words = {label for labels in stored for label in labels if not is_number(str(label))}
+        has_words = (not words.isdisjoint(sheet.columns[at].to_pylist()) for at in places)
+        columns = [j for j, found in enumerate(has_words) if found or j in read.categories]
+    if len(columns) != len(stored):
+        raise UsageError(
+            f"The model had {len(stored)} columns of dtype 'category', and its file does not say "
+            "which. Call shapcheck.audit from Python, with the dtypes of the training set."
+        )
+    return dict(zip(columns, stored, strict=True))
+
+
+def _categorical(sheet: Sheet, at: int, labels: Sequence[Any]) -> Any:
+    """The categories are the model's, in its order, and then any others."""
+    pandas = require("pandas", "Reading a table")
+    cells = sheet.columns[at].to_pylist()
+    if not labels:
+        return pandas.Series(cells, dtype=object)
+    known = {key: label for label in labels for key in (label, str(label))}
+    is_numeric = not any(isinstance(label, str) for label in labels)
+
+    def label_of(cell: Any) -> Any:
+        text = str(cell).strip()
+        if cell is not None and (cell in known or text in known):
+            return known.get(cell, known.get(text))
+        if text in MISSING:
+            return np.nan
+        if is_numeric and not is_number(text):
+            raise sheet.not_numeric(at, [cell if each == cell else None for each in cells])
+        return known.get(float(text), float(text)) if is_numeric else text
+
+    found = {cell: label_of(cell) for cell in dict.fromkeys(cells)}
+    others = (label for label in found.values() if label == label)
+    categories = list(dict.fromkeys([*labels, *others]))
+    return pandas.Categorical([found[cell] for cell in cells], categories=categories)
