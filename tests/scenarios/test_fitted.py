@@ -158,8 +158,10 @@ def test_early_stopping_stops():
 
 
 def test_empty_leaves_are_empty():
-    for _, _, built in edges("empty-leaves"):
-        assert any((tree.cover == 0).any() for tree in trees(built))
+    for recipe, _, built in edges("empty-leaves"):
+        empty = np.vstack([tree.value[tree.cover == 0] for tree in trees(built)])
+        assert len(empty)
+        assert empty.any() == ("monotone_constraints" in recipe.options)
 
 
 def test_no_game_depends_on_how_an_empty_split_is_shared():

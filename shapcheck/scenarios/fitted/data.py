@@ -134,11 +134,9 @@ def constant_column(data: Data) -> None:
     data.X[:, 0] = 0.25
 
 
-def copied_column(data: Data) -> None:
-    """Training sees no row whose first two values differ much, and the explained rows do."""
-    data.X[:, 1:2] = np.clip(
-        data.X[:, :1] + data.random.choice((-0.5, 0.5), (len(data.X), 1)), -1.75, 1.75
-    )
+def one_slope(data: Data) -> None:
+    """A symmetric tree then asks twice about one feature, and no row can give some answers."""
+    data.score += 32 * data.X[:, 0]
 
 
 def noisy(rule: Callable[[Floats, Floats], np.ndarray]) -> Hazard:

@@ -133,11 +133,16 @@ constants = table(
 empty_leaves = table(
     "empty-leaves",
     "Symmetric trees with leaves that no training row reached.",
-    Recipe("catboost.*", {"max_depth": [6, 5]}, hazard=data.copied_column),
+    Recipe("catboost.*", {"max_depth": [6, 5]}, hazard=data.one_slope),
     Recipe(
         "*.CatBoostRegressor",
-        {"n_estimators": 6, "max_depth": 2, "monotone_constraints": (1, 1, 1, 1)},
-        hazard=data.copied_column,
+        {
+            "n_estimators": 12,
+            "max_depth": 2,
+            "learning_rate": 0.1,
+            "monotone_constraints": (1, 1, 1, 1),
+        },
+        hazard=data.one_slope,
     ),
     groups=["behaviour"],
 )
