@@ -17,7 +17,7 @@ from functools import wraps
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG
 
-# The goal in seconds, a right explainer, and wrong ones that fail nearly everywhere and in few places.
+# Seconds allowed, a right explainer, one that fails nearly everywhere, and one that seldom does.
 RUNS = {
     "exact black box": (10, "brute_force", "banzhaf", "background_first_100"),
     "sampler": (30, "permutation", "coin_flip_coalitions", "naive_shuffle"),
@@ -64,11 +64,10 @@ def main():
             else:
                 wanted, met = f"{MAX_RATIO}×", not report.passed and ratio <= MAX_RATIO
             all_met &= met
-            print(
-                f"| {kind} | {name} | {'passed' if report.passed else 'failed'} | {seconds:.1f} "
-                f"| {1 - inside / seconds:.0%} | {ratio:.1f} | {wanted}{'' if met else ', MISSED'} |",
-                flush=True,
-            )
+            verdict = "passed" if report.passed else "failed"
+            figures = f"{seconds:.1f} | {1 - inside / seconds:.0%} | {ratio:.1f}"
+            wanted += "" if met else ", MISSED"
+            print(f"| {kind} | {name} | {verdict} | {figures} | {wanted} |", flush=True)
     return int(not all_met)
 
 
