@@ -1,12 +1,15 @@
 """A result depends on the arguments of its call alone, and the call leaves them as they were."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from shapcheck.cases import Case
 from shapcheck.checks.check import declare
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Fault, NotApplicable, Verdict
+from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 
 
@@ -46,18 +49,49 @@ def repeatable(trial: Trial) -> Verdict:
 def history(trial: Trial) -> Verdict:
     """A result does not depend on earlier calls or models, and later calls leave it alone."""
     trial.answer()
-    other = trial.case.model.scaled(-2.0)
-    if other is None:
-        raise NotApplicable("the model has no sibling of the same shape")
-    sibling = trial.on(replace(trial.case, model=other))
-    before = _anew(trial)
-    between = sibling.reply(again=True)
-    if between.overwrote:
-        return Fault("changed", "A call overwrote the arrays that the call before it returned.")
-    if before.values.any() and np.array_equal(before.values, between.attribution().values):
-        return Fault("wrong", "A model that is −2 times the one before it got that one's values.")
-    message = "The same call gave another result after a call with another model."
-    return _differs(trial, before, _anew(trial), message)
+    for what, case in _variations(trial.case):
+        before, other = _anew(trial), trial.on(case)
+        between = other.reply(again=True)
+        if between.overwrote:
+            return Fault(
+                "changed", f"A call with {what} overwrote the result of the call before it."
+            )
+        if _is_stale(trial, other, before.values, between.attribution().values):
+            return Fault("wrong", f"A call with {what} got the values of the call before it.")
+        message = f"The same call gave another result after a call with {what}."
+        if fault := _differs(trial, before, _anew(trial), message):
+            return fault
+    return None
+
+
+def _variations(case: Case) -> Iterator[tuple[str, Case]]:
+    """Cases of the same shapes, which a careless cache takes for this one."""
+    if (model := case.model.scaled(-2.0)) is not None:
+        yield "another model", replace(case, model=model)
+    if case.background is not None:
+        yield (
+            "another background",
+            replace(case, background=np.resize(case.X, case.background.shape)),
+        )
+    yield "other rows", replace(case, X=np.roll(case.X, 1, axis=0))
+
+
+def _is_stale(first: Trial, second: Trial, before: Floats, after: Floats) -> bool:
+    """Whether two calls whose truths differ gave the very same values."""
+    if not (before.any() and np.array_equal(before, after)):
+        return False
+    truths = first.truth.values, second.truth.values
+    bound = first.truth.spread(first.bound + second.bound, before)
+    if first.explainer.sampling:
+        # Two noisy results can be equal by chance, but not twice and far from each other's truth.
+        bound = bound + first.truth.spread(first.truth.scale, before) / 8
+        one, other = (each.at(each.seed, 1024).values for each in (first, second))
+        suspect = np.array_equal(one, other)
+    else:
+        # An explainer that is wrong on both may ignore what changed, which is another fault.
+        suspect = any((np.abs(before - truth) <= bound).all() for truth in truths)
+        suspect |= first.case.model is not second.case.model
+    return suspect and bool((np.abs(truths[0] - truths[1]) > 2 * bound).any())
 
 
 def _anew(trial: Trial) -> Attribution:

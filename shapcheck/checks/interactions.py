@@ -1,5 +1,7 @@
 """The interaction matrix."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shapcheck.checks.check import declare
@@ -24,11 +26,11 @@ def off_diagonals(trial: Trial) -> Verdict:
     """Each off-diagonal entry equals half of its pair's Shapley interaction."""
     actual = trial.matrix
     trial.require_shapley()
-    expected = trial.true_matrix
-    # The diagonal has its own check, so the true one stands in for it.
-    actual, diagonal = actual.copy(), np.arange(trial.case.n_features)
-    actual[:, diagonal, diagonal] = expected[:, diagonal, diagonal]
-    return trial.compare("The interaction values are wrong.", expected, actual, MATRICES)
+    whole = trial.compare("The interaction values are wrong.", trial.true_matrix, actual, MATRICES)
+    # The diagonal has its own check.
+    bound, diagonal = whole.bound.copy(), np.arange(trial.case.n_features)
+    bound[:, diagonal, diagonal] = np.inf
+    return replace(whole, bound=bound)
 
 
 @declare("axioms", part="interactions")

@@ -89,8 +89,10 @@ def on_average(judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages) 
         return Outcome(
             next(run.fault() for run in screen.runs if not np.isfinite(run.actual).all())
         )
-    budgets = _affordable(trial, [_SINGLE_BOOST * budget for _, budget in stages[1:]])
-    if screen.is_constant and first.fault() is not None:
+    if screen.is_constant:
+        if screen.runs[0].fault() is None:
+            return Outcome()
+        budgets = _affordable(trial, [_SINGLE_BOOST * budget for _, budget in stages[1:]])
         outcome = _without_seeds(screen, [sample(2, budgets[0])], budgets[1:], sample, scale)
         if outcome is not None:
             return outcome
@@ -169,4 +171,5 @@ def _affordable(trial: Trial, budgets: Sequence[int]) -> list[int]:
 
 
 def _share(bias: Floats, scale: Floats) -> float:
-    return float((bias[scale > 0] / scale[scale > 0]).max(initial=0))
+    judged = (scale > 0) & np.isfinite(bias)
+    return float((bias[judged] / scale[judged]).max(initial=0))

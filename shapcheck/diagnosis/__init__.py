@@ -42,16 +42,24 @@ def diagnose(observations: Sequence[Observation], only: str | None = None) -> Ca
     right = [observation for observation in observations if not observation.is_wrong]
     if not wrong:
         return None
-    second_best = None
+    # Where noise is large beside the error, several guesses can fit and none may be named.
+    is_blurred = all(observation.is_blurred for observation in wrong)
+    best: dict[str, Guess] = {}
+    second_best: dict[str, Guess] = {}
     with np.errstate(all="ignore"):
         for guess in _guesses(wrong[0], only):
             if not (wrong[0].fits(guess) and all(_explains(guess.key, o) for o in wrong[1:])):
                 continue
             if all(_explains(guess.key, observation) for observation in right):
-                return Cause(guess.key, guess.text)
-            if any(observation.is_telling for observation in wrong):
-                second_best = second_best or Cause(guess.key, guess.text)
-    return second_best
+                best.setdefault(guess.key, guess)
+                if not is_blurred:
+                    break
+            elif any(observation.is_telling for observation in wrong):
+                second_best.setdefault(guess.key, guess)
+    fitting = list((best or second_best).values())
+    if not fitting or (is_blurred and len(fitting) > 1):
+        return None
+    return Cause(fitting[0].key, fitting[0].text)
 
 
 def _explains(key: str, observation: Observation) -> bool:

@@ -14,6 +14,7 @@ ROUND_NUMBERS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 50, 64, 100, 128, 200, 2
 _SHAP_LIMIT = 100
 _MAX_PRODUCT = 8000
 _MAX_SINGLES = 300
+_AVERAGES: dict[str, Callable[..., Floats]] = {"mean": np.mean, "median": np.median}
 
 
 def guesses(seen: Observation) -> Iterator[Guess]:
@@ -29,7 +30,7 @@ def guesses(seen: Observation) -> Iterator[Guess]:
         yield using("ignored", text, lambda: None)
     for key, text, indices in _subsets(len(rows)):
         yield using(key, text, partial(_picked, rows, indices))
-    for name, average in (("mean", np.mean), ("median", np.median)):
+    for name, average in _AVERAGES.items():
         text = f"The background is averaged into one row, its {name}, before the model sees it."
         yield using(name, text, partial(average, rows, axis=0, keepdims=True))
     yield using(
@@ -41,6 +42,13 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     if rows.shape[1] <= 8 and len(rows) ** rows.shape[1] <= _MAX_PRODUCT:
         text = "Each background column is used on its own, as if the features were independent."
         yield using("independent", text, lambda: _product(rows))
+    for batch in (batch for batch in ROUND_NUMBERS[3:] if batch < len(rows) and len(rows) % batch):
+        text = (
+            f"Batches of {batch} background rows are averaged equally, though the last is smaller."
+        )
+        yield Guess(
+            f"background batch means {batch}", text, partial(_mean_of_means, seen, rows, batch)
+        )
     if 6 <= len(rows) <= _MAX_SINGLES and seen.true.size < 100:
         text = "The background is subsampled: the output is exact with one of its rows left out."
         yield Guess("background subsampled", text, lambda: _nearest_without_one(seen, rows))
@@ -79,6 +87,16 @@ def _picked(rows: Floats, indices: slice | Ints) -> Floats:
 
 def _product(rows: Floats) -> Floats:
     return np.stack(np.meshgrid(*rows.T), axis=-1).reshape(-1, rows.shape[1])
+
+
+def _mean_of_means(seen: Observation, rows: Floats, batch: int) -> Floats:
+    """The whole batches count as one mean, since they are equally large."""
+    whole = len(rows) // batch
+    first, last = (
+        seen.part_of(replace(seen.subject, background=part))
+        for part in np.split(rows, [whole * batch])
+    )
+    return np.asarray((whole * first + last) / (whole + 1))
 
 
 def _nearest_without_one(seen: Observation, rows: Floats) -> Floats:

@@ -55,6 +55,11 @@ class Observation:
         wrong = np.abs(self.actual - self.true) > self.slack
         return len(np.unique(np.abs(self.actual[wrong]).astype(np.float32))) >= 3
 
+    @property
+    def is_blurred(self) -> bool:
+        """Whether it is a sampler's mean, with a slack far beyond any rounding."""
+        return bool(self.slack.max() > np.abs(self.true).max() / 50)
+
     def equals(self, guessed: Floats) -> bool:
         # A guess may be far larger than the truth, and is then rounded more coarsely.
         size = np.abs(guessed).max() / max(np.abs(self.true).max(), self.slack.max(), 1e-300)

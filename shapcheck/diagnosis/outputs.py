@@ -11,7 +11,8 @@ from shapcheck.diagnosis.observation import Guess, Observation
 from shapcheck.trees.ensemble import Ensemble
 
 _NOUNS = {"values": "values are", "base": "base value is", "interactions": "interaction values are"}
-_MAX_RESCALED_ROWS = 200
+_SMALL = "Small values are set to zero."
+_MAX_ROWS = 200
 
 
 def _logistic(margin: Floats) -> Floats:
@@ -26,6 +27,18 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def empty(seen: Observation) -> Iterator[Guess]:
+    """Mistakes that can leave nothing at all."""
+    subject = seen.subject
+    if subject.background is not None and len(subject.X) <= _MAX_ROWS and seen.part == "values":
+        near = (np.isclose(subject.background, x) & (subject.background != x) for x in subject.X)
+        if any(each.any() for each in near):
+            text = (
+                "A feature that is close to the background, by a tolerance such as np.isclose's, "
+                "is taken for unchanged and gets no credit."
+            )
+            yield Guess("isclose", text, lambda: _without_close(seen))
+    if 0 < np.abs(seen.true).max() < 1e-6:
+        yield Guess("small values", _SMALL, lambda: np.zeros_like(seen.true))
     text = f"The {_NOUNS[seen.part]} {'' if seen.part == 'base' else 'all '}zero."
     yield Guess(f"zero {seen.part}", text, lambda: np.zeros_like(seen.true))
 
@@ -36,6 +49,18 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     yield from _multiples(seen)
     if seen.part == "values":
         yield from _tidied(seen)
+
+
+def _without_close(seen: Observation) -> Floats:
+    background = seen.subject.background
+    assert background is not None
+    each = (
+        replace(
+            seen.subject, X=x[None], background=np.where(np.isclose(background, x), x, background)
+        )
+        for x in seen.subject.X
+    )
+    return np.concatenate([seen.part_of(subject) for subject in each])
 
 
 def _bases(seen: Observation) -> Iterator[Guess]:
@@ -85,7 +110,7 @@ def _scales(seen: Observation) -> Iterator[Guess]:
         "model_output='probability' gives. They are not Shapley values on either output scale."
     )
     yield Guess("rescaled margins", text, lambda: _rescaled(seen, subject.background))
-    if subject.background is not None and len(subject.background) <= _MAX_RESCALED_ROWS:
+    if subject.background is not None and len(subject.background) <= _MAX_ROWS:
         rows = subject.background[:, None]
         yield Guess(
             "rescaled margins", text, lambda: np.mean([_rescaled(seen, r) for r in rows], 0)
@@ -137,5 +162,4 @@ def _tidied(seen: Observation) -> Iterator[Guess]:
         yield Guess("ten features", text, lambda: actual)
     dropped = (actual == 0) & (np.abs(true) > seen.slack)
     if dropped.any() and np.abs(true[dropped]).max() < np.abs(true).max() / 50:
-        text = "Small values are set to zero."
-        yield Guess("small values", text, lambda: np.where(dropped, 0, true))
+        yield Guess("small values", _SMALL, lambda: np.where(dropped, 0, true))

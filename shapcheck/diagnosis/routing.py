@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.diagnosis.backgrounds import ROUND_NUMBERS
 from shapcheck.diagnosis.observation import Guess, Observation
-from shapcheck.trees.ensemble import Ensemble, Tree
+from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 
 _OTHER_WAY = "A split is routed the other way:"
 
@@ -44,12 +44,12 @@ def _misread(
         text = f"{_OTHER_WAY} the model rounds rows to float32, and the explainer does not."
         yield "no float32", text, each(lambda _: {}, float32=False)
         yield "no float32", text, each(_by_steps(model), float32=False, strict=False)
-    text = f"{_OTHER_WAY} the thresholds are rounded to float32, and the model's are float64."
+    text = f"{_OTHER_WAY} the thresholds are slightly off, as from float32 or printed text."
     for float32 in dict.fromkeys((model.float32, True)):
         narrow = each(lambda tree: {"threshold": _float32(tree.threshold)}, float32=float32)
         yield "float32 thresholds", text, narrow
     for side, left in (("left", True), ("right", False)):
-        text = f"{_OTHER_WAY} a missing value always goes {side}, whatever the model's rule."
+        text = f"{_OTHER_WAY} missing values go {side} where the model sends them the other way."
         yield f"nan {side}", text, each(partial(_nan_side, left))
     text = f"{_OTHER_WAY} a missing value takes the side opposite to the model's."
     yield "nan flipped", text, each(lambda tree: {"nan_left": ~tree.nan_left})
@@ -62,6 +62,16 @@ def _misread(
     if seen.subject.background is None:
         text = "The covers are ignored: an unknown feature takes each branch with equal chance."
         yield "equal covers", text, each(lambda tree: {"cover": np.ones_like(tree.cover)})
+        if all(map(_is_symmetric, model.trees)):
+            text = (
+                "The levels of symmetric trees are taken in reverse. CatBoost and shap take the "
+                "last split that a tree lists as its root."
+            )
+            yield (
+                "reversed levels",
+                text,
+                lambda: replace(model, trees=tuple(map(_upside_down, model.trees))),
+            )
     for count in _prefixes(seen, model):
         text = f"Only the first {count} of the model's {len(model.trees)} trees are explained."
         yield "tree prefix", text, partial(replace, model, trees=model.trees[:count])
@@ -75,6 +85,37 @@ def _by_steps(model: Ensemble) -> Callable[[Tree], dict[str, Any]]:
         return {"threshold": below.astype(np.float64)} if model.strict else {}
 
     return change
+
+
+def _levels(tree: Tree) -> Iterator[Ints]:
+    """The nodes of each level from left to right, down to the first level that has a leaf."""
+    nodes = np.zeros(1, dtype=np.int64)
+    yield nodes
+    while (tree.feature[nodes] != LEAF).all():
+        nodes = np.column_stack([tree.left[nodes], tree.right[nodes]]).ravel()
+        yield nodes
+
+
+def _is_symmetric(tree: Tree) -> bool:
+    asked = (tree.feature, tree.threshold)
+    return not tree.categories and all(
+        (field[nodes] == field[nodes[0]]).all() for nodes in _levels(tree) for field in asked
+    )
+
+
+def _upside_down(tree: Tree) -> Tree:
+    *inner, leaves = _levels(tree)
+    source = np.arange(len(tree.feature))
+    source[leaves] = leaves.reshape((2,) * len(inner)).T.ravel()
+    for nodes, mirrored in zip(inner, reversed(inner), strict=True):
+        source[nodes] = mirrored[0]
+    cover = tree.cover[source]
+    for nodes in reversed(inner):
+        cover[nodes] = cover[tree.left[nodes]] + cover[tree.right[nodes]]
+    moved = {
+        name: getattr(tree, name)[source] for name in ("feature", "threshold", "value", "nan_left")
+    }
+    return replace(tree, cover=cover, **moved)
 
 
 def _nan_side(left: bool, tree: Tree) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import bdb
 import pickle
+import re
 import time
 import traceback
 import warnings
@@ -19,6 +20,8 @@ from shapcheck.contract.explainer import Explainer
 
 _PACKAGE = Path(__file__).parents[1]
 _MAX_FRAMES = 12
+# XGBoost and Treelite begin their errors with it, which would make each run's report differ.
+_TIME_OF_DAY = re.compile(r"\[\d\d:\d\d:\d\d\] ")
 
 
 class Caller:
@@ -58,7 +61,7 @@ def raised(error: BaseException) -> Fault:
     report = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in report.stack if not _is_ours(Path(frame.filename))]
     report.stack[:] = frames[-_MAX_FRAMES:]
-    text = str(error).strip().partition("\n")[0][:200].rstrip(".")
+    text = _TIME_OF_DAY.sub("", str(error)).strip().partition("\n")[0][:200].rstrip(".")
     message = f"The explainer raised {type(error).__name__}{': ' if text else ''}{text}."
     return Fault("raised", message, "".join(report.format()).rstrip())
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -29,6 +30,16 @@ class _Model:
     built: Built
     row: object = field(repr=False)
     prediction: Floats
+    inputs: list[object] = field(default_factory=lambda: [None, None])
+
+    def refilled(self, case: Case) -> list[object]:
+        """The case's inputs, in the last call's arrays where they fit, as in a user's loop."""
+        for at, (old, new) in enumerate(zip(self.inputs, case.inputs(), strict=True)):
+            if _is_plain(old) and _is_plain(new) and old.shape == new.shape:
+                old[...] = new
+            else:
+                self.inputs[at] = new
+        return self.inputs
 
     def is_unchanged(self) -> bool:
         try:
@@ -50,7 +61,8 @@ class Host:
 
     def call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply:
         with _our_side(case):
-            model, (X, background) = self._model(case), case.inputs()
+            model = self._model(case)
+            X, background = model.refilled(case)
         outputs = model.prediction.shape[1]
         reply = self._caller.call(
             case.X.shape + ((outputs,) if outputs > 1 else ()),
@@ -82,6 +94,10 @@ class Host:
         if len(self._models) > _KEPT_MODELS:
             del self._models[next(iter(self._models))]
         return model
+
+
+def _is_plain(rows: object) -> TypeGuard[Floats]:
+    return isinstance(rows, np.ndarray) and rows.dtype == np.float64 and rows.flags.carray
 
 
 @contextmanager

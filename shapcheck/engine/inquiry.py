@@ -11,7 +11,7 @@ import numpy as np
 from shapcheck.checks import CHECKS, Check, Fault, NotApplicable, Trial
 from shapcheck.checks.statistics import RARE, SEEDS, reseeded
 from shapcheck.checks.verdicts import Faulted
-from shapcheck.contract.attribution import Part
+from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.diagnosis import Cause, Observation, diagnose
 from shapcheck.engine.judging import verdict_of
@@ -47,13 +47,16 @@ class Inquiry:
     def suspicion(self, sweep: Sweep, check: Check, trial: Trial, fault: Fault) -> Suspicion:
         if fault.kind != "wrong":
             return Suspicion(_signature(fault))
+        if check.samplers == "only":
+            return Suspicion(check.name)
         parts: list[Part] = [check.part or "values", "values", "base"]
         seen = {part: _observe(trial, part) for part in dict.fromkeys(parts)}
         wrong = {part: each for part, each in seen.items() if each and each.is_wrong}
         for part, observation in wrong.items():
             if cause := self._cause(sweep, part, observation):
                 return Suspicion(cause.key, cause.text, cause == self._in_general(part)[1])
-        if habit := next(filter(self._has_habit, _HABITS), None):
+        is_erratic = "values" in wrong and _is_erratic(trial)
+        if habit := "repeatable" if is_erratic else next(filter(self._has_habit, _HABITS), None):
             return Suspicion(habit, _HABITS[habit], is_general=True)
         blamed = "values" if "values" in wrong else next(iter(wrong), parts[0])
         scenario = sweep.unit.scenario
@@ -72,7 +75,7 @@ class Inquiry:
             if cause and diagnose([observation], only=cause.key):
                 return cause
             # Small plain cases fit many a wrong answer by chance.
-            if cause is None or sweep.unit.scenario.is_plain:
+            if cause is None or sweep.unit.scenario.is_plain or not observation.is_telling:
                 return None
         key = sweep.unit.scenario.name, part
         cause = self._searched.get(key)
@@ -104,6 +107,13 @@ def at_boundary(check: Check, trial: Trial, boundary: str) -> Suspicion:
     observation = _observe(trial, check.part or "values")
     cause = diagnose([observation]) if observation and observation.is_telling else None
     return Suspicion(boundary, cause.text if cause else None)
+
+
+def _is_erratic(trial: Trial) -> bool:
+    again = trial.reply(again=True).outcome
+    if not isinstance(again, Attribution) or np.array_equal(trial.values, again.values, True):
+        return False
+    return trial.compare("", trial.values, again.values, (), terms=2).fault() is not None
 
 
 def _observed(trials: Iterable[Trial], part: Part) -> list[Observation]:

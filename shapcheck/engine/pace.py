@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 from shapcheck.scenarios import Ladder
 
-# Processor seconds for one size: within the round numbers, and beyond them.
+# Processor seconds for one size: within the sizes that are worth waiting for, and beyond.
 _LONG, _SHORT = 4.0, 0.25
-_ROUND_NUMBERS = 129
 # Growth faster than this power of the size is taken for exponential.
 _STEEP_POWER = 3.5
 # Below this, a measurement is mostly overhead and noise.
@@ -46,7 +45,7 @@ class Pace:
 
     def allows(self, size: int) -> bool:
         promised = self.ladder.steep and self.declared
-        within = promised or (self.ladder.steep or 0 if self.is_steep else _ROUND_NUMBERS)
+        within = promised or (self.ladder.steep or 0 if self.is_steep else self.ladder.within)
         return self.expected(size) <= self.patience * (_LONG if size <= within else _SHORT)
 
     @property

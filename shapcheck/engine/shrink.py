@@ -3,6 +3,7 @@
 It edits the case and not the choices behind it, so fixed and saved cases shrink too.
 """
 
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -17,6 +18,9 @@ Test = Callable[[Case], Fault | bool]
 _FEW = 8
 # Any fault needs a few features and rows. Only a larger least size tells of a limit.
 _TELLING_SIZE = 6
+_PAST_ROUND = (9, 11, 17, 33, 65, 101, 129)
+# A case of this many bytes costs about as much as one more attempt.
+_BYTES = 100_000
 
 
 class _Spent(Exception):
@@ -58,6 +62,9 @@ class Shrinker:
         whole = self._dimension(unit)
         if whole.least == 1 and whole.size > _FEW:
             any(self._accept(whole.keep([at])) for at in _spaced(whole.size))
+        # A fault may come and go with the size, so bisection alone can stop at a later limit.
+        whole = self._dimension(unit)
+        any(self._accept(whole.keep(range(size))) for size in _PAST_ROUND if size < whole.size)
         self._bisect(unit, lambda size, count: range(count))
         self._bisect(unit, lambda size, count: range(size - count, size))
         for index in reversed(range(min(_FEW, self._dimension(unit).size))):
@@ -107,7 +114,7 @@ class Shrinker:
                 raise _Spent
             verdict = self._verdicts[case.key] = self._test(case)
             is_hang = isinstance(verdict, Fault) and verdict.kind == "hung"
-            self._attempts -= 10 if is_hang else 1
+            self._attempts -= 10 if is_hang else 1 + len(pickle.dumps(case)) // _BYTES
         return self._verdicts[case.key]
 
 

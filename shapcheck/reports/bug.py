@@ -12,6 +12,7 @@ from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.engine.results import Failure, Result
 from shapcheck.oracles.factors import number
+from shapcheck.scenarios import SCENARIOS
 
 _LABEL = 12
 _WIDTH = 100
@@ -23,7 +24,10 @@ def bug_report(result: Result) -> str:
     failure = result.failure
     if failure is None:
         return result.reason
-    fields = [f"  {label:<{_LABEL}}{_hanging(text)}" for label, text in facts(failure) if text]
+    scenario = SCENARIOS.get(result.scenario)
+    hazard = _filled(scenario.summary) if scenario and not scenario.is_plain else ""
+    labelled = [("scenario", hazard), *facts(failure)]
+    fields = [f"  {label:<{_LABEL}}{_hanging(text)}" for label, text in labelled if text]
     parts = [textwrap.fill(failure.fault.message, _WIDTH), "\n".join(fields), failure.fault.detail]
     return "\n\n".join(filter(None, parts))
 

@@ -54,7 +54,7 @@ def reach(finding: Finding) -> str:
         f"{noun} {_some(getattr(result, field) for result in results)}"
         for noun, field in (("checks", "check"), ("scenarios", "scenario"), ("models", "kind"))
     ]
-    return f"{len(results) - 1:,} more items ({'; '.join(parts)})"
+    return f"{len(results) - 1:,} more item{'s' * (len(results) > 2)} ({'; '.join(parts)})"
 
 
 def headline(finding: Finding) -> str:

@@ -42,13 +42,17 @@ def dependent_columns(draw: st.DrawFn, scope: Scope, sign: int) -> Case:
     return replace(case, background=np.outer(column, sign ** np.arange(case.n_features)))
 
 
-@declare(edges=["unlike the row", "like the row", "like one row"], fits=with_background)
+@declare(
+    edges=["unlike the row", "like the row", "like one row", "all but two"], fits=with_background
+)
 def constant_columns(draw: st.DrawFn, scope: Scope, edge: str) -> Case:
     """Background columns with one value, which the explained rows share or do not."""
     case, background = _ordinary(draw, scope)
     columns, X = shuffled(draw, case.n_features)[: draw(st.integers(1, 2))], case.X.copy()
+    if edge == "all but two":
+        columns = list(range(case.n_features - 2))
     background[:, columns] = -X[0, columns] if edge == "unlike the row" else X[0, columns]
-    if edge == "like the row":
+    if edge in ("like the row", "all but two"):
         X[:, columns] = X[0, columns]
     return replace(case, X=X, background=background)
 

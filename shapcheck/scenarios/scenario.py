@@ -42,12 +42,14 @@ class Ladder:
         limit: The option of `shapcheck.explainer` that bounds the size.
         steep: The size up to which a cost that doubles with each step is worth waiting for.
             None if no sound method has such a cost here.
+        within: The same for any milder cost.
     """
 
     unit: str
     further: tuple[int, ...] = ()
     limit: str | None = None
     steep: int | None = None
+    within: int = 129
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _WIDTHS = (5, 6, 7, 9, 11, 13, 15, 17, 19, 21, 24, 27, 33, 41, 51, 65, 81, 101, 
 _COUNTS = (1, 9, 33, 64, 100, 129, 256, 1025)
 _MORE = (2049, 4097, 10_001)
 _MAX_OBLIVIOUS_DEPTH = 9
+_ONE_OF_EACH_LIBRARY = ("sklearn.DecisionTreeRegressor", "xgboost.Booster", "lightgbm.Booster")
 
 
 @declare(edges=_WIDTHS, ladder=Ladder("features", (193, 257, 513), "max_features", steep=17))
@@ -70,8 +71,10 @@ def many_unused_features(draw: st.DrawFn, scope: Scope, width: int) -> Case:
 )
 def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """Up to 129 features in one AND, or along one path of a tree."""
-    X = np.full((1 if scope.sampling else 2, width), 0.75)
-    X[1:, shuffled(draw, width)[:2]] = 0.25
+    # The rows pass every test, all but two, and only the first.
+    X = np.full((3, width), 0.75)
+    X[1, shuffled(draw, width)[:2]] = X[2, 1:] = 0.25
+    X = X[:1] if scope.sampling else X
     background = np.vstack([np.full(width, 0.25), matrix(draw, (0.75, 0.75, 0.75, 0.25), width)])
     if scope.model_class == kinds.CALLABLE:
         rule = Product(1.0, tuple(Step(j, ">", 0.5) for j in range(width)))
@@ -116,6 +119,16 @@ def many_pairs_of_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     return draw(ordinary_cases(scope, features=3, rows=count, background=count))
 
 
+@declare(
+    edges=(5, 6, 7, 8, 10, 12),
+    fits=lambda scope: with_background(scope) and not scope.sampling,
+    ladder=Ladder("features", (14,), "max_features", steep=10),
+)
+def many_evaluations(draw: st.DrawFn, scope: Scope, width: int) -> Case:
+    """Up to 12 features against 96 background rows, which takes 400,000 predictions a row."""
+    return draw(ordinary_cases(scope, features=width, rows=2, background=96))
+
+
 @declare(edges=(5, 9, 13, 17, 21, 33, 65, 129), fits=free_trees, ladder=Ladder("levels", (193,)))
 def deep_tree(draw: st.DrawFn, scope: Scope, depth: int) -> Case:
     """A path of up to 129 splits on three features."""
@@ -140,19 +153,35 @@ def many_trees(draw: st.DrawFn, scope: Scope, count: int) -> Case:
 
 
 @declare(
-    edges=(15, 127, 511, 2047),
-    fits=free_trees,
-    traits=["interacting"],
-    ladder=Ladder("nodes", (8191, 32_767, 65_535, 131_071)),
+    edges=(15, 127, 511, 2047), fits=free_trees, traits=["interacting"], ladder=Ladder("nodes")
 )
 def many_nodes(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """A full tree of up to 2,047 nodes."""
-    width, depth = scope.width(4), count.bit_length() - 1
+    return _full_tree(draw, scope, count)
+
+
+@declare(
+    edges=(2049, 32_769),
+    fits=lambda scope: scope.model_class in _ONE_OF_EACH_LIBRARY and not scope.sampling,
+    traits=["interacting"],
+    ladder=Ladder("nodes", (65_537, 131_073), within=32_769),
+)
+def huge_tree(draw: st.DrawFn, scope: Scope, count: int) -> Case:
+    """A tree with more nodes than a 16-bit index can count."""
+    return _full_tree(draw, scope, count)
+
+
+def _full_tree(draw: st.DrawFn, scope: Scope, count: int) -> Case:
+    """A count of 2^k + 1 nodes has one more split, in place of the last leaf."""
+    width, depth = scope.width(4), (count + 1).bit_length() - 2
     leaves = matrix(draw, range(1, 32), 2**depth, 2).tolist()
+    top = 2.0 ** (depth + 1)
 
     def grow(level: int, index: int, low: Sequence[float]) -> Node:
         if level == depth:
-            return Leaf((leaves[index][0] - 16) / 4, leaves[index][1])
+            leaf = Leaf((leaves[index][0] - 16) / 4, leaves[index][1])
+            is_extended = index == 2**depth - 1 and count > 2 * len(leaves)
+            return Split(0, top - 1, leaf, Leaf(8.0, 1)) if is_extended else leaf
         feature = level % width
         middle = low[feature] + 2.0 ** (depth - level // width)
         above = [middle if j == feature else edge for j, edge in enumerate(low)]
@@ -160,7 +189,6 @@ def many_nodes(draw: st.DrawFn, scope: Scope, count: int) -> Case:
         return Split(feature, middle, *sides)
 
     # The first row reaches the last node of the tree, and the first background row the first leaf.
-    top = 2.0 ** (depth + 1)
     inner = matrix(draw, [top * (2 * at + 1) / 64 + 0.5 for at in range(32)], 2, width)
     X, background = np.vstack([[top] * width, inner[0]]), np.vstack([[0.5] * width, inner[1]])
     return Case(Written((grow(0, 0, [0.0] * width),), width), X, background, scope.model_class)

@@ -190,7 +190,7 @@ def test_fails_for_the_fault_and_passes_once_it_is_mended(verdicts, name):
 
 
 def test_every_check_has_a_form():
-    assert PAIRS.keys() | STATEMENTS.keys() == CHECKS.keys()
+    assert {*PAIRS, *STATEMENTS, "history"} == CHECKS.keys()
 
 
 def test_pytest_runs_it_and_hostile_text_stays_text(tmp_path):

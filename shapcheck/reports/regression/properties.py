@@ -103,15 +103,6 @@ first, *others = (copies(fullest(explain, model, *rows(), **options)) for _ in r
 for other in others:
     assert_alike(first, other, 2 * BOUND)
 """,
-    "history": """\
-model, sibling = make_model(), make_sibling()
-result = fullest(explain, model, *rows(), **options)
-before = copies(result)
-between = explain(sibling, *rows(), **options).values
-assert_alike(before, copies(result), 0)  # A later call leaves a result alone.
-assert not (before[0].any() and np.array_equal(before[0], between)), "another model's values"
-assert_alike(before, copies(fullest(explain, model, *rows(), **options)), 2 * BOUND)
-""",
     "convergence": """\
 model, seed = make_model(), options["seed"]
 
@@ -128,3 +119,26 @@ if np.array_equal(values(seed, 2002), values(seed, 6002)):
     assert_within(values(seed + 1, 6002), values(seed, 6002), 2 * BOUND)
 """,
 }
+
+_VARIATIONS = {
+    "another model": "other = make_sibling()",
+    "another background": "other, given[1][...] = model, np.resize(X, BACKGROUND.shape)",
+    "other rows": "other, given[0][...] = model, np.roll(X, 1, axis=0)",
+}
+_HISTORY = """\
+model, given = make_model(), rows()
+result = fullest(explain, model, *given, **options)
+before = copies(result)
+{variation}
+between = explain(other, *given, **options)
+assert_alike(before, copies(result), 0)  # A later call leaves a result alone.
+{fresh}assert_alike(before, copies(fullest(explain, model, *rows(), **options)), 2 * BOUND)
+"""
+_FRESH = 'assert not np.array_equal(before[0], between.values), "these are the earlier values"\n'
+
+
+def history(message: str) -> str:
+    """The statements for the variation that the failure's message names."""
+    named = (text for what, text in _VARIATIONS.items() if what in message)
+    fresh = _FRESH if "got the values" in message else ""
+    return _HISTORY.format(variation=next(named, "other = model"), fresh=fresh)

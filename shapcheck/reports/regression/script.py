@@ -30,6 +30,8 @@ class Script:
         """The statements of the test."""
         if self.check == "inputs-unchanged" and "the model" in self.failure.fault.message:
             return self._with_options(properties.UNCHANGED_MODEL)
+        if self.check == "history":
+            return self._with_options(properties.history(self.failure.fault.message))
         if self.check in STATEMENTS:
             return self._with_options(STATEMENTS[self.check])
         if self.check in PAIRS:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Protocol
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def explain(
     base, done = np.zeros((count, 1)) + ensemble.base, 0
     for sums, place in solve_in_order(_plan(ensemble, X, background, interactions), n_jobs):
         base[place.rows, place.outputs] += place.weight * sums.base
-        cells = (place.rows, *np.ix_(*[sums.features] * axes), place.outputs)
+        cells: Any = (place.rows, *np.ix_(*[sums.features] * axes), place.outputs)
         total[cells] += place.weight * sums.amounts
         done += place.work
         if progress is not None:

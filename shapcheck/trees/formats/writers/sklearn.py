@@ -24,7 +24,7 @@ from shapcheck.trees.formats.writers.shapes import (
 
 _UNDEFINED = -2
 # Not 1, so that an explainer must apply it. Dividing by it is exact.
-_LEARNING_RATE = 0.5
+_LEARNING_RATE = 0.125
 
 
 def forest_recipe(ensemble: Ensemble, model_class: str) -> Recipe:

@@ -1,0 +1,77 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+import shapcheck
+from shapcheck import oracles
+from shapcheck.cases import Analytic, Case
+from shapcheck.checks import CHECKS, Trial
+from shapcheck.checks.statistics import ACCUSE_T, BRIEF, DEEP, SEEDS, on_average, reseeded
+from shapcheck.engine.host import Host
+
+CASE = Case(Analytic(oracles.and_model([0.5] * 4)), np.ones((1, 4)), np.zeros((1, 4)))
+
+
+def trial(error, seed):
+    """For a sampler that returns the truth, a quarter each, plus `error(rng, budget)`."""
+
+    def sampler(seed, budget):
+        return np.full((1, 4), 0.25) + error(np.random.default_rng(seed), budget)
+
+    explainer = shapcheck.explainer(game="interventional", sampling=True)(sampler)
+    return Trial(explainer, CASE, Host(explainer), seed)
+
+
+def outcomes(error, stages, count=10):
+    return [on_average(CHECKS["values"].judge, trial(error, seed), stages) for seed in range(count)]
+
+
+def events(chance, rng, budget):
+    return rng.binomial(budget, chance, 4) / budget - chance
+
+
+def fixed_stream(stream, rng, budget):
+    return events(0.25, np.random.default_rng(stream), budget)
+
+
+def test_the_threshold_has_its_stated_chance():
+    stats = pytest.importorskip("scipy.stats")
+    assert 1e-11 < 2 * stats.t.sf(ACCUSE_T, SEEDS - 1) < 1e-10
+
+
+@pytest.mark.parametrize("stages", [BRIEF, DEEP])
+@pytest.mark.parametrize(
+    "error",
+    [
+        partial(events, 0.25),
+        partial(events, 1e-3),
+        lambda rng, budget: rng.normal(0, 30 / np.sqrt(budget), 4),
+        lambda rng, budget: 3 / budget + rng.normal(0, 0.01 / np.sqrt(budget), 4),
+        lambda rng, budget: 3 / budget,
+    ],
+    ids=["common events", "rare events", "very noisy", "vanishing bias", "no noise"],
+)
+def test_a_right_sampler_is_not_accused(error, stages):
+    assert not any(outcome.fault for outcome in outcomes(error, stages))
+
+
+@pytest.mark.parametrize("stream", range(40))
+def test_a_sampler_with_its_own_fixed_seed_is_not_accused(stream):
+    assert not outcomes(partial(fixed_stream, stream), DEEP, 1)[0].fault
+
+
+def test_a_pass_would_have_seen_the_bias_that_it_states():
+    resolution = max(outcome.resolution for outcome in outcomes(partial(events, 0.25), DEEP))
+    assert resolution < 0.04
+    biased = outcomes(lambda rng, budget: events(0.25, rng, budget) + resolution, DEEP)
+    assert all(outcome.fault for outcome in biased)
+
+
+def test_a_small_bias_without_noise_is_seen():
+    assert outcomes(lambda rng, budget: 0.02, BRIEF, 1)[0].fault
+
+
+def test_seeds_lie_far_apart():
+    seeds = sorted(each.seed for each in reseeded(trial(None, 0), SEEDS, 256))
+    assert np.diff(seeds).min() > 256
