@@ -66,18 +66,22 @@ def _arrays(explained: list[Any], X: Any, interactions: bool) -> tuple[Any, ...]
 def _class_indices(model: Any) -> list[int | None]:
     """One `class_index` for each output. A binary booster has one output, and a forest two."""
     model = model.get_booster() if hasattr(model, "get_booster") else model
-    classes, targets = len(getattr(model, "classes_", ())), getattr(model, "n_outputs_", 1)
-    if hasattr(model, "save_config"):
+    model = getattr(model, "booster_", model)
+    classes, targets = getattr(model, "n_trees_per_iteration_", 1), 1
+    if hasattr(model, "n_outputs_"):  # A scikit-learn tree or forest.
+        classes, targets = len(getattr(model, "classes_", ())), model.n_outputs_
+    elif hasattr(model, "save_config"):  # XGBoost.
         sizes = json.loads(model.save_config())["learner"]["learner_model_param"]
         classes, targets = int(sizes["num_class"]), int(sizes["num_target"])
-    elif hasattr(model, "num_model_per_iteration"):
+    elif hasattr(model, "num_model_per_iteration"):  # LightGBM.
         classes = model.num_model_per_iteration()
-    elif hasattr(model, "get_leaf_values") and not classes:
-        targets = len(model.get_leaf_values()) // model.get_tree_leaf_counts().sum()
+    elif hasattr(model, "get_leaf_values"):  # CatBoost.
+        outputs = len(model.get_leaf_values()) // int(model.get_tree_leaf_counts().sum())
+        is_multiclass = "MultiClass" in model.get_all_params().get("loss_function", "")
+        classes, targets = (outputs, 1) if is_multiclass else (1, outputs)
     if targets > 1:
         raise Unsupported("shapiq can choose a class, but not one of several targets.")
-    is_margin = hasattr(model, "classes_") and not hasattr(model, "n_outputs_")
-    return [None] if classes <= 1 + is_margin else list(range(classes))
+    return list(range(classes)) if classes > 1 else [None]
 
 
 _declare = partial(explainer, unsupported=("sparse", "dataframe"), requires="shapiq")

@@ -10,6 +10,7 @@ import pytest
 
 from shapcheck import Unsupported, UsageError, adapters, oracles
 from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.shapiq import _class_indices
 from shapcheck.cases import Analytic, Case
 from shapcheck.contract import kinds
 from shapcheck.contract.attribution import as_attribution
@@ -130,6 +131,20 @@ def test_samplers_follow_their_seed_and_budget_and_leave_the_global_generator_al
 def test_another_interaction_index_is_refused_and_not_judged():
     with pytest.raises(Unsupported, match="Shapley-Taylor"):
         explain("shap.exact", drawn("shap.exact", scenario="many-way"), interactions=True)
+
+
+@pytest.mark.parametrize("model_class", list(filter(kinds.is_tree, kinds.KIND_OF)))
+def test_shapiq_is_asked_for_each_class_and_refuses_several_targets(model_class):
+    for scenario in ("fitted-default", "fitted-multiclass", "fitted-multi-output"):
+        if not SCENARIOS[scenario].fits(Scope(model_class)):
+            continue
+        case = drawn("shapiq.tree_interventional", model_class, scenario)
+        built = case.model.build(model_class)
+        if scenario == "fitted-multi-output":
+            with pytest.raises(Unsupported, match="several targets"):
+                _class_indices(built.model)
+        else:
+            assert len(_class_indices(built.model)) == built.predict(case.X).shape[1]
 
 
 def test_catboost_is_not_asked_for_what_could_abort_it():
