@@ -7,7 +7,6 @@ from shapcheck.contract.errors import Unsupported
 _DELIBERATE = (
     r"not (yet |currently )?(supported|implemented)|(does not|doesn't|don't|do not) support"
     r"|can only handle|supported only|only (\w+ )*supported|only supports|^Unsupported "
-    r"|cannot parse an? [A-Z]"
 )
 
 
