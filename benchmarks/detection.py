@@ -24,7 +24,7 @@ from sklearn.ensemble import RandomForestRegressor
 from xgboost import XGBRegressor
 
 import shapcheck
-from fixtures.mutants import RIGHT, WRONG
+from fixtures.mutants import RIGHT, WRONG, blackbox
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
@@ -32,7 +32,7 @@ from shapcheck.engine.targets import target_of
 
 EXPLAINERS = WRONG | RIGHT
 TESTS = ("shapcheck", "sum check", "brute force")
-BUDGET = 1024
+FEATURES, BUDGET = 5, 1024
 # Usual tolerances. A sampler gets a twentieth of the largest true value.
 CLOSE, LOOSE = {"rtol": 1e-4, "atol": 1e-5}, 0.05
 
@@ -64,22 +64,30 @@ def ordinary_model(explainer, rng):
         "xgboost": XGBRegressor(**forest),
         "lightgbm": LGBMRegressor(**forest, verbose=-1),
     }[library]
-    X = rng.normal(size=(500, 5))
+    X = rng.normal(size=(500, FEATURES))
     return model.fit(X, target(X)), model.predict
+
+
+def truth(model, X, background):
+    if callable(model):
+        return shapcheck.Attribution(*blackbox.exact(model, X, background, interactions=True))
+    return shapcheck.exact(model, X, background, interactions=True)
 
 
 def usual_tests(explainer, seed):
     """Whether a sum check fails, and whether a comparison of all that is returned does."""
     rng = np.random.default_rng(seed)
     model, predict = ordinary_model(explainer, rng)
-    X, background = rng.normal(size=(10, 5)), rng.normal(size=(explainer.max_background or 20, 5))
+    X = rng.normal(size=(10, min(FEATURES, explainer.max_features or FEATURES)))
+    background = rng.normal(size=(explainer.max_background or 20, X.shape[1]))
     if explainer.game == "path_dependent":
         background = None
-    true, predictions = shapcheck.exact(model, X, background, interactions=True), predict(X)
+    true, predictions = truth(model, X, background), predict(X)
     close = {"rtol": 0, "atol": LOOSE * abs(true.values).max()} if explainer.sampling else CLOSE
 
     def differ(actual, expected):
-        return not np.allclose(actual, expected, **close)
+        is_misshapen = np.shape(actual) not in ((), expected.shape)
+        return is_misshapen or not np.allclose(actual, expected, **close)
 
     arguments = {"model": model, "X": X, "background": background, "interactions": True}
     answer = explainer.run(**arguments, seed=seed, budget=BUDGET)

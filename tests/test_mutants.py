@@ -1,0 +1,274 @@
+"""Every check, scenario and diagnosis earns its place on a mutant, and right explainers pass."""
+
+import pytest
+
+import shapcheck
+from fixtures.mutants import RIGHT, WRONG
+from shapcheck.checks import CHECKS
+from shapcheck.engine.plan import plan
+from shapcheck.engine.session import Session
+from shapcheck.engine.settings import Settings
+from shapcheck.engine.targets import target_of
+from shapcheck.scenarios import SCENARIOS
+
+# A scenario, and a mutant that fails the check there.
+BY_CHECK = {
+    "runs": ("small-shapes", "crashes_on_one_feature"),
+    "shape": ("small-shapes", "squeezed"),
+    "values": ("ordinary", "forward_and_back"),
+    "base": ("ordinary", "base_from_rows"),
+    "efficiency": ("ordinary", "banzhaf"),
+    "symmetry": ("symmetric", "one_order"),
+    "unused": ("symmetric", "banzhaf_made_to_add_up"),
+    "linearity": ("ordinary", "background_median_output"),
+    "matrix-shape": ("ordinary", "matrix_with_a_bias_column"),
+    "off-diagonals": ("ordinary", "banzhaf_pairs"),
+    "matrix-symmetry": ("ordinary", "upper_triangle"),
+    "row-sums": ("ordinary", "values_on_the_diagonal"),
+    "matrix-total": ("ordinary", "empty_diagonal"),
+    "main-effects": ("ordinary", "solo_effects_on_the_diagonal"),
+    "marginal-effects": ("and", "whole_pairs"),
+    "least-squares": ("linear-product", "values_on_the_diagonal"),
+    "effect-signs": ("and", "empty_diagonal"),
+    "interaction-signs": ("or", "pairs_without_sign"),
+    "magnification": ("and", "solo_effects"),
+    "structure": ("noisy", "no_pairs"),
+    "inputs-unchanged": ("ordinary", "shuffles_background_in_place"),
+    "batch": ("ordinary", "rows_join_the_background"),
+    "repeatable": ("ordinary", "seed_zero_ignored"),
+    "history": ("ordinary", "output_buffer_reused"),
+    "convergence": ("noise", "one_repeated_order"),
+}
+
+# A mutant that is right on ordinary cases, so that only the hazard can expose it.
+BY_HAZARD = {
+    "bias": "naive_shuffle_antithetic",
+    "noise": "one_subsample_per_call",
+    "one-background-row": "one_background_row_squeezed",
+    "repeated-background": "background_deduplicated",
+    "dependent-columns": "copied_columns_move_together",
+    "constant-columns": "constant_columns_skipped",
+    "row-in-background": "background_without_the_row",
+    "repeated-rows": "repeated_rows_grouped",
+    "small-shapes": "squeezed",
+    "ties-rows": "xgboost_ties_go_left",
+    "ties-background": "background_ties_go_right",
+    "near-ties-rows": "float32_cast_added",
+    "near-ties-background": "background_cast_skipped",
+    "nan-rows": "nan_marks_absence",
+    "nan-background": "background_nan_rows_dropped",
+    "inf-rows": "mixed_by_multiplication",
+    "inf-background": "infinite_background_zeroed",
+    "zeros-rows": "zero_marks_absence",
+    "zeros-background": "background_zeros_as_missing",
+    "outliers-rows": "mixed_by_overshoot",
+    "outliers-background": "mixed_by_difference",
+    "zero-threshold": "zero_threshold_as_leaf",
+    "tiny-inputs": "epsilon_skips_features",
+    "huge-inputs": "inputs_clipped",
+    "offset-inputs": "isclose_skips_features",
+    "tiny-outputs": "small_values_zeroed",
+    "huge-outputs": "outputs_clipped",
+    "offset-outputs": "gains_below_a_share_of_the_output",
+    "uneven-effects": "minor_values_zeroed",
+    "no-net-effect": "rescaled_by_the_sum",
+    "float32": "float32_read_as_float64",
+    "integers": "values_in_dtype_of_rows",
+    "memory-order": "assumes_c_order",
+    "dataframes": "frame_columns_sorted",
+    "sparse": "sparse_zeros_skipped",
+    "repeated-feature": "repeated_feature_only_if_adjacent",
+    "no-split": "lone_leaves_dropped",
+    "equal-parts": "equal_trees_merged",
+    "fractional-covers": "covers_as_integers",
+    "uneven-covers": "uint16_covers",
+    "several-outputs": "outputs_interleaved",
+    "many-features": "top_10_features",
+    "many-unused-features": "uint8_coalitions",
+    "long-path": "path_holds_16",
+    "many-background-rows": "background_remainder_dropped",
+    "many-rows": "rows_offset_forgotten",
+    "many-pairs-of-rows": "pairs_of_rows_capped",
+    "deep-tree": "depth_capped_at_32",
+    "many-trees": "first_100_trees",
+    "many-nodes": "int8_nodes",
+    "many-evaluations": "evaluations_capped",
+    "huge-tree": "int16_nodes",
+    "fitted-links": "intercept_without_link",
+    "fitted-weights": "sample_weights_ignored",
+    "fitted-dart": "dart_weights_ignored",
+    "fitted-forest-mode": "lightgbm_forest_summed",
+    "fitted-early-stopping": "early_stopping_ignored",
+    "fitted-pruning": "pruned_leaves_in_the_base",
+    "fitted-unseen-nan": "missing_type_none_ignored",
+    "fitted-missing-marker": "zero_as_missing_ignored",
+    "fitted-sparse": "sparse_absent_as_zero",
+    "fitted-categories": "category_zero_lost",
+    "fitted-large-categories": "categories_in_one_word",
+}
+
+# For a mutant: where it fails, and words of the cause that must be named.
+CAUSES = {
+    "banzhaf": ("ordinary", "Banzhaf values"),
+    "banzhaf_made_to_add_up": ("ordinary", "shifted to add up"),
+    "banzhaf_rescaled": ("ordinary", "rescaled to add up"),
+    "leave_one_out": ("ordinary", "leave-one-out"),
+    "solo_effects": ("ordinary", "single-feature effects"),
+    "one_order": ("ordinary", "first feature to last"),
+    "one_order_backwards": ("ordinary", "last feature to first"),
+    "forward_and_back": ("ordinary", "forwards and backwards"),
+    "saabas": ("ordinary", "Saabas"),
+    "background_ignored": ("ordinary", "path-dependent game"),
+    "background_first_row": ("ordinary", "its first row"),
+    "background_first_100": ("many-background-rows", "its first 100 rows"),
+    "background_last_64": ("many-background-rows", "its last 64 rows"),
+    "background_header_skipped": ("ordinary", "first background row is left out"),
+    "background_sample_128": ("many-background-rows", "subsampled"),
+    "background_sampled_as_in_shap": ("many-background-rows", "as shap does"),
+    "background_mean": ("ordinary", "its mean"),
+    "background_median": ("ordinary", "its median"),
+    "background_zeros": ("ordinary", "row of zeros"),
+    "background_deduplicated": ("repeated-background", "count only once"),
+    "background_as_a_grid": ("ordinary", "independent"),
+    "background_summed": ("ordinary", "background rows are summed"),
+    "base_from_rows": ("ordinary", "explained rows are used as the background"),
+    "base_zero": ("ordinary", "base value is zero"),
+    "base_is_prediction": ("ordinary", "own prediction"),
+    "intercept_forgotten": ("ordinary", "lacks the model's intercept"),
+    "intercept_twice": ("ordinary", "intercept twice"),
+    "intercept_as_base": ("ordinary", "intercept alone"),
+    "features_reversed": ("ordinary", "features are in reverse order"),
+    "features_shifted": ("ordinary", "shifted by one place"),
+    "rows_reversed": ("ordinary", "rows are in reverse order"),
+    "first_row_for_all": ("ordinary", "result of the first row"),
+    "binary_classes_swapped": ("several-outputs", "outputs are in reverse order"),
+    "first_output_for_all": ("several-outputs", "result of one output"),
+    "explains_probability": ("ordinary", "logistic function"),
+    "explains_exponential": ("ordinary", "exponential"),
+    "margins_rescaled": ("ordinary", "rescaled to add up to a probability"),
+    "sign_flipped": ("ordinary", "sign is flipped"),
+    "in_percent": ("ordinary", "100 times the truth"),
+    "forest_summed": ("ordinary", "trees of a forest are summed"),
+    "booster_averaged": ("ordinary", "trees are averaged"),
+    "absolute_values": ("ordinary", "absolute values"),
+    "rounded_to_6_places": ("tiny-outputs", "rounded to 6 decimals"),
+    "minor_values_zeroed": ("uneven-effects", "Small values are set to zero"),
+    "top_10_features": ("many-features", "Only 10 features"),
+    "interactions_all_zero": ("ordinary", "interaction values are all zero"),
+    "whole_pairs": ("ordinary", "hold whole pairs"),
+    "no_pairs": ("ordinary", "off-diagonal entry is zero"),
+    "pairs_halved_twice": ("ordinary", "halved twice"),
+    "upper_triangle": ("ordinary", "one triangle"),
+    "banzhaf_pairs": ("ordinary", "Banzhaf interaction index"),
+    "shapley_taylor_pairs": ("ordinary", "Shapley–Taylor"),
+    "faithful_pairs": ("ordinary", "Faith-Shap"),
+    "pairs_at_the_empty_coalition": ("ordinary", "pair's own effect"),
+    "pairs_at_the_full_coalition": ("ordinary", "all other features present"),
+    "pairs_with_weights_of_values": ("ordinary", "weights of Shapley values"),
+    "values_on_the_diagonal": ("ordinary", "diagonal holds the Shapley values"),
+    "empty_diagonal": ("ordinary", "diagonal is zero"),
+    "pairs_subtracted_twice": ("ordinary", "Whole pairs are subtracted"),
+    "solo_effects_on_the_diagonal": ("ordinary", "diagonal holds v(i) − v(∅)"),
+    "sklearn_ties_go_right": ("ties-rows", "read as x < threshold"),
+    "xgboost_ties_go_left": ("ties-rows", "read as x <= threshold"),
+    "float32_cast_skipped": ("near-ties-rows", "the model rounds rows to float32"),
+    "thresholds_in_float32": ("near-ties-rows", "thresholds are slightly off"),
+    "nan_always_left": ("nan-rows", "missing values go left"),
+    "nan_always_right": ("nan-rows", "missing values go right"),
+    "default_side_flipped": ("nan-rows", "opposite"),
+    "zero_as_missing_ignored": ("fitted-missing-marker", "treats zero as missing"),
+    "category_sets_as_thresholds": ("fitted-categories", "read as a numeric one"),
+    "covers_ignored": ("ordinary", "covers are ignored"),
+    "first_100_trees": ("many-trees", "Only the first 100"),
+    "inputs_cast_to_float32": ("near-ties-rows", "inputs are rounded to float32"),
+    "nan_to_zero": ("nan-rows", "missing values replaced by zero"),
+    "infinities_made_finite": ("inf-rows", "infinite values replaced"),
+    "rows_in_dtype_of_background": ("integers", "fractions cut off"),
+    "accumulator_not_cleared": ("ordinary", "depends on the other rows"),
+    "answer_cached_without_model": ("ordinary", "depends on earlier calls"),
+    "seed_ignored": ("ordinary", "does not always give the same result"),
+    "isclose_skips_features": ("offset-inputs", "close"),
+    "coin_flip_coalitions": ("bias", "Banzhaf values"),
+    "last_background_row_never_drawn": ("bias", "last background row is left out"),
+}
+
+BOUNDARIES = {
+    "background_kmeans": ("many-background-rows", "right with 50 background rows, wrong with 51"),
+    "int32_bitmask": ("many-features", "right with 32 features, wrong with 33"),
+    "rows_offset_forgotten": ("many-rows", "right with 128 explained rows, wrong with 129"),
+    "depth_capped_at_32": ("deep-tree", "right with 32 levels of depth, wrong with 33"),
+    "first_100_trees": ("many-trees", "right with 100 trees, wrong with 101"),
+}
+
+IN_FULL = ("brute_force_float32", "lightgbm_paths", "one_row_per_order")
+NEEDS = {"dataframes": "pandas", "sparse": "scipy"}
+
+
+def needs(explainer, select):
+    """Skips the test unless the libraries of the explainer and of the scenarios are installed."""
+    libraries = {name.partition(".")[0] for name in explainer.classes} - {"callable"}
+    for library in libraries | {NEEDS[name] for name in select if name in NEEDS}:
+        pytest.importorskip(library)
+
+
+def assert_passes(explainer, *select, profile="default"):
+    needs(explainer, select)
+    report = shapcheck.check(explainer, select=select, profile=profile, cases_dir=None)
+    assert report.passed, report
+
+
+def failures(explainer, *select):
+    """The failures on the default profile, as they come, so that a test stops at the first."""
+    needs(explainer, select)
+    settings = Settings(select=select, isolate=False, cases_dir=None)
+    items = plan(target_of(explainer), settings)
+    if not items:
+        pytest.skip("the installed libraries are too old for this scenario")
+    with Session(settings) as session:
+        yield from (result.failure for result in map(session.run, items) if result.failure)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_check_catches_a_mutant(name):
+    scenario, mutant = BY_CHECK[name]
+    assert any(failures(WRONG[mutant], scenario, name))
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario_catches_a_mutant(name):
+    if name in BY_HAZARD:
+        mutant = BY_HAZARD[name]
+    elif name.startswith("fitted-") or name == "factorial":
+        mutant = "never_filled"
+    else:
+        assert SCENARIOS[name].is_plain or name == "noisy", "a new hazard needs its own mutant"
+        mutant = "sign_flipped"
+    assert any(failures(WRONG[mutant], name))
+
+
+@pytest.mark.parametrize("mutant", sorted(set(BY_HAZARD.values())))
+def test_mutant_of_a_hazard_is_right_on_ordinary_cases(mutant):
+    assert_passes(WRONG[mutant], "ordinary", "values", "base", profile="quick")
+
+
+@pytest.mark.parametrize("mutant", CAUSES)
+def test_cause_is_named(mutant):
+    scenario, words = CAUSES[mutant]
+    assert words in next(failures(WRONG[mutant], scenario)).cause
+
+
+@pytest.mark.parametrize("mutant", BOUNDARIES)
+def test_boundary_is_named(mutant):
+    scenario, boundary = BOUNDARIES[mutant]
+    assert next(failures(WRONG[mutant], scenario, "values")).boundary == boundary
+
+
+@pytest.mark.parametrize("name", IN_FULL)
+def test_right_explainer_passes_the_default_profile(name):
+    assert_passes(RIGHT[name])
+
+
+@pytest.mark.parametrize("name", [name for name in RIGHT if name not in IN_FULL])
+def test_right_explainer_passes_where_rounding_and_noise_are_worst(name):
+    select = "ordinary", "bias", "noise", "offset-outputs", "uneven-effects"
+    assert_passes(RIGHT[name], *select, profile="quick")
