@@ -61,6 +61,7 @@ class Callers:
     Attributes:
         changed: The inputs that some call altered.
         has_hung: Whether a call ran out of time, so that further calls are not worth the wait.
+        takes_background: False for a function that has the user's background built in.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class Callers:
         self.explainer = target.explainer
         self.changed: set[str] = set()
         self.has_hung = False
+        self.takes_background = "background" in target.explainer.arguments
         self._output, self._n_jobs = output, n_jobs
         self._host: ModelHost | Pool
         if limits is None:

@@ -86,11 +86,12 @@ class Shrinker:
             self.call, np.array(self.call.worst[:1])
         ):
             _least(len(self.call.rows), partial(self._keep_rows, self.call))
-        _least(len(self.call.background), partial(self._keep_background, self.call))
+        if self.callers.takes_background:
+            _least(len(self.call.background), partial(self._keep_background, self.call))
         untamed = self.call
         if len(self.call.rows) == 1:
             self._tame("X", tame_rows(self.call.rows))
-        if len(self.call.background) == 1:
+        if len(self.call.background) == 1 and self.callers.takes_background:
             self._tame("background", tame_background(self.call.background))
         return replace(untamed, culprits=self.call.culprits), self.call
 

@@ -22,6 +22,7 @@ from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.trees.shapley import slices
 
 CONTROL = "ordinary values"
+_STOPPED = "No hazard was searched, since that takes right answers on these rows."
 
 # The sites and the mixed rows of a small model. A model with over `_LEAVES` gets fewer.
 _SITES, _MIXED, _LEAVES = 96, 24, 20_000
@@ -70,12 +71,18 @@ class _Search:
     checks_base: bool
     partners: Cells
 
+    @property
+    def _varies_background(self) -> bool:
+        return self.session.truth.background is not None and self.callers.takes_background
+
     def outcomes(self) -> Iterator[Outcome]:
         anchors = self.probes.anchors
-        yield (control := self._outcome(CONTROL, [self._in_rows(anchors, anchors)]))
+        control = self._outcome(CONTROL, [self._in_rows(anchors, anchors)])
         sound = np.delete(np.arange(len(anchors)), control.wrong_rows)
         if not control.rows or len(sound) <= len(anchors) / 2:
+            yield replace(control, reason=f"{control.reason} {_STOPPED}".strip())
             return
+        yield control
         sites = [self.probes.sites[at] for at in sound]
         self.probes = replace(self.probes, sites=sites, anchors=anchors[sound])
         few = anchors[sound[:EVIDENCE]]
@@ -98,7 +105,7 @@ class _Search:
             yield Outcome(hazard.name, "skipped", "The explainer does not claim them.")
             return
         yield self._outcome(hazard.name, [self._in_rows(cells, anchors)])
-        if self.session.truth.background is not None:
+        if self._varies_background:
             batches = self._in_background(cells, anchors)
             yield self._outcome(f"{hazard.name}, in the background", batches)
 
@@ -141,7 +148,7 @@ class _Search:
 
     def _truth(self, batch: _Batch) -> Reference:
         own = self.session.truth
-        background = None if own.background is None else built(batch.background, own.X)
+        background = built(batch.background, own.X) if self._varies_background else own.background
         return Reference.of(own.read, built(batch.X, own.X), background, interactions=False)
 
     def _answer(self, truth: Reference) -> Any:

@@ -1,5 +1,6 @@
 """An audit in words. The HTML page shows the same sentences and tables."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -90,7 +91,9 @@ def telling(audit: Audit) -> list[Outcome]:
     first: dict[str, Outcome] = {}
     for each in audit.failures:
         assert each.fault is not None
-        own_words = each.name if each.fault.kind == "wrong" else each.fault.message
+        # Messages can differ in a shape or a value alone.
+        habit = re.split(r"[:(]", each.fault.message)[0]
+        own_words = each.name if each.fault.kind == "wrong" else habit
         first.setdefault(each.cause or own_words.removesuffix(", in the background"), each)
     return [each for each in first.values() if each is not audit.own]
 

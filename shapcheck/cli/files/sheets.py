@@ -130,7 +130,9 @@ def _csv(path: Path, names: Collection[str], labelled: Collection[int]) -> Sheet
     table = reader.read_csv(
         path,
         reader.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=2**24),
-        reader.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=width > 1),
+        reader.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=width > 1
+        ),
         reader.ConvertOptions(column_types={f"f{j}": _arrow().string() for j in range(width)}),
     )
     first = [str(column[0].as_py()).strip() for column in table.columns]
