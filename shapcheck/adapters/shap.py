@@ -128,7 +128,8 @@ def _regression(kernel: Any, X: Any, coalitions: int) -> Any:
 def _partition(shap: Any, model: Any, X: Any, background: Any) -> Any:
     from scipy.cluster.hierarchy import linkage
 
-    # The promises of Owen values hold for any hierarchy. This one is balanced, and so is cheap.
+    # The promises of Owen values hold for any hierarchy. A balanced one is cheap, and
+    # binary numbers that are read in base 3 cluster into one.
     width = X.shape[1]
     places = [[int(f"{j:b}", 3)] for j in range(width)]
     hierarchy = linkage(places, "complete") if width > 1 else np.empty((0, 4))

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import explainer
 from shapcheck.contract.kinds import TREE_LIBRARIES
 
@@ -18,6 +19,8 @@ def woodelf_tree(model: Any, X: Any, background: Any, interactions: bool) -> Any
         tree = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
         values = tree.shap_values(rows, verbose=False)
         matrix = tree.shap_interaction_values(rows, verbose=False) if interactions else None
+    except ImportError as error:  # It reads CatBoost models through shap, which is optional.
+        raise Unsupported(f"woodelf needs another package for this model: {error}") from error
     except Exception as error:
         refuse_if_deliberate(error)
         raise

@@ -153,6 +153,14 @@ def test_catboost_is_not_asked_for_what_could_abort_it():
         explain("catboost.interventional", case)
 
 
+def test_woodelf_without_shap_refuses_catboost(monkeypatch):
+    case = drawn("woodelf", "catboost.CatBoostRegressor")
+    for name in ("shap", "shap.explainers", "shap.explainers._tree"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(Unsupported, match="another package"):
+        explain("woodelf", case)
+
+
 def test_a_library_refuses_linear_trees():
     lightgbm = pytest.importorskip("lightgbm")
     X = np.random.default_rng(0).normal(size=(60, 2))

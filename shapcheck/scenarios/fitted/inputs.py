@@ -28,7 +28,7 @@ ties = table(
     "ties",
     "Rows that lie exactly on fitted thresholds.",
     Recipe("*", hazard=data.on_grid(Axis(8.0, 4.0), 0)),
-    search=0,
+    search=0.125,
 )
 decimals = table(
     "decimals",
@@ -68,14 +68,14 @@ sparse = table(
     Recipe("* -*Classifier", hazard=data.in_training(0.0), container="csr", needs="sparse"),
     Recipe("*.LGBMClassifier", task="classes", hazard=data.in_training(0.0), container="csr"),
     traits=["sparse"],
-    search=0,
+    search=0.125,
 )
 dataframes = table(
     "dataframes",
     "A model that knows the names of its columns.",
     Recipe("*", container="frame"),
     traits=["dataframe"],
-    search=0,
+    search=0.125,
 )
 categories = table(
     "categories",
@@ -103,14 +103,14 @@ missing_categories = table(
     "Missing values in a categorical column.",
     *_with_codes((1, 2, 3, 4, 5, 6), np.nan, np.nan),
     traits=["categorical", "nan"],
-    search=0,
+    search=0.125,
 )
 idle_category = table(
     "idle-category",
     "A categorical column on which no tree splits.",
     *(replace(each, hazard=data.idle_category) for each in _CATEGORICAL),
     traits=["categorical"],
-    search=0,
+    search=0.125,
 )
 pandas_categories = table(
     "pandas-categories",
@@ -121,14 +121,14 @@ pandas_categories = table(
         for labels in ("text", "integers")
     ),
     traits=["categorical", "dataframe"],
-    search=0,
+    search=0.125,
 )
 constants = table(
     "constants",
     "A constant target, which leaves trees without a split, or a constant feature.",
     Recipe("* -*Classifier -catboost.* -*.IsolationForest", hazard=data.constant_target),
     Recipe("* -*Classifier", hazard=data.constant_column),
-    search=0,
+    search=0.125,
 )
 empty_leaves = table(
     "empty-leaves",

@@ -19,7 +19,7 @@ default = table(
     "Default options, with a target near 100 or two classes.",
     Recipe("*", hazard=data.near_100),
     groups=["axioms", "behaviour"],
-    search=0.25,
+    search=0.5,
 )
 binary = table(
     "binary",
@@ -139,7 +139,6 @@ split_methods = table(
     Recipe(_XGBOOST, {"tree_method": "exact"}),
     Recipe(_TREE, {"splitter": "random"}),
     Recipe(_CATBOOST, {"boosting_type": "Ordered"}),
-    search=0,
 )
 pruning = table(
     "pruning",

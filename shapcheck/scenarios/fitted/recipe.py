@@ -85,7 +85,7 @@ def table(
     *recipes: Recipe,
     traits: Iterable[str] = (),
     groups: Iterable[str] = (),
-    search: float = 0.125,
+    search: float = 0.375,
     samplers: bool = True,
 ) -> Scenario:
     """The scenario `fitted-NAME`."""
