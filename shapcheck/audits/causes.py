@@ -37,7 +37,9 @@ class Causes:
         if gap is None or gap.aspect == "sum":
             return None
         if (decimals := _decimals(gap)) is not None:
-            return f"The numbers are right, but rounded to {decimals} decimals. Keep all digits."
+            return (
+                f"The numbers are right, but rounded to {decimals} decimal{'s' * (decimals != 1)}."
+            )
         seen = list(self._observations(call.truth, gap))
         cause: Cause | None = next(filter(None, (diagnose(seen, key) for key in self._met)), None)
         if cause is None and self._searches:

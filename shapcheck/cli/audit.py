@@ -102,7 +102,6 @@ def _is_same(one: Path, other: Path) -> bool:
 
 
 def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
-    from shapcheck.audits.request import feature_names
     from shapcheck.cli.files.models import load_model
     from shapcheck.cli.files.rows import load_rows
     from shapcheck.cli.files.values import load_base, load_values
@@ -116,8 +115,7 @@ def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
         notes += more
     if args.values:
         outputs = read.ensemble.n_outputs if args.output is None else 1
-        names = feature_names(read, inputs["X"])
-        inputs["values"], more = load_values(args.values, read, names, outputs)
+        inputs["values"], more = load_values(args.values, read, inputs["X"], outputs)
         notes += more
     return inputs, list(dict.fromkeys(notes))
 

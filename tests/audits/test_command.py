@@ -109,7 +109,7 @@ def test_floats_are_read_exactly():
     [
         "x,kind\n0.5,NA\n,007\n1,\n",
         "\ufeffkind;x\r\nNA;0.5\r\n007;\r\n;1\r\n",
-        ',y,x,kind\n0,a,.5,"NA"\n1,b,nan,007\n\n2,c,True,\n',
+        ',y,x,kind\n0,a,.5,"NA"\n1,b,nan,007\n\n  \n2,c,True,\n',
         "x\tkind\n 5e-1\tNA\nNA\t007\n1.0\t\n",
         "0.5,NA\n,007\n1,\n",
     ],

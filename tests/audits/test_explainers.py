@@ -82,8 +82,8 @@ def test_a_right_explainer_passes_and_gets_the_users_container(name):
         ("hist", lambda x: np.where(np.isnan(x), 1.0, x), "missing values"),
         ("hist", lambda x: np.where(np.isinf(x), 0.125, x), "infinite values"),
         ("hist", lambda x: np.where(x == 0, 5.0, x), "zeros"),
-        ("lightgbm codes", lambda x: np.where(np.isin(x, [-2]), 1, x), "negative categories"),
-        ("lightgbm codes", lambda x: np.where(x == 370, 35, x), "unseen categories"),
+        ("lightgbm codes", lambda x: np.where(x == -2, 2, x), "negative categories"),
+        ("lightgbm codes", lambda x: np.where(x == 370, 2, x), "unseen categories"),
     ],
 )
 def test_a_hazard_is_found_by_name_and_on_its_side(name, change, hazard, where):

@@ -70,7 +70,7 @@ def test_a_large_error_that_float32_can_explain_gets_no_verdict():
     [
         (lambda values: values.astype(np.float32).round(2), "rounded to 2 decimals"),
         (np.negative, "sign is flipped"),
-        (lambda values: values[::-1], "rows are in reverse order"),
+        (lambda values: values[:, ::-1], "features are in reverse order"),
     ],
 )
 def test_the_cause_is_named(change, cause):

@@ -24,7 +24,9 @@ def load_rows(path: Path, model: Any, read: TreeModel) -> tuple[Any, list[str]]:
     labels = _labels(model, read, sheet, places)
     columns = {}
     for j, at in sorted(enumerate(places), key=lambda pair: pair[1]):
-        head = names[j] if names else sheet.heads[at] if sheet.heads else j
+        head = sheet.heads[at] if sheet.heads else j
+        # The file's spelling stays, unless it lacks blanks that the model's name has around it.
+        head = names[j] if names and (head == j or names[j] != names[j].strip()) else head
         columns[head] = _categorical(sheet, at, labels[j]) if j in labels else sheet.numbers(at)
         unseen = list(getattr(columns[head], "categories", ()))[len(labels.get(j, ())) :]
         if unseen:

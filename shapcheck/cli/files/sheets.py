@@ -127,14 +127,24 @@ def _csv(path: Path, names: Collection[str], labelled: Collection[int]) -> Sheet
     reader, width = _arrow(".csv"), len(splits[delimiter])
     if not width:
         return Sheet(path, None, [])
-    table = reader.read_csv(
-        path,
-        reader.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=2**24),
-        reader.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=width > 1
-        ),
-        reader.ConvertOptions(column_types={f"f{j}": _arrow().string() for j in range(width)}),
+    layout = reader.ParseOptions(
+        delimiter=delimiter,
+        newlines_in_values=True,
+        ignore_empty_lines=width > 1,
+        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
     )
+    try:
+        table = reader.read_csv(
+            path,
+            reader.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=2**24),
+            layout,
+            reader.ConvertOptions(column_types={f"f{j}": _arrow().string() for j in range(width)}),
+        )
+    except ValueError as error:
+        raise UsageError(
+            f"Cannot read {path}: {error}\nIt must hold one table in UTF-8, with no lines above "
+            "its header and with the same number of cells in each row."
+        ) from None
     first = [str(column[0].as_py()).strip() for column in table.columns]
     has_header, notes = _header(path, first, names, labelled)
     columns = table.slice(int(has_header)).columns

@@ -1,36 +1,37 @@
 """Stored values and base values in files."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from shapcheck.audits.request import feature_names
 from shapcheck.audits.stored import as_frame, headings
 from shapcheck.cli.files.rows import listed
 from shapcheck.cli.files.sheets import Sheet, is_index, is_number, read_sheet
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.trees.formats.readers.rows import is_frame
 from shapcheck.trees.model import TreeModel
+from shapcheck.trees.truth import column_places
 
 SUFFIXES = (".csv", ".parquet", ".npy")
 
 
-def load_values(
-    path: Path, read: TreeModel, names: Sequence[str], outputs: int
-) -> tuple[Any, list[str]]:
-    """An array in the order of the data's features, or a frame. `names` are those features."""
+def load_values(path: Path, read: TreeModel, X: Any, outputs: int) -> tuple[Any, list[str]]:
+    """An array in the column order of X, or a frame, and notes on how it was read."""
+    names = feature_names(read, X)
     wanted, bases = headings(names, outputs)
     sheet = read_sheet(path, wanted)
     if not isinstance(sheet, Sheet) or sheet.heads is None:
         values = _matrix(sheet) if isinstance(sheet, Sheet) else sheet
         order = f"The columns of {path} are taken in the data's order: {listed(names)}."
-        is_reordered = read.feature_names not in (None, tuple(names))
-        return values, [*getattr(sheet, "notes", ()), *[order] * is_reordered]
+        is_reordered = is_frame(X) and (np.diff(column_places(read, "X", X)) < 0).any()
+        return values, [*getattr(sheet, "notes", ()), *[order] * bool(is_reordered)]
     # LightGBM's names have an underscore for each space.
-    spelled = (head.replace(" ", "_") for head in sheet.heads)
-    heads = [own if own in wanted else head for own, head in zip(spelled, sheet.heads, strict=True)]
+    spelled = {name.replace(" ", "_"): name for name in wanted}
+    heads = [h if h in wanted else spelled.get(h.replace(" ", "_"), h) for h in sheet.heads]
     kept = [at for at, head in enumerate(heads) if not is_index(head)]
     if set(wanted) <= set(heads):
         kept = [at for at in kept if heads[at] in (*wanted, *bases)]
