@@ -29,7 +29,7 @@ _MAX_NUMBERS = 2**26
 
 Stages = Sequence[tuple[int, int]]
 BRIEF: Stages = ((8, FIRST_BUDGET), (8, 32), (SEEDS, 64), (SEEDS, 256))
-DEEP: Stages = ((SEEDS, 256), (SEEDS, 1024), (SEEDS, 4096), (SEEDS, 16384))
+DEEP: Stages = ((SEEDS, 512), (SEEDS, 2048), (SEEDS, 8192))
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,10 @@ def _scales(seen: Observation) -> Iterator[Guess]:
         )
 
 
+def _base(seen: Observation) -> Floats:
+    return replace(seen, part="base").part_of(seen.subject)
+
+
 def _linked(seen: Observation, link: Callable[[Floats], Floats]) -> dict[str, object]:
     return {"model": lambda rows: link(seen.subject.predict(rows)[:, 0])}
 
@@ -142,7 +146,10 @@ def _multiples(seen: Observation) -> Iterator[Guess]:
         if factor != 1:
             yield Guess(text, text, partial(np.multiply, true, factor))
     # Any one number is a multiple of any other.
-    if len(np.unique(np.abs(true[np.abs(true) > seen.slack]).astype(np.float32))) >= 2:
+    if (
+        len(np.unique(np.abs(true[np.abs(true) > seen.slack]).astype(np.float32))) >= 2
+        and seen.actual.any()
+    ):
         factor = float((seen.actual * true).sum() / (true * true).sum())
         text = (
             f"The output is on another scale: the {_NOUNS[seen.part]} {factor:.6g} times the truth."
@@ -156,6 +163,8 @@ def _tidied(seen: Observation) -> Iterator[Guess]:
     for digits in range(9):
         text = f"The values are rounded to {digits} decimals."
         yield Guess("rounded", text, partial(np.round, true, digits))
+    text = "The base value is shared out among the features, and belongs in the base alone."
+    yield Guess("zero base", text, lambda: true + _base(seen)[:, None] / true.shape[1])
     kept = int((actual != 0).sum(axis=1).max())
     if kept == 10 < (np.abs(true) > seen.slack).sum(axis=1).max():
         text = "Only 10 features get a value, as with KernelExplainer's default. Pass l1_reg=False."

@@ -14,16 +14,12 @@ from shapcheck.checks.verdicts import Faulted
 from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.diagnosis import Cause, Observation, diagnose
+from shapcheck.engine.grouping import unexplained
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.sweep import Sweep
 
 _EVIDENCE = 8
 _SAMPLER_BUDGET = 256
-_HABITS = {
-    "repeatable": "The same call does not always give the same result.",
-    "history": "The result depends on earlier calls. Look for a cache or a reused buffer.",
-    "batch": "A row's result depends on the other rows of its call.",
-}
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,17 @@ class Suspicion:
     group: str
     cause: str | None = None
     is_general: bool = False
+
+
+_STATE = Suspicion(
+    "state",
+    "The same call does not always give the same result. Look for a cache, a reused buffer or "
+    "randomness without a seed.",
+    is_general=True,
+)
+_BATCH = Suspicion(
+    "batch", "A row's result depends on the other rows of its call.", is_general=True
+)
 
 
 class Inquiry:
@@ -52,22 +59,25 @@ class Inquiry:
         parts: list[Part] = [check.part or "values", "values", "base"]
         seen = {part: _observe(trial, part) for part in dict.fromkeys(parts)}
         wrong = {part: each for part, each in seen.items() if each and each.is_wrong}
+        # What depends on earlier calls can look like any other mistake.
+        if self._has_habit("repeatable") or self._has_habit("history"):
+            return _STATE
         for part, observation in wrong.items():
             if cause := self._cause(sweep, part, observation):
                 return Suspicion(cause.key, cause.text, cause == self._in_general(part)[1])
-        is_erratic = "values" in wrong and _is_erratic(trial)
-        if habit := "repeatable" if is_erratic else next(filter(self._has_habit, _HABITS), None):
-            return Suspicion(habit, _HABITS[habit], is_general=True)
+        if "values" in wrong and _is_erratic(trial):
+            return _STATE
+        if self._has_habit("batch"):
+            return _BATCH
         blamed = "values" if "values" in wrong else next(iter(wrong), parts[0])
-        scenario = sweep.unit.scenario
-        is_general, cause = self._in_general(blamed)
+        scenario, (is_general, cause) = sweep.unit.scenario, self._in_general(blamed)
         # Until a general fault is mended, a second one cannot be told from it.
+        if cause:
+            return Suspicion(cause.key, is_general=True)
         if is_general or scenario.is_plain or "deep" in scenario.groups:
-            return Suspicion(
-                cause.key if cause else f"{blamed} on ordinary input", None, is_general
-            )
-        hazard = scenario.hazard or scenario.name
-        return Suspicion(f"{blamed} with {hazard}, {sweep.unit.kind.partition('_')[0]}")
+            return Suspicion(unexplained(blamed), is_general=is_general)
+        hazard = f"{scenario.hazard or scenario.name} in {sweep.unit.kind.partition('_')[0]}"
+        return Suspicion(unexplained(blamed, hazard))
 
     def _cause(self, sweep: Sweep, part: Part, observation: Observation) -> Cause | None:
         is_general, cause = self._in_general(part)

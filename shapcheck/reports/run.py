@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib import metadata
 
 from shapcheck.contract.documents import Format
+from shapcheck.engine.grouping import grouped
 from shapcheck.engine.results import Failure, Result, Status
 
 _LIBRARIES = (
@@ -78,11 +79,8 @@ class Run:
         return Counter(result.status for result in results)
 
     def findings(self, status: Status = "failed") -> list[Finding]:
-        groups: dict[tuple[str, str], list[Result]] = {}
-        for result in self.results:
-            if result.status == status and result.failure is not None:
-                groups.setdefault((result.explainer, result.failure.group), []).append(result)
-        return [Finding(tuple(results)) for results in groups.values()]
+        alike = (result for result in self.results if result.status == status)
+        return [Finding(tuple(results)) for results in grouped(alike)]
 
 
 REPORT_FORMAT = Format("report", Run, version=1, depth=2)

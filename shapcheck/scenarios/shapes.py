@@ -82,12 +82,12 @@ def uneven_covers(draw: st.DrawFn, scope: Scope, covers: tuple[float, ...]) -> C
 
 
 @declare(
-    edges=[2, 3, 4],
+    edges=[2, 3, 4, 12],
     fits=lambda scope: written_trees(scope) and scope.can("multi_output"),
     traits=["multi_output"],
     search=0.5,
 )
 def several_outputs(draw: st.DrawFn, scope: Scope, outputs: int) -> Case:
-    """Two to four outputs, also as many as there are features or rows."""
+    """Two to twelve outputs, also as many as there are features or rows."""
     case = _forest_case(Grower(draw, scope, outputs=outputs))
     return replace(case, X=case.X[: one_of(draw, (outputs, 1, 4))])

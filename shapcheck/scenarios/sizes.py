@@ -161,10 +161,10 @@ def many_nodes(draw: st.DrawFn, scope: Scope, count: int) -> Case:
 
 
 @declare(
-    edges=(2049, 32_769),
+    edges=(2175, 32_895),
     fits=lambda scope: scope.model_class in _ONE_OF_EACH_LIBRARY and not scope.sampling,
     traits=["interacting"],
-    ladder=Ladder("nodes", (65_537, 131_073), within=32_769),
+    ladder=Ladder("nodes", (65_663, 131_199), within=32_895),
 )
 def huge_tree(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """A tree with more nodes than a 16-bit index can count."""
@@ -172,7 +172,7 @@ def huge_tree(draw: st.DrawFn, scope: Scope, count: int) -> Case:
 
 
 def _full_tree(draw: st.DrawFn, scope: Scope, count: int) -> Case:
-    """A count of 2^k + 1 nodes has one more split, in place of the last leaf."""
+    """Nodes beyond those of a full tree go into splits of its last leaves."""
     width, depth = scope.width(4), (count + 1).bit_length() - 2
     leaves = matrix(draw, range(1, 32), 2**depth, 2).tolist()
     top = 2.0 ** (depth + 1)
@@ -180,8 +180,8 @@ def _full_tree(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     def grow(level: int, index: int, low: Sequence[float]) -> Node:
         if level == depth:
             leaf = Leaf((leaves[index][0] - 16) / 4, leaves[index][1])
-            is_extended = index == 2**depth - 1 and count > 2 * len(leaves)
-            return Split(0, top - 1, leaf, Leaf(8.0, 1)) if is_extended else leaf
+            is_split = 2 * (len(leaves) - index) <= count + 1 - 2 * len(leaves)
+            return Split(0, low[0] + 1, leaf, Leaf(8.0, 1)) if is_split else leaf
         feature = level % width
         middle = low[feature] + 2.0 ** (depth - level // width)
         above = [middle if j == feature else edge for j, edge in enumerate(low)]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from shapcheck.cases import Analytic, Case, ModelSpec, Written
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.kinds import library_of
 from shapcheck.oracles import Missing, Power, Product, Step
 from shapcheck.scenarios.draws import Axis, matrix, one_of
 from shapcheck.scenarios.ordinary import analytic, case_for, ordinary_cases
@@ -123,7 +124,17 @@ outlier_rows, outlier_background = _both_sides(
 @declare(edges=(0.5, -0.5, 1.0, -1.0), fits=with_thresholds, search=0.25)
 def zero_threshold(draw: st.DrawFn, scope: Scope, shift: float) -> Case:
     """Thresholds that are exactly zero."""
-    return draw(ordinary_cases(scope, axis=Axis(shift)))
+    case = draw(ordinary_cases(scope, axis=Axis(shift)))
+    if library_of(scope.model_class) != "xgboost":
+        return case
+    assert isinstance(case.model, Written)
+    # XGBoost stores x <= t as x < the next float32.
+    below = float(_stepped(np.zeros(1), np.float32, -1)[0])
+
+    def lowered(node: Node) -> Node:
+        return replace(node, threshold=node.threshold or below) if isinstance(node, Split) else node
+
+    return replace(case, model=_edited(case.model, lowered))
 
 
 @declare(edges=_TINY, search=0.25)

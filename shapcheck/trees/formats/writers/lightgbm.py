@@ -81,7 +81,8 @@ def _tree(tree: Tree) -> dict[str, object]:
     count = tree.cover.astype(np.int64)
     columns = {
         "split_feature": tree.feature[inner],
-        "split_gain": np.minimum(known.gain[inner], np.finfo(np.float32).max),
+        # Training writes no gain that float32 cannot hold, and other parsers rely on that.
+        "split_gain": np.clip(known.gain[inner], 1e-15, np.finfo(np.float32).max),
         "threshold": tree.threshold[inner],
         "decision_type": _MISSING_NAN + _DEFAULT_LEFT * tree.nan_left[inner],
         "left_child": index[tree.left[inner]],
