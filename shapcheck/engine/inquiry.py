@@ -33,8 +33,8 @@ class Suspicion:
 
 _STATE = Suspicion(
     "state",
-    "The same call does not always give the same result. Look for a cache, a reused buffer or "
-    "randomness without a seed.",
+    "The same call does not always give the same result. It depends on earlier calls, as through "
+    "a cache, or on randomness without a seed.",
     is_general=True,
 )
 _BATCH = Suspicion(
