@@ -13,7 +13,7 @@ import numpy as np
 from shapcheck.contract.arrays import Floats
 from shapcheck.scenarios.draws import VALUES, Axis
 
-Task = Literal["number", "positive", "two numbers", "binary", "classes", "two flags"]
+Task = Literal["number", "positive", "two numbers", "binary", "classes", "labels", "two flags"]
 
 _TRAINING, _EXPLAINED, _BACKGROUND = 64, 8, 5
 _BESIDE = 1 / 16
@@ -52,6 +52,7 @@ class Data:
             "two numbers": np.column_stack([self.score, 2 * other - 4 * binary * ~other]),
             "binary": binary,
             "classes": np.digitize(ranks, (0.45, 0.8)),
+            "labels": np.take((-1, 1, 5), np.digitize(ranks, (0.45, 0.8))),
             "two flags": np.column_stack([binary, other]),
         }
         return np.asarray(targets[task], dtype=np.float64)

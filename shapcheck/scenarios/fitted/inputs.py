@@ -24,6 +24,14 @@ def _with_codes(codes: tuple[int, ...], *strange: float) -> list[Recipe]:
     return [replace(each, hazard=data.categories(codes, strange)) for each in _CATEGORICAL]
 
 
+def _beside_zero(*strange: float) -> list[Recipe]:
+    """A careless cast makes code 0 of a strange value, so 0 is tried on both sides of a split."""
+    other_side = Recipe(
+        "lightgbm.Booster", _GROUPS, hazard=data.categories((1, 0, 2, 3, 5, 6), strange)
+    )
+    return [*_with_codes((0, 1, 2, 3, 5, 6), *strange), other_side]
+
+
 ties = table(
     "ties",
     "Rows that lie exactly on fitted thresholds.",
@@ -95,13 +103,13 @@ large_categories = table(
 unseen_categories = table(
     "unseen-categories",
     "Codes that were not in training, and negative ones.",
-    *_with_codes((1, 2, 3, 5, 6, 7), 4, -1, 9, -2),
+    *_beside_zero(4, -1, 9, -2),
     traits=["categorical"],
 )
 missing_categories = table(
     "missing-categories",
     "Missing values in a categorical column.",
-    *_with_codes((1, 2, 3, 4, 5, 6), np.nan, np.nan),
+    *_beside_zero(np.nan, np.nan),
     traits=["categorical", "nan"],
     search=0.125,
 )

@@ -32,8 +32,9 @@ binary = table(
 )
 multiclass = table(
     "multiclass",
-    "Three classes.",
+    "Three classes, whose labels are their positions or are not.",
     Recipe("*Classifier *.Booster", task="classes"),
+    Recipe("sklearn.*Classifier *.LGBMClassifier *.CatBoostClassifier", task="labels"),
     Recipe("xgboost.Booster", {"objective": "multi:softmax"}, "classes"),
     Recipe("*.LGBMClassifier", {"objective": "multiclassova"}, "classes"),
     Recipe("*.CatBoostClassifier", {"loss_function": "MultiClassOneVsAll"}, "classes"),
