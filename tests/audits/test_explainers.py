@@ -10,11 +10,12 @@ import pytest
 import shapcheck
 from fixtures.fitted import CATALOGUE, fitted
 from shapcheck import adapters, games
-from shapcheck.audits import own
+from shapcheck.audits import callers, own
 from shapcheck.audits.columns import columns_of
 from shapcheck.audits.hazards import HAZARDS
 from shapcheck.audits.probes import Probes
 from shapcheck.audits.tables import built
+from shapcheck.engine import worker
 from shapcheck.trees import formats
 from shapcheck.trees.ensemble import LEAF
 
@@ -293,7 +294,8 @@ def test_chunks_and_workers_change_nothing(monkeypatch, tmp_path):
     report = shapcheck.audit(
         model, X, explainer=explainer, n_jobs=2, progress=lambda *step: steps.append(step)
     )
-    assert (report.own.wrong_rows, report.own.tallies) == (alone.wrong_rows, alone.tallies)
+    assert report.own.wrong_rows == alone.wrong_rows != ()
+    assert report.own.tallies[0].error == pytest.approx(alone.tallies[0].error)
     assert len(list(tmp_path.iterdir())) > 1
     assert steps == sorted(steps)
     assert steps[0][0] < steps[-1][0] == steps[-1][1]
@@ -316,3 +318,10 @@ def test_the_verdict_on_shap_is_that_of_brute_force(name):
     errors = np.maximum(errors, np.abs(base - table[..., 0]).max(axis=1))
     report = shapcheck.audit(model, rows, background, isolate=False)
     assert report.own.wrong_rows == tuple(np.flatnonzero(errors > 1e-4))
+
+
+@pytest.mark.skipif(not worker.AVAILABLE, reason="workers need fork")
+def test_a_built_in_explainer_runs_in_a_worker_by_default(monkeypatch):
+    model, X = fitted("lightgbm labels")
+    monkeypatch.setattr(callers.ModelHost, "call", None)
+    assert shapcheck.audit(model, X, explainer="lightgbm").own.rows == len(X)

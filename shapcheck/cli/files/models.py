@@ -21,6 +21,7 @@ _TRUSTED = re.compile(
     r"|catboost\.core\.CatBoost(Classifier|Regressor|Ranker)?"
     r"|sklearn\.(tree\._tree\.Tree|utils\.validation\.check_array|_loss\.(loss|link|_loss)\.[A-Z]\w+"
     r"|ensemble\._hist_gradient_boosting\.(predictor\.TreePredictor|binning\._BinMapper))"
+    r"|sklearn\.compose\._column_transformer\._RemainderColsList"
     r"|(sklearn\._loss\.)?_loss\.(Cy|__pyx_unpickle_Cy)\w+"
 )
 

@@ -27,12 +27,15 @@ def load_rows(path: Path, model: Any, read: TreeModel) -> tuple[Any, list[str]]:
         head = sheet.heads[at] if sheet.heads else j
         # The file's spelling stays, unless it lacks blanks that the model's name has around it.
         head = names[j] if names and (head == j or names[j] != names[j].strip()) else head
-        columns[head] = _categorical(sheet, at, labels[j]) if j in labels else sheet.numbers(at)
-        unseen = list(getattr(columns[head], "categories", ()))[len(labels.get(j, ())) :]
-        if unseen:
-            notes.append(
-                f"In {path}, {head!r} has labels that the model never saw: {listed(unseen)}."
-            )
+        if j in labels:
+            columns[head] = _categorical(sheet, at, labels[j])
+            if unseen := list(getattr(columns[head], "categories", ()))[len(labels[j]) :]:
+                notes.append(f"In {path}, the model never saw {listed(unseen)} in {head!r}.")
+        elif j in read.categories:
+            columns[head] = _codes(sheet, at)
+            notes.append(f"The model has no labels for {head!r}, so it is read as category codes.")
+        else:
+            columns[head] = sheet.numbers(at)
     heads = sheet.heads or ()
     if extra := [head or "(index)" for at, head in enumerate(heads) if at not in places]:
         notes.append(f"The model does not take these columns of {path}: {listed(extra)}.")
@@ -104,6 +107,16 @@ def _lightgbm_labels(
             "which. Call shapcheck.audit from Python, with the dtypes of the training set."
         )
     return dict(zip(columns, stored, strict=True))
+
+
+def _codes(sheet: Sheet, at: int) -> Any:
+    try:
+        return sheet.numbers(at)
+    except UsageError as error:
+        raise UsageError(
+            f"{error} The model stores no labels for this categorical column, so give its codes "
+            "from training."
+        ) from None
 
 
 def _categorical(sheet: Sheet, at: int, labels: Sequence[Any]) -> Any:

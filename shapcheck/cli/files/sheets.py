@@ -124,9 +124,20 @@ def _csv(path: Path, names: Collection[str], labelled: Collection[int]) -> Sheet
     delimiter = max(
         splits, key=lambda mark: (len(set(splits[mark]) & set(names)), len(splits[mark]))
     )
-    reader, width = _arrow(".csv"), len(splits[delimiter])
-    if not width:
+    if not line:
         return Sheet(path, None, [])
+    table = _texts(path, delimiter, len(splits[delimiter]))
+    first = [str(column[0].as_py()).strip() for column in table.columns]
+    has_header, notes = _header(path, first, names, labelled)
+    columns = table.slice(int(has_header)).columns
+    return Sheet(
+        path, first if has_header else None, columns, (*notes, *_blank_rows(path, columns))
+    )
+
+
+def _texts(path: Path, delimiter: str, width: int) -> Any:
+    """Every line as a row of text, the header too."""
+    reader = _arrow(".csv")
     layout = reader.ParseOptions(
         delimiter=delimiter,
         newlines_in_values=True,
@@ -134,7 +145,7 @@ def _csv(path: Path, names: Collection[str], labelled: Collection[int]) -> Sheet
         invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
     )
     try:
-        table = reader.read_csv(
+        return reader.read_csv(
             path,
             reader.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=2**24),
             layout,
@@ -145,12 +156,6 @@ def _csv(path: Path, names: Collection[str], labelled: Collection[int]) -> Sheet
             f"Cannot read {path}: {error}\nIt must hold one table in UTF-8, with no lines above "
             "its header and with the same number of cells in each row."
         ) from None
-    first = [str(column[0].as_py()).strip() for column in table.columns]
-    has_header, notes = _header(path, first, names, labelled)
-    columns = table.slice(int(has_header)).columns
-    return Sheet(
-        path, first if has_header else None, columns, (*notes, *_blank_rows(path, columns))
-    )
 
 
 def _header(
