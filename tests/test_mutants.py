@@ -125,6 +125,7 @@ CAUSES = {
     "background_header_skipped": ("ordinary", "first background row is left out"),
     "background_sample_128": ("many-background-rows", "subsampled"),
     "background_sampled_as_in_shap": ("many-background-rows", "as shap does"),
+    "mean_of_batch_means": ("many-background-rows", "Batches of 64"),
     "background_mean": ("ordinary", "its mean"),
     "background_median": ("ordinary", "its median"),
     "background_zeros": ("ordinary", "row of zeros"),
