@@ -17,7 +17,7 @@ EVIDENCE = 12
 
 _DECIMALS = range(9)
 # Every guess solves the game again, so a large model gets few searches through all of them.
-_LEAVES_SEARCHED = 200_000
+_LEAVES_SEARCHED = 100_000
 
 
 class Causes:

@@ -1,7 +1,8 @@
 """A failing call as a small example, with its likely cause."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -69,6 +70,10 @@ class Call:
         return int(row), int(output)
 
 
+class _Spent(Exception):
+    """The attempts are used up."""
+
+
 @dataclass(eq=False)
 class Shrinker:
     """`call` is the smallest that has been seen to fail in the same way."""
@@ -78,24 +83,33 @@ class Shrinker:
     tolerance: Tolerance
     names: tuple[str, ...]
     attempts: int
-    _is_cut_short: bool = field(default=False, init=False)
 
     def shrink(self, tame_rows: Tame, tame_background: Tame) -> tuple[Call, Call]:
         """The smallest call with its cells as they were, and with only the culprits left so."""
-        if len(self.call.rows) > 1 and not self._keep_rows(
-            self.call, np.array(self.call.worst[:1])
-        ):
-            _least(len(self.call.rows), partial(self._keep_rows, self.call))
-        if self.callers.takes_background:
-            _least(len(self.call.background), partial(self._keep_background, self.call))
+        with suppress(_Spent):
+            self._cut()
         untamed = self.call
-        if len(self.call.rows) == 1:
-            self._tame("X", tame_rows(self.call.rows))
-        if len(self.call.background) == 1 and self.callers.takes_background:
-            self._tame("background", tame_background(self.call.background))
+        with suppress(_Spent):
+            if len(self.call.rows) == 1:
+                self._tame("X", tame_rows(self.call.rows))
+            if len(self.call.background) == 1 and self.callers.takes_background:
+                self._tame("background", tame_background(self.call.background))
         return replace(untamed, culprits=self.call.culprits), self.call
 
+    def _cut(self) -> None:
+        whole = self.call
+        if len(whole.rows) > 1 and not self._keep_rows(whole, np.array(whole.worst[:1])):
+            _least(len(whole.rows), partial(self._keep_rows, whole))
+        if self.callers.takes_background:
+            _least(len(whole.background), partial(self._keep_background, self.call))
+
+    def _spend(self) -> None:
+        if self.attempts <= 0 or self.callers.has_hung:
+            raise _Spent
+        self.attempts -= 1
+
     def _keep_rows(self, whole: Call, places: Ints) -> bool:
+        self._spend()
         return self._accept(whole.truth[places], rows=whole.rows[places])
 
     def _keep_background(self, whole: Call, places: Ints) -> bool:
@@ -122,19 +136,15 @@ class Shrinker:
         needed = odd[_least(len(odd), fails)] if odd.size and not fails(odd[:0]) else odd[:0]
         where = "the row" if which == "X" else "the background"
         culprits = (f"{self.names[j]} = {text_of(given[j])} in {where}" for j in needed)
-        if not self._is_cut_short:
-            self.call = replace(self.call, culprits=(*self.call.culprits, *culprits))
+        self.call = replace(self.call, culprits=(*self.call.culprits, *culprits))
 
     def _truth(self, X: Any, background: Any) -> Reference:
+        self._spend()
         truth = self.call.truth
         pairs = truth.exact.interactions is not None
         return Reference.of(truth.read, X, background, interactions=pairs)
 
     def _accept(self, truth: Reference, **places: Any) -> bool:
-        if self.attempts <= 0 or self.callers.has_hung:
-            self._is_cut_short = True
-            return False
-        self.attempts -= 1
         found = Call.of(truth, self.callers.ask(truth).outcome, self.tolerance)
         if found is None or found.kind != self.call.kind:
             return False

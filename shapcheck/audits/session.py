@@ -18,11 +18,11 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.trees.truth import take
 
 _SAMPLE = 500
-# The calls that shrinking one failure may make. A model with over 100,000 leaves gets fewer.
-_ATTEMPTS, _LEAST_ATTEMPTS = 60, 8
+# The most calls that shrink one failure. All failures share a budget of calls × leaves.
+_ATTEMPTS, _BUDGET, _LEAST_ATTEMPTS = 60, 2_000_000, 12
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Session:
     """`truth` is that of the user's rows. `advance` is told each share of the work that ends."""
 
@@ -31,6 +31,7 @@ class Session:
     names: tuple[str, ...]
     seed: int
     advance: Callable[[float], None]
+    _attempts_made: int = 0
 
     @cached_property
     def sample(self) -> Any:
@@ -59,9 +60,11 @@ class Session:
         positions: Ints | None = None,
     ) -> Outcome:
         """With the cause and the smallest example. Rows at `positions` in X keep their cells."""
-        leaves = self.truth.read.ensemble.n_leaves
-        attempts = max(_LEAST_ATTEMPTS, _ATTEMPTS * 100_000 // max(leaves, 100_000))
-        small, tamed = Shrinker(call, callers, self.tolerance, self.names, attempts).shrink(*tames)
+        budget = max(_LEAST_ATTEMPTS, _BUDGET // max(1, self.truth.read.ensemble.n_leaves))
+        attempts = min(_ATTEMPTS, budget - self._attempts_made)
+        shrinker = Shrinker(call, callers, self.tolerance, self.names, attempts)
+        small, tamed = shrinker.shrink(*tames)
+        self._attempts_made += attempts - shrinker.attempts
         # Several rows tell guesses apart. One cell can show one of several causes alone.
         cause = self.causes.of(call) or self.causes.of(tamed)
         example = example_of(tamed if positions is None else small, self.names, positions)

@@ -137,6 +137,8 @@ def entries(example: Example) -> Table:
 def _effect(outcome: Outcome) -> str:
     if not any(tally.aspect == "values" and tally.wrong for tally in outcome.tallies):
         return ""
+    if not (outcome.reranked or outcome.flipped):
+        return f"The top {TOP} features keep their order and their signs on every row."
     return (
         f"The top {TOP} features, or their order, change on {_rows(outcome.reranked)}. "
         f"One of them changes its sign on {_rows(outcome.flipped)}."
@@ -155,7 +157,7 @@ def _example(audit: Audit, example: Example) -> list[tuple[str, str]]:
         background = place + _cells(audit.features, example.background[0])
     elif example.background_size and audit.explainer:
         places = "".join(f", from row {at} on" for at in example.background_positions[:1])
-        background = f"It takes {_rows(example.background_size)}{places}."
+        background = f"It fails with {_rows(example.background_size)}{places}."
     return [
         ("example", which if has_cells else f"{which}: {_cells(audit.features, example.row)}"),
         ("trigger", _some(example.culprits, _MAX_CELLS)),
