@@ -4,7 +4,8 @@ import pytest
 
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG
-from shapcheck.checks import CHECKS
+from shapcheck.checks import CHECKS, Fault
+from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
@@ -105,6 +106,8 @@ BY_HAZARD = {
     "fitted-sparse": "sparse_absent_as_zero",
     "fitted-categories": "category_zero_lost",
     "fitted-large-categories": "categories_in_one_word",
+    "fitted-unseen-categories": "negative_categories_clipped",
+    "fitted-missing-categories": "categorical_nan_as_zero",
 }
 
 # For a mutant: where it fails, and words of the cause that must be named.
@@ -218,21 +221,35 @@ def assert_passes(explainer, *select, profile="default"):
     assert report.passed, report
 
 
-def failures(explainer, *select):
-    """The failures on the default profile, as they come, so that a test stops at the first."""
+def planned(explainer, select):
+    """A session on the default profile, and its items."""
     needs(explainer, select)
     settings = Settings(select=select, isolate=False, cases_dir=None)
     items = plan(target_of(explainer), settings)
     if not items:
         pytest.skip("the installed libraries are too old for this scenario")
-    with Session(settings) as session:
-        yield from (result.failure for result in map(session.run, items) if result.failure)
+    return Session(settings), items
+
+
+def is_caught(explainer, *select):
+    """It stops at the first fault, and spends no time on shrinking it."""
+    session, items = planned(explainer, select)
+    return any(
+        isinstance(verdict_of(item.check, trial, deep=item.is_deep), Fault)
+        for item in items
+        for trial in session.sweep(item.unit).trials(interactions=item.wants_interactions)
+    )
+
+
+def first_failure(explainer, *select):
+    session, items = planned(explainer, select)
+    return next(result.failure for result in map(session.run, items) if result.failure)
 
 
 @pytest.mark.parametrize("name", CHECKS)
 def test_check_catches_a_mutant(name):
     scenario, mutant = BY_CHECK[name]
-    assert any(failures(WRONG[mutant], scenario, name))
+    assert is_caught(WRONG[mutant], scenario, name)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -244,7 +261,7 @@ def test_scenario_catches_a_mutant(name):
     else:
         assert SCENARIOS[name].is_plain or name == "noisy", "a new hazard needs its own mutant"
         mutant = "sign_flipped"
-    assert any(failures(WRONG[mutant], name))
+    assert is_caught(WRONG[mutant], name)
 
 
 @pytest.mark.parametrize("mutant", sorted(set(BY_HAZARD.values())))
@@ -255,13 +272,13 @@ def test_mutant_of_a_hazard_is_right_on_ordinary_cases(mutant):
 @pytest.mark.parametrize("mutant", CAUSES)
 def test_cause_is_named(mutant):
     scenario, words = CAUSES[mutant]
-    assert words in next(failures(WRONG[mutant], scenario)).cause
+    assert words in first_failure(WRONG[mutant], scenario).cause
 
 
 @pytest.mark.parametrize("mutant", BOUNDARIES)
 def test_boundary_is_named(mutant):
     scenario, boundary = BOUNDARIES[mutant]
-    assert next(failures(WRONG[mutant], scenario, "values")).boundary == boundary
+    assert first_failure(WRONG[mutant], scenario, "values").boundary == boundary
 
 
 @pytest.mark.parametrize("name", IN_FULL)
