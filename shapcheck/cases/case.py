@@ -94,7 +94,7 @@ class Case:
         # With one feature there is nothing to share out, which hides what went wrong.
         yield Dimension("features", self.n_features, self.with_features, least=2)
         for own in self.model.dimensions():
-            yield Dimension(own.unit, own.size, partial(self._with_less, own), own.least)
+            yield Dimension(own.unit, own.size, partial(self._with_less, own), own.least, own.aside)
 
     def simpler(self) -> Iterator["Case"]:
         return (replace(self, model=model) for model in self.model.simpler(self.model_class))

@@ -23,12 +23,14 @@ class Dimension(Generic[T]):
     Attributes:
         unit: What is counted, in the plural.
         keep: The smaller thing with only the items at these indices, or None if there is none.
+        aside: Another size that grows with this one, and may be the real limit.
     """
 
     unit: str
     size: int
     keep: Callable[[Sequence[int]], T | None]
     least: int = 1
+    aside: str = ""
 
 
 @dataclass(frozen=True, eq=False)

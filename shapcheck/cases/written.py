@@ -87,9 +87,15 @@ class Written(ModelSpec):
 
     def dimensions(self) -> Sequence[Dimension[ModelSpec]]:
         trees, depth = self.trees, max(map(nodes.depth, self.trees))
+        count = sum(1 for root in trees for _ in nodes.walk(root))
         return [
             Dimension("trees", len(trees), lambda at: replace(self, trees=_pick(trees, at))),
-            Dimension("levels of depth", depth, lambda at: self._pruned(lambda _, d: d in at)),
+            Dimension(
+                "levels of depth",
+                depth,
+                lambda at: self._pruned(lambda _, d: d in at),
+                aside=f"{count:,} nodes",
+            ),
         ]
 
     def simpler(self, model_class: str) -> Iterator[ModelSpec]:

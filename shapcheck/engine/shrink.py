@@ -93,7 +93,8 @@ class Shrinker:
         for gone in _spaced(size):
             if self._verdict(dimension.keep([at for at in range(size) if at != gone])) is not True:
                 return None
-        return f"right with {size - 1:,} {dimension.unit}, wrong with {size:,}"
+        aside = f", which makes {dimension.aside}" if dimension.aside else ""
+        return f"right with {size - 1:,} {dimension.unit}, wrong with {size:,}{aside}"
 
     def _dimension(self, unit: str) -> Dimension[Case]:
         found = (dimension for dimension in self.case.dimensions() if dimension.unit == unit)
