@@ -1,0 +1,135 @@
+"""With a fresh baseline, released shap stays green, and a small regression turns it red.
+
+Run `python -m benchmarks.baseline_ci [KIND ...]`. Kinds narrow the models. They must hold callable
+and sklearn_tree. It needs shap 0.54, pytest-xdist and the model libraries. Each run is a real
+`pytest --shapcheck` in an empty folder. The exit code is 1 if a verdict is not the one wanted.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from shapcheck import Report
+
+EXPLAINERS = ("shap.tree", "shap.tree_interventional", "shap.kernel", "shap.exact")
+GREEN_RUNS = 5
+# The explainer, a file of shap/explainers, a piece of its source, and what replaces that piece.
+REGRESSIONS = {
+    "NaN always goes left": (
+        "shap.tree",
+        "_tree.py",
+        "np.where(tree.missing_go_to_left, self.children_left, self.children_right)",
+        "self.children_left",
+    ),
+    "Covers ignore sample weights": (
+        "shap.tree",
+        "_tree.py",
+        "tree.weighted_n_node_samples.astype",
+        "tree.n_node_samples.astype",
+    ),
+    "Repeated background rows count once": (
+        "shap.tree_interventional",
+        "_tree.py",
+        "self.data_missing = None if self.data is None else",
+        "self.data = None if self.data is None else np.unique(self.data, axis=0); "
+        "self.data_missing = None if self.data is None else",
+    ),
+    "The kernel's weights are off by one": (
+        "shap.kernel",
+        "_kernel.py",
+        "/ binom(self.M, subset_size)",
+        "/ binom(self.M + 1, subset_size)",
+    ),
+    "Shapley weights are rounded to float32": (
+        "shap.exact",
+        "_exact.py",
+        "shapley_coefficients(len(inds))",
+        "shapley_coefficients(len(inds)).astype(np.float32).astype(float)",
+    ),
+}
+
+
+def pytest_run(scratch, options, explainers=EXPLAINERS, first_on_path=None):
+    """The exit code, the results, and the seconds on the clock."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    path = filter(None, (first_on_path, os.environ.get("PYTHONPATH")))
+    threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [
+        *(sys.executable, "-m", "pytest", "-q", "--shapcheck", "--shapcheck-json=report.json"),
+        *(f"--shapcheck-explainer={name}" for name in explainers),
+        *(f"--shapcheck-select={kind}" for kind in sys.argv[1:]),
+        *(f"--shapcheck-baseline={scratch / 'baseline.json'}", *options),
+    ]
+    environment = {**os.environ, **threads, "PYTHONPATH": os.pathsep.join(path)}
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if not (folder / "report.json").exists():
+        sys.exit(done.stdout + done.stderr)
+    return done.returncode, Report.load(folder / "report.json").results, seconds
+
+
+def patched_shap(scratch, file, old, new):
+    """A folder that holds a copy of the installed shap, with one change."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    shutil.copytree(Path(find_spec("shap").origin).parent, folder / "shap")
+    source = folder / "shap" / "explainers" / file
+    text = source.read_text("utf-8")
+    if old not in text:
+        sys.exit(f"The installed shap has no {old!r} in {file}. Update REGRESSIONS.")
+    source.write_text(text.replace(old, new), "utf-8")
+    return str(folder)
+
+
+def show(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def stays_green(scratch, recorded, label, options):
+    """An item that changes its status counts against the run, even if the run is green."""
+    code, results, seconds = pytest_run(scratch, options)
+    changed = [f"{r.id} ({r.status})" for r in results if r.status != recorded.get(r.id)]
+    remark = ", ".join(changed) or f"{len(results)} verdicts as recorded"
+    show(label, "red" if code else "green", f"{seconds:.0f}", remark)
+    return code == 0 and not changed and len(results) == len(recorded)
+
+
+def turns_red(scratch, label, explainer, *patch):
+    code, results, seconds = pytest_run(scratch, ["-x"], [explainer], patched_shap(scratch, *patch))
+    first = next((result for result in results if result.status == "failed"), None)
+    remark = first.id if first else "no item failed"
+    if first and first.check == "values":
+        found = first.failure.fault.mismatch
+        if np.allclose(found.actual.sum(axis=1), found.expected.sum(axis=1), 1e-12, 1e-12):
+            remark += ", with the right sum"
+    show(label, "red" if code else "green", f"{seconds:.0f}", remark)
+    return code == 1 and first is not None
+
+
+def main(scratch):
+    code, results, seconds = pytest_run(scratch, ["--shapcheck-update-baseline"])
+    recorded = {r.id: "known" if r.status == "failed" else r.status for r in results}
+    content = (scratch / "baseline.json").read_bytes()
+    size = f"{len(json.loads(content)['entries'])} entries in {len(content) / 1000:.0f} kB"
+    print(f"{', '.join(EXPLAINERS)}, on {', '.join(sys.argv[1:]) or 'all kinds of model'}\n")
+    print("| Run | Verdict | Seconds | Items |\n|---|---|---|---|")
+    show("Write the baseline", "red" if code else "green", f"{seconds:.0f}", size)
+    met = [code == 0]
+    for number in range(1, GREEN_RUNS + 1):
+        met.append(stays_green(scratch, recorded, f"Released, run {number}", []))
+        met.append(stays_green(scratch, recorded, f"Released, run {number}, xdist", ["-n", "2"]))
+    met += [turns_red(scratch, label, *change) for label, change in REGRESSIONS.items()]
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        sys.exit(main(Path(name)))

@@ -1,0 +1,94 @@
+"""Faults of shap's model-agnostic explainers."""
+
+import numpy as np
+import pytest
+
+from tests.findings.common import assert_close, fault, shapley, wrong_in
+
+shap = pytest.importorskip("shap")
+
+
+def exact(model, X, background):
+    return shap.ExactExplainer(model, background)(X).values
+
+
+def kernel(model, X, background):
+    return shap.KernelExplainer(model, background).shap_values(X, l1_reg=False, silent=True)
+
+
+def permutation(model, X, background):
+    return shap.PermutationExplainer(model, background, seed=0)(X).values
+
+
+def sampling(model, X, background):
+    return shap.SamplingExplainer(model, background).shap_values(X, silent=True)
+
+
+def additive(model, X, background):
+    return shap.AdditiveExplainer(model, shap.maskers.Independent(background))(X).values
+
+
+def partition(model, X, background):
+    masker = shap.maskers.Partition(background, clustering=np.array([[0.0, 1, 1, 2]]))
+    return shap.PartitionExplainer(model, masker)(X).values
+
+
+def total(X):
+    """With one background row, even a sampler is exact on this model."""
+    return X.sum(axis=1)
+
+
+@pytest.mark.parametrize("explain", [exact, kernel, permutation, additive, partition])
+def test_brute_force_agrees_on_plain_input(explain):
+    X, background = np.array([[5.0, 1.0]]), np.zeros((1, 2))
+    assert_close(explain(total, X, background), shapley(total, X, background))
+
+
+@wrong_in(exact, kernel, permutation, sampling)
+def test_close_values(explain):
+    X, background = np.array([[1e6 + 5, 1.0]]), np.array([[1e6, 0.0]])
+    assert_close(explain(total, X, background), shapley(total, X, background))
+
+
+@wrong_in(additive)
+def test_tiny_inputs(explain):
+    def model(X):
+        return 1e9 * total(X)
+
+    X, background = np.array([[5e-9, 2e-9]]), np.array([[1e-9, 0.0]])
+    assert_close(explain(model, X, background), shapley(model, X, background))
+
+
+@wrong_in(exact, kernel, permutation, partition)
+def test_integer_background(explain):
+    X, background = np.array([[1.5, 2.0]]), np.array([[0, 0]])
+    assert_close(explain(total, X, background), shapley(total, X, background))
+
+
+@wrong_in(kernel)
+def test_tiny_outputs(explain):
+    X, background = np.array([[1.0, 2.0]]), np.zeros((1, 2))
+    values = explain(lambda X: 1e-11 * total(X), X, background)
+    assert_close(1e11 * values, shapley(total, X, background))
+
+
+@wrong_in(partition, additive)
+def test_nan_in_the_background(explain):
+    def model(X):
+        return total(np.nan_to_num(X, nan=5.0))
+
+    X, background = np.array([[1.0, 2.0]]), np.array([[np.nan, 0.0]])
+    assert_close(explain(model, X, background), shapley(model, X, background))
+
+
+@fault()
+def test_interactions_beside_a_constant_column():
+    explainer = shap.ExactExplainer(lambda X: X[:, 1] * X[:, 2], np.zeros((1, 3)))
+    matrix = explainer(np.array([[0.0, 1.0, 1.0]]), interactions=2).values[0]
+    assert_close(matrix, [[0, 0, 0], [0, 0, 0.5], [0, 0.5, 0]])
+
+
+@fault((AssertionError, IndexError))
+def test_interactions_of_the_background_row():
+    X = np.ones((1, 2))
+    assert shap.ExactExplainer(total, X)(X, interactions=2).values.shape == (1, 2, 2)

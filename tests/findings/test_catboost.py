@@ -1,0 +1,108 @@
+"""Faults of explainers on CatBoost's models, and of CatBoost's own values."""
+
+import numpy as np
+import pytest
+
+from tests.findings.common import (
+    Crash,
+    assert_close,
+    fault,
+    printed_by,
+    sample,
+    shap,
+    shapiq,
+    shapley,
+    tree_explainer,
+    woodelf,
+    wrong_in,
+)
+
+catboost = pytest.importorskip("catboost")
+pytest.importorskip("shap")  # woodelf reads CatBoost's models through it.
+
+QUIET = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
+
+
+def fitted(X, y, **options):
+    options = {"iterations": 3, "depth": 2, "learning_rate": 0.5, **QUIET, **options}
+    return catboost.CatBoostRegressor(**options).fit(X, y)
+
+
+def own_values(model, X):
+    return model.get_feature_importance(catboost.Pool(X), type="ShapValues", thread_count=1)
+
+
+@pytest.mark.parametrize("explain", [shap, shapiq, woodelf])
+def test_brute_force_agrees_on_plain_input(explain):
+    X, y = sample()
+    model = fitted(X, y)
+    assert_close(explain(model, X[:3], X[3:9]), shapley(model.predict, X[:3], X[3:9]))
+
+
+@fault()
+def test_base():
+    X, y = sample()
+    model = fitted(X, y + 100)
+    assert_close(tree_explainer(model, X).expected_value, model.predict(X).mean())
+
+
+@wrong_in(shap, woodelf)
+def test_nan_as_the_largest_value(explain):
+    X = np.array([[0.0], [1.0], [np.nan]])
+    model = fitted(X, [0, 1, 1], nan_mode="Max")
+    assert_close(explain(model, X, X[:1]), shapley(model.predict, X, X[:1]))
+
+
+@wrong_in(woodelf)
+def test_row_on_a_threshold(explain):
+    model = fitted([[0.0], [1.0]], [0, 1])
+    X, background = np.array([[0.5]]), np.array([[0.0]])
+    assert_close(explain(model, X, background), shapley(model.predict, X, background))
+
+
+@wrong_in(shap, woodelf)
+def test_one_hot_splits(explain):
+    X = pytest.importorskip("pandas").DataFrame({0: [1, 2, 3] * 9})
+    model = fitted(X, [0, 1, 0] * 9, cat_features=[0], one_hot_max_size=8)
+    predictions = model.predict(X)
+    assert_close(explain(model, X, X[:1])[:, 0], predictions - predictions[0])
+
+
+@fault()
+def test_empty_leaves_in_woodelf():
+    X, y = sample()
+    model = fitted(X, y, depth=6)
+    assert_close(woodelf(model, X).sum(axis=1) + model.predict(X).mean(), model.predict(X))
+
+
+@fault()
+def test_lossguide():
+    X, y = sample()
+    model = fitted(X, y, grow_policy="Lossguide", depth=4, max_leaves=6)
+    assert_close(own_values(model, X).sum(axis=1), model.predict(X))
+
+
+@fault()
+def test_values_do_not_depend_on_the_batch():
+    X, _ = sample()
+    model = fitted(X, X[:, 0], iterations=12, learning_rate=0.1, monotone_constraints=[1, 1])
+    assert_close(own_values(model, X[:1]), own_values(model, X)[:1])
+
+
+@wrong_in(shap, shapiq, raises=(AttributeError, RuntimeError))
+def test_trees_that_are_not_symmetric(explain):
+    X, y = sample()
+    model = fitted(X, y, grow_policy="Depthwise")
+    assert_close(explain(model, X[:3], X[3:9]), shapley(model.predict, X[:3], X[3:9]))
+
+
+@fault((Crash, AssertionError))
+def test_several_classes():
+    script = f"""if True:
+        import catboost, numpy, shap
+        X = numpy.random.default_rng(0).normal(size=(60, 2))
+        model = catboost.CatBoostClassifier(iterations=3, depth=3, **{QUIET})
+        model.fit(X, numpy.arange(60) % 3)
+        print(shap.TreeExplainer(model, X).shap_values(X, check_additivity=False).shape)
+    """
+    assert printed_by(script) == "(60, 2, 3)"
