@@ -20,8 +20,8 @@ from shapcheck.scenarios import SCENARIOS
 
 # Attempts to shrink the first failure of a group, which the report shows, and any later one.
 _FIRST, _LATER = 200, 4
-# An attempt that judges a sampler statistically costs as much as this many.
-_SAMPLER_COST = 25
+# Each attempt that judges a sampler statistically takes many calls.
+_SAMPLER = 8
 
 
 class Investigator:
@@ -61,26 +61,30 @@ class Investigator:
                 return small, verdict, boundary
 
         def test(case: Case) -> Fault | bool:
-            within = trial.explainer.unsupported.isdisjoint(case.traits)
-            return within and verdict_of(item.check, trial.instead(case), deep=item.is_deep)
+            if trial.explainer.unsupported & case.traits:
+                return False
+            verdict = verdict_of(item.check, trial.instead(case), deep=item.is_deep)
+            is_other = isinstance(verdict, Fault) and not suspicion.holds_for(trial.instead(case))
+            return False if is_other else verdict
 
-        # A ladder may find the boundary of a fault that is known already.
-        mark = (
-            group,
-            bool(suspicion.cause),
-            bool(item.unit.scenario.ladder) and not suspicion.is_general,
+        shrinker = Shrinker(
+            trial.case, fault, test, self._attempts(item, suspicion, fault, is_costly)
         )
-        attempts = _LATER if mark in self._shrunk_in_full else _FIRST
-        if is_costly or (fault.kind == "hung" and attempts == _LATER):
-            attempts = (
-                0 if item.is_deep or item.check.samplers == "only" else attempts // _SAMPLER_COST
-            )
-        shrinker = Shrinker(trial.case, fault, test, attempts)
         shrinker.shrink()
         boundary = None if suspicion.is_general else shrinker.boundary()
-        self._shrunk_in_full.add(mark)
         self._latest = item.unit, group, trial.instead(shrinker.case), boundary
         return self._latest[2], shrinker.fault, boundary
+
+    def _attempts(self, item: Item, suspicion: Suspicion, fault: Fault, is_costly: bool) -> int:
+        # A ladder may find the boundary of a fault that is known already.
+        may_bound = bool(item.unit.scenario.ladder) and not suspicion.is_general
+        mark = suspicion.group, bool(suspicion.cause), may_bound
+        is_first = mark not in self._shrunk_in_full
+        self._shrunk_in_full.add(mark)
+        if not is_costly:
+            return _FIRST if is_first else 0 if fault.kind == "hung" else _LATER
+        has_large_budgets = item.is_deep or item.check.samplers == "only"
+        return _SAMPLER if is_first and not has_large_budgets else 0
 
     def _saved(self, item: Item, failure: Failure) -> Failure:
         if self._store is None:

@@ -24,11 +24,24 @@ _SAMPLER_BUDGET = 256
 
 @dataclass(frozen=True)
 class Suspicion:
-    """`is_general` says that ordinary cases go wrong too, so that no size is to blame."""
+    """What seems to be behind a failure.
+
+    Attributes:
+        is_general: Whether ordinary cases go wrong too, so that no size is to blame.
+        part: The output that equals a known wrong answer, if one does.
+    """
 
     group: str
     cause: str | None = None
     is_general: bool = False
+    part: Part | None = None
+
+    def holds_for(self, trial: Trial) -> bool:
+        """Whether a smaller case still shows the cause that is going to be printed above it."""
+        if self.part is None or trial.explainer.sampling:
+            return True
+        observation = _observe(trial, self.part)
+        return bool(observation and diagnose([observation], only=self.group))
 
 
 _STATE = Suspicion(
@@ -64,7 +77,7 @@ class Inquiry:
             return _STATE
         for part, observation in wrong.items():
             if cause := self._cause(sweep, part, observation):
-                return Suspicion(cause.key, cause.text, cause == self._in_general(part)[1])
+                return Suspicion(cause.key, cause.text, cause == self._in_general(part)[1], part)
         if "values" in wrong and _is_erratic(trial):
             return _STATE
         if self._has_habit("batch"):

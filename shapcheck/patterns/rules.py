@@ -36,7 +36,8 @@ class Structure:
     def __str__(self) -> str:
         first, second = self.names
         if self.relation == "none":
-            return f"{first} and {second}: no interaction"
+            beyond = " that stands out from noise" if self.quality < 1 - 1e-6 else ""
+            return f"{first} and {second}: no interaction{beyond}"
         if self.relation == "unknown":
             return f"{first} and {second}: unknown ({self.reason})"
         if self.relation == "sum":
