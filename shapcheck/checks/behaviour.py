@@ -73,7 +73,7 @@ def _variations(case: Case) -> Iterator[tuple[str, Case]]:
             "another background",
             replace(case, background=np.resize(case.X, case.background.shape)),
         )
-    yield "other rows", replace(case, X=np.roll(case.X, 1, axis=0))
+    yield "other rows", replace(case, X=np.column_stack([case.X[::-1, 0], case.X[:, 1:]]))
 
 
 def _is_stale(first: Trial, second: Trial, before: Floats, after: Floats) -> bool:

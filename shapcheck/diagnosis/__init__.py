@@ -42,31 +42,31 @@ def diagnose(observations: Sequence[Observation], only: str | None = None) -> Ca
     right = [observation for observation in observations if not observation.is_wrong]
     if not wrong:
         return None
-    # Where noise is large beside the error, several guesses can fit and none may be named.
-    is_blurred = all(observation.is_blurred for observation in wrong)
-    best: dict[str, Guess] = {}
-    second_best: dict[str, Guess] = {}
+    second_best = None
     with np.errstate(all="ignore"):
-        for guess in _guesses(wrong[0], only):
-            if not (wrong[0].fits(guess) and all(_explains(guess.key, o) for o in wrong[1:])):
-                continue
-            if all(_explains(guess.key, observation) for observation in right):
-                best.setdefault(guess.key, guess)
-                if not is_blurred:
-                    break
-            elif any(observation.is_telling for observation in wrong):
-                second_best.setdefault(guess.key, guess)
-    fitting = list((best or second_best).values())
-    if not fitting or (is_blurred and len(fitting) > 1):
-        return None
-    return Cause(fitting[0].key, fitting[0].text)
+        for family in _FAMILIES:
+            guesses = (guess for guess in family(wrong[0]) if only in (None, guess.key))
+            fitting = (
+                guess
+                for guess in guesses
+                if wrong[0].fits(guess) and all(_explains(guess.key, each) for each in wrong[1:])
+            )
+            for guess in fitting:
+                # In a sampler's noise, several guesses can fit, and then none may be named.
+                if all(each.is_blurred for each in wrong) and _has_rival(guess, fitting):
+                    return None
+                if all(_explains(guess.key, observation) for observation in right):
+                    return Cause(guess.key, guess.text)
+                if any(observation.is_telling for observation in wrong):
+                    second_best = second_best or Cause(guess.key, guess.text)
+    return second_best
+
+
+def _has_rival(guess: Guess, others: Iterator[Guess]) -> bool:
+    own = guess.compute()
+    return any(o.key != guess.key and not np.allclose(o.compute(), own, atol=0) for o in others)
 
 
 def _explains(key: str, observation: Observation) -> bool:
-    guesses = list(_guesses(observation, key))
+    guesses = [guess for family in _FAMILIES for guess in family(observation) if guess.key == key]
     return any(map(observation.fits, guesses)) if guesses else not observation.is_wrong
-
-
-def _guesses(observation: Observation, key: str | None) -> Iterator[Guess]:
-    every = (guess for family in _FAMILIES for guess in family(observation))
-    return (guess for guess in every if key in (None, guess.key))

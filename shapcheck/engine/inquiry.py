@@ -47,7 +47,7 @@ class Suspicion:
 _STATE = Suspicion(
     "state",
     "The same call does not always give the same result. It depends on earlier calls, as through "
-    "a cache, or on randomness without a seed.",
+    "a cache, or on random numbers that do not come from its seed.",
     is_general=True,
 )
 _BATCH = Suspicion(

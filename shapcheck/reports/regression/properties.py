@@ -123,7 +123,7 @@ if np.array_equal(values(seed, 2002), values(seed, 6002)):
 _VARIATIONS = {
     "another model": "other = make_sibling()",
     "another background": "other, given[1][...] = model, np.resize(X, BACKGROUND.shape)",
-    "other rows": "other, given[0][...] = model, np.roll(X, 1, axis=0)",
+    "other rows": "other, given[0][:, 0] = model, X[::-1, 0]",
 }
 _HISTORY = """\
 model, given = make_model(), rows()
