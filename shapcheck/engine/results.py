@@ -72,6 +72,10 @@ class Result:
     resolution: float | None = None
     failure: Failure | None = None
 
+    def __repr__(self) -> str:
+        cause = self.failure.cause if self.failure else None
+        return " ".join(filter(None, [f"{self.id}: {self.status}.", self.reason, cause]))
+
     @property
     def name(self) -> str:
         return f"{self.kind}-{self.scenario}-{self.check}"

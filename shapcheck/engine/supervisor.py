@@ -11,8 +11,8 @@ import signal
 import socket
 import sys
 from importlib import import_module
+from multiprocessing import reduction
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recvfds
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -29,7 +29,7 @@ def main(descriptor: int) -> None:
         while True:
             libraries, megabytes = control.recv()
             with socket.socket(fileno=os.dup(descriptor)) as carrier:
-                (line,) = recvfds(carrier, 1)
+                (line,) = reduction.recvfds(carrier, 1)
             for library in libraries:
                 # The worker meets the same error, and can report it.
                 with contextlib.suppress(Exception):

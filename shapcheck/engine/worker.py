@@ -9,9 +9,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from multiprocessing import Pipe
+from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import sendfds
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +59,7 @@ class Worker:
         self._line, theirs = Pipe()
         with theirs, socket.socket(fileno=os.dup(self._control.fileno())) as carrier:
             self._control.send((tuple(libraries), self._megabytes))
-            sendfds(carrier, [theirs.fileno()])
+            reduction.sendfds(carrier, [theirs.fileno()])
         try:
             self._exchange(factory, args, _START_SECONDS)
         except ShapcheckError:
