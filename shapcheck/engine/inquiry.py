@@ -167,4 +167,4 @@ def _signature(fault: Fault) -> str:
     if fault.kind == "raised" and frames:
         file, line = frames[-1]
         return f"{fault.message.partition(':')[0]} at {Path(file).name}:{line}"
-    return re.sub(r"\([\d, ]*\)|\d[\d.]*", "…", fault.message.partition(". ")[0])
+    return re.sub(r"\([\d, ]*\)|\d[\d.]*", "…", fault.message.partition(". ")[0].rstrip("."))

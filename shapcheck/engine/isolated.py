@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 from shapcheck.cases import Case, Truth
@@ -55,8 +56,11 @@ class Isolated:
                 "call", case, interactions, seed, budget, seconds=units * self._limit()
             )
         except Faulted as lost:
-            self._has_hung |= lost.fault.kind == "hung"
-            return Reply(lost.fault)
+            if lost.fault.kind != "hung":
+                return Reply(lost.fault)
+            cut = ". The limit was cut, since an earlier call had hung." if self._has_hung else "."
+            self._has_hung = True
+            return Reply(replace(lost.fault, message=lost.fault.message.removesuffix(".") + cut))
         self._slowest = max(self._slowest, (time.monotonic() - start) / units)
         return reply
 

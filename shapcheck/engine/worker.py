@@ -32,7 +32,7 @@ class Worker:
 
     def __init__(self, megabytes: float) -> None:
         self._megabytes = megabytes
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._control, theirs = Pipe()
         self._line: Connection | None = None
         with theirs:
@@ -99,7 +99,8 @@ class Worker:
 
     def _exchange(self, wanted: object, args: tuple[object, ...], seconds: float | None) -> Any:
         assert self._line is not None
-        self._log.truncate(0)
+        # The worker shares the position in this file.
+        self._log.truncate(self._log.seek(0))
         try:
             self._line.send((wanted, args))
             if not self._line.poll(seconds):
