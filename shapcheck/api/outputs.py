@@ -77,7 +77,7 @@ class Outputs:
             "match nothing that this run judged (kept)": review.unvisited,
         }
         notes = [
-            f"Baseline: {len(ids):,} entries {what}: {', '.join(ids[:_LISTED])}"
+            f"Baseline entries that {what}, {len(ids):,} in all: {', '.join(ids[:_LISTED])}"
             + (", …" if len(ids) > _LISTED else "")
             for what, ids in about.items()
             if ids
@@ -87,7 +87,7 @@ class Outputs:
             BASELINE_FORMAT.save(updated, self.baseline)
             added = len(updated.by_id.keys() - baseline.by_id.keys())
             notes.append(
-                f"Baseline: {self.baseline} has {len(updated.entries):,} entries, {added:,} new."
+                f"Entries in {self.baseline}: {len(updated.entries):,}, of which new: {added:,}."
             )
         return notes
 
