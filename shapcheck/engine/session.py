@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Self
 
-from shapcheck.checks import Fault, NotApplicable, Trial
+from shapcheck.checks import CHECKS, Fault, NotApplicable, Trial
 from shapcheck.contract.errors import OracleError, Unsupported, UsageError
 from shapcheck.engine import worker
 from shapcheck.engine.baseline import Baseline, Entry
@@ -16,7 +16,7 @@ from shapcheck.engine.host import Host
 from shapcheck.engine.isolated import Isolated
 from shapcheck.engine.judging import judge, verdict_of
 from shapcheck.engine.plan import Item, Unit
-from shapcheck.engine.results import Result, Status
+from shapcheck.engine.results import Failure, Result, Status
 from shapcheck.engine.saved import Store
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.sweep import Attempter, Sweep
@@ -35,6 +35,7 @@ class Session:
         self._worker: worker.Worker | None = None
         self._current: tuple[Target, Attempter, Investigator] | None = None
         self._sweep: Sweep | None = None
+        self._may_be_damaged = False
 
     def __enter__(self) -> Self:
         return self
@@ -58,19 +59,36 @@ class Session:
             result = self._judge(item, sweep, self._trials(item, sweep) if only is None else only)
         except (OracleError, UsageError) as error:
             return _result(item, "error", str(error))
-        failure = result.failure
-        # The stored case passes now, so only the same diagnosis shows that this is the old fault.
-        if entry and failure and failure.cause and failure.group == entry.group:
-            return replace(result, status="known", reason=entry.reason)
-        return result
+        if result.failure is None:
+            return result
+        self._may_be_damaged |= result.failure.fault.kind == "crashed"
+        excuse = self._excuse(item.unit, entry, result.failure)
+        return replace(result, status="known", reason=excuse.reason) if excuse else result
 
     def sweep(self, unit: Unit) -> Sweep:
         if self._current is None or self._current[0] is not unit.target:
             runner = self._runner(unit.target)
             self._current = unit.target, runner, Investigator(self._settings, runner, self._store)
         if self._sweep is None or self._sweep.unit is not unit:
+            # A call that survived may have damaged memory, and the next unit must not pay for it.
+            if self._may_be_damaged and self._worker is not None:
+                self._worker.stop()
+            self._may_be_damaged = self._known_crash(unit) is not None
             self._sweep = Sweep(unit, self._settings, self._current[1])
         return self._sweep
+
+    def _excuse(self, unit: Unit, entry: Entry | None, failure: Failure) -> Entry | None:
+        """The entry that covers a failure, though no stored case of its item failed."""
+        if entry and failure.cause and failure.group == entry.group:
+            return entry
+        # With damaged memory, the same case crashes in one run and breaks otherwise in the next.
+        crash = self._known_crash(unit)
+        return (entry or crash) if crash and (entry or failure.fault.kind != "wrong") else None
+
+    def _known_crash(self, unit: Unit) -> Entry | None:
+        ids = (Item(unit, CHECKS[name]).id for name in ("runs", "matrix-shape"))
+        entries = filter(None, map(self._baseline.by_id.get, ids))
+        return next((entry for entry in entries if entry.group.startswith(worker.CRASHED)), None)
 
     def _runner(self, target: Target) -> Attempter:
         if not (self._settings.isolate and worker.AVAILABLE and target.locator):

@@ -19,6 +19,7 @@ from shapcheck.contract.errors import ShapcheckError
 from shapcheck.engine.supervisor import OUT_OF_MEMORY
 
 AVAILABLE = hasattr(os, "fork")
+CRASHED = "The explainer crashed"
 
 _START_SECONDS = 300
 _LOG_LINES = 14
@@ -125,4 +126,4 @@ class Worker:
             how = f"was killed by {signal.Signals(-ending).name} ({signal.strsignal(-ending)})"
         else:
             how = f"exited with the status {ending}"
-        return Fault("crashed", f"The explainer crashed: its process {how}.", detail)
+        return Fault("crashed", f"{CRASHED}: its process {how}.", detail)

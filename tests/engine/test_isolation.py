@@ -33,7 +33,21 @@ def test_a_lost_worker_is_a_shrunk_failure_and_the_run_goes_on(name, kind, words
     assert words in lost.failure.fault.message
     assert lost.failure.case.X.shape == lost.failure.case.background.shape == (1, 2)
     assert ("unruly.py" in lost.failure.fault.detail) == words.startswith("SIG")
+    assert "\0" not in lost.failure.fault.detail
     assert later.status == "passed"
+
+
+def test_a_known_crash_excuses_a_wrong_shape_but_no_wrong_numbers(tmp_path, monkeypatch):
+    settings = Settings(select=("nan-rows", "runs", "shape", "values"), cases_dir=None)
+
+    def passes(mood, update=False):
+        monkeypatch.setenv("ERRATIC", mood)
+        outputs = Outputs(tmp_path / "baseline.json", update)
+        return run_targets(resolve("fixtures.unruly:erratic"), settings, outputs).passed
+
+    assert passes("abort", update=True)
+    assert passes("shape")
+    assert not passes("numbers")
 
 
 def eventually(condition):
