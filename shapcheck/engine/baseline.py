@@ -9,6 +9,7 @@ from shapcheck.cases import Case
 from shapcheck.contract.documents import Format
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.results import Result
+from shapcheck.engine.worker import CRASHED
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,11 @@ class Baseline:
     @cached_property
     def by_id(self) -> dict[str, Entry]:
         return {entry.id: entry for entry in self.entries}
+
+    @cached_property
+    def crashing(self) -> set[tuple[str, str]]:
+        """The pairs of explainer and model kind that are known to crash."""
+        return {_kind_of(entry.id) for entry in self.entries if entry.group.startswith(CRASHED)}
 
     def review(self, results: Iterable[Result], planned: Collection[str]) -> Review:
         """`planned` has the ids of all the items of the run's explainers, selected or not."""

@@ -2,8 +2,10 @@
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from shapcheck.cases import Case, Truth
 from shapcheck.checks.trial import Reply
@@ -13,6 +15,8 @@ from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.engine.host import Host
 from shapcheck.engine.targets import Target
 from shapcheck.engine.worker import Worker
+
+T = TypeVar("T")
 
 _SLOW_IMPORTS = ("shap", "shapiq", "pandas", *kinds.TREE_LIBRARIES)
 _TRUTH_SECONDS = 600
@@ -37,18 +41,26 @@ class Isolated:
         worker.stop()
 
     def truth(self, case: Case, interactions: bool) -> Truth:
+        ask = partial(self._request, "truth", case, interactions, seconds=_TRUTH_SECONDS)
         try:
-            truth: Truth = self._request("truth", case, interactions, seconds=_TRUTH_SECONDS)
-        except Faulted:
-            # An earlier call may have corrupted the process, so a fresh one gets a second try.
-            try:
-                truth = self._request("truth", case, interactions, seconds=_TRUTH_SECONDS)
-            except Faulted as lost:
-                problem = f"Building the model cost the worker ({lost.fault.kind})."
-                raise OracleError(f"{problem}\n{lost.fault.detail}") from None
+            truth: Truth = self._twice(ask)
+        except Faulted as lost:
+            problem = f"Building the model cost the worker ({lost.fault.kind})."
+            raise OracleError(f"{problem}\n{lost.fault.detail}") from None
         return truth
 
     def call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply:
+        return self._twice(partial(self._call, case, interactions, seed, budget))
+
+    def _twice(self, ask: Callable[[], T]) -> T:
+        """If our own side fails, an earlier call may have damaged memory. A fresh worker tells."""
+        try:
+            return ask()
+        except (Faulted, OracleError):
+            self._worker.stop()
+            return ask()
+
+    def _call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply:
         self._start()
         units, start = max(1, budget / _PLAIN_BUDGET), time.monotonic()
         try:

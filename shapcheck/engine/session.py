@@ -86,9 +86,14 @@ class Session:
         return (entry or crash) if crash and (entry or failure.fault.kind != "wrong") else None
 
     def _known_crash(self, unit: Unit) -> Entry | None:
-        ids = (Item(unit, CHECKS[name]).id for name in ("runs", "matrix-shape"))
-        entries = filter(None, map(self._baseline.by_id.get, ids))
-        return next((entry for entry in entries if entry.group.startswith(worker.CRASHED)), None)
+        """An entry by which the unit gives no usable output, on a kind that is known to crash.
+
+        Damaged memory need not have crashed in this very unit when the baseline was written.
+        """
+        if (unit.target.label, unit.kind) not in self._baseline.crashing:
+            return None
+        ids = (Item(unit, CHECKS[name]).id for name in ("runs", "shape", "matrix-shape"))
+        return next(filter(None, map(self._baseline.by_id.get, ids)), None)
 
     def _runner(self, target: Target) -> Attempter:
         if not (self._settings.isolate and worker.AVAILABLE and target.locator):

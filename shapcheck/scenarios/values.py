@@ -137,10 +137,11 @@ def zero_threshold(draw: st.DrawFn, scope: Scope, shift: float) -> Case:
     return replace(case, model=_edited(case.model, lowered))
 
 
-@declare(edges=_TINY, search=0.25)
-def tiny_inputs(draw: st.DrawFn, scope: Scope, unit: float) -> Case:
-    """Features of size 1e-9 and 1e-20."""
-    return draw(ordinary_cases(scope, axis=Axis(unit=unit)))
+@declare(edges=product((0, 2), _TINY), search=0.25)
+def tiny_inputs(draw: st.DrawFn, scope: Scope, edge: tuple[int, float]) -> Case:
+    """Features of size 1e-9 and 1e-20, of both signs or of one."""
+    shift, unit = edge
+    return draw(ordinary_cases(scope, axis=Axis(shift * unit, unit)))
 
 
 @declare(edges=_HUGE, search=0.25)

@@ -108,6 +108,7 @@ column_subsampling = table(
     "Trees or splits that each see some of the features.",
     Recipe(f"{_XGBOOST} {_LIGHTGBM}", {"colsample_bytree": [0.5, 0.7]}),
     Recipe(f"{_TREE} {_FORESTS} {_BOOSTING} {_ISOLATION}", {"max_features": [0.5, 0.7]}),
+    Recipe(_ISOLATION, {"max_features": 1}),
     Recipe(_HIST, {"max_features": 0.5}),
     Recipe(_CATBOOST, {"rsm": [0.5, 0.7]}),
 )
