@@ -46,6 +46,13 @@ def test_base():
     assert_close(tree_explainer(model, X).expected_value, model.predict(X).mean())
 
 
+@fault()
+def test_expected_value_before_the_first_call():
+    X, y = sample()
+    model = fitted(X, y + 100)
+    assert_close(tree_explainer(model).expected_value, model.predict(X).mean())
+
+
 @wrong_in(shap, woodelf)
 def test_nan_as_the_largest_value(explain):
     X = np.array([[0.0], [1.0], [np.nan]])
