@@ -11,6 +11,7 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.engine.inquiry import Inquiry, Suspicion, at_boundary
 from shapcheck.engine.judging import is_statistical, verdict_of
 from shapcheck.engine.plan import Item, Unit, units
+from shapcheck.engine.plane import plane_of
 from shapcheck.engine.results import Failure
 from shapcheck.engine.saved import SavedCase, Store
 from shapcheck.engine.settings import Settings
@@ -31,6 +32,7 @@ class Investigator:
         self._settings, self._runner, self._store = settings, runner, store
         self._inquiries: dict[str, Inquiry] = {}
         self._shrunk_in_full: set[tuple[str, bool, bool]] = set()
+        self._pictured: set[object] = set()
         self._latest: tuple[Unit, str, Trial, str | None] | None = None
 
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
@@ -39,7 +41,11 @@ class Investigator:
         if boundary and not suspicion.cause:
             suspicion = at_boundary(item.check, trial, boundary)
         failure = failure_of(item, trial, fault, suspicion.group, suspicion.cause)
-        return self._saved(item, replace(failure, boundary=boundary))
+        failure = replace(failure, boundary=boundary)
+        if item.check.name == "values" and (failure.group, failure.insight) not in self._pictured:
+            self._pictured.add((failure.group, failure.insight))
+            failure = replace(failure, plane=plane_of(trial))
+        return self._saved(item, failure)
 
     def _inquiry(self, unit: Unit) -> Inquiry:
         if unit.kind not in self._inquiries:

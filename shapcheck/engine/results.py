@@ -12,6 +12,15 @@ Status = Literal["passed", "failed", "known", "refused", "skipped", "error"]
 
 
 @dataclass(frozen=True, eq=False)
+class Plane:
+    """The true values and the explainer's, at a grid of rows with two features."""
+
+    X: Floats
+    expected: Floats
+    actual: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Failure:
     """All that a bug report needs.
 
@@ -25,7 +34,8 @@ class Failure:
         boundary: The size at which the fault begins.
         saved: The path of the saved case.
         command: The command that replays it.
-        test: A standalone regression test, if one was asked for.
+        test: A standalone regression test, for the failure that its finding shows.
+        plane: For the first wrong values of a group, if the model has two features.
     """
 
     fault: Fault
@@ -39,6 +49,7 @@ class Failure:
     saved: str | None = None
     command: str | None = None
     test: str | None = None
+    plane: Plane | None = None
 
     @property
     def insight(self) -> tuple[bool, bool]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapcheck import patterns
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.results import Result
+from shapcheck.engine.results import Plane, Result
 from shapcheck.reports import markup, summary
 from shapcheck.reports.bug import facts
 from shapcheck.reports.chart import chart
@@ -124,10 +124,13 @@ def _figure(result: Result) -> Markup | None:
     failure = result.failure
     if result.check != "values" or not failure or not (mismatch := failure.fault.mismatch):
         return None
-    if mismatch.actual.shape[1:] != (2,) or not np.isfinite(failure.case.X).all():
+    if mismatch.actual.shape[1:] != (2,):
+        return None
+    shown = failure.plane or Plane(failure.case.X, mismatch.expected, mismatch.actual)
+    if not np.isfinite(shown.X).all():
         return None
     try:
-        drawing = patterns.comparison(failure.case.X, mismatch.expected, mismatch.actual)
+        drawing = patterns.comparison(shown.X, shown.expected, shown.actual)
     except UsageError:
         # matplotlib is optional.
         return None

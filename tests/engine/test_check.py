@@ -25,6 +25,9 @@ def test_a_failure_is_a_finished_bug_report():
     (finding,) = report.findings
     assert finding.failure.case.background.shape == (101, 2)
     assert len(finding.failure.case.X) == 1
+    plane = finding.failure.plane
+    assert len(plane.X) > 100
+    assert not np.allclose(plane.expected, plane.actual)
     text = str(report)
     for words in ("first 100 rows", "right with 100 background rows, wrong with 101", "bound is"):
         assert words in text

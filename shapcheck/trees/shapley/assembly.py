@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Protocol
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
