@@ -200,7 +200,10 @@ BOUNDARIES = {
     "background_kmeans": ("many-background-rows", "right with 50 background rows, wrong with 51"),
     "int32_bitmask": ("many-features", "right with 32 features, wrong with 33"),
     "rows_offset_forgotten": ("many-rows", "right with 128 explained rows, wrong with 129"),
-    "depth_capped_at_32": ("deep-tree", "right with 32 levels of depth, wrong with 33"),
+    "depth_capped_at_32": (
+        "deep-tree",
+        "right with 32 levels of depth, wrong with 33, which makes 67 nodes",
+    ),
     "first_100_trees": ("many-trees", "right with 100 trees, wrong with 101"),
 }
 

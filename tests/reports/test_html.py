@@ -64,7 +64,10 @@ def test_two_features_get_the_comparison_plot(item, report_of, failure):
     (source,) = Page(report_of(item("failed", check="values")).to_html()).all("src")
     assert source.startswith("data:image/png;base64,")
     lost = replace(failure.case, X=failure.case.X * np.nan)
-    assert not Page(report_of(item("failed", check="values", case=lost)).to_html()).all("src")
+    assert Page(report_of(item("failed", check="values", case=lost)).to_html()).all("src")
+    # Without the plane there is only the row, and a missing value has no place on the axes.
+    alone = item("failed", check="values", case=lost, plane=None)
+    assert not Page(report_of(alone).to_html()).all("src")
 
 
 @pytest.mark.parametrize("wrong", [np.nan, np.inf, -1.7e308, 5e-324])
