@@ -91,7 +91,8 @@ class Tolerance:
         least = relative_bound(coarser(precision, read.precision), chain=0, scattered=0)
         blur = _FEW_ROUNDINGS * least * scale + 4 * noise
         material = MATERIAL * size + relative_bound("float64", chain=0, scattered=0) * scale
-        bound = np.minimum(rounding, np.maximum(material, blur))
+        visible = np.maximum(material, blur)
+        bound = np.minimum(rounding, visible)
         summing = scale * relative_bound(
             read.precision, chain=len(read.ensemble.trees), scattered=0
         )

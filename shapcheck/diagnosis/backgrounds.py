@@ -103,4 +103,5 @@ def _nearest_without_one(seen: Observation, rows: Floats) -> Floats:
     """The output is a mean over the background, so each row's share can be taken out of it."""
     singles = np.array([seen.part_of(replace(seen.subject, background=row[None])) for row in rows])
     without = (singles.sum(axis=0) - singles) / (len(rows) - 1)
-    return np.asarray(min(without, key=lambda each: np.abs(each - seen.actual).max()))
+    distances = [np.abs(each - seen.actual).max() for each in without]
+    return np.asarray(without[distances.index(min(distances))])

@@ -129,7 +129,9 @@ def _rescaled(seen: Observation, background: Floats | None) -> Floats:
     exact = replace(seen.subject, background=background).explain()
     assert exact.base is not None
     gap, low = exact.values.sum(axis=1), _logistic(exact.base)
-    slope = np.where(np.abs(gap) > 1e-9, (_logistic(exact.base + gap) - low) / gap, low * (1 - low))
+    secant, tangent = (_logistic(exact.base + gap) - low) / gap, low * (1 - low)
+    moves = np.abs(gap) > 1e-9
+    slope = np.where(moves, secant, tangent)
     return np.asarray(exact.values * slope[:, None])
 
 

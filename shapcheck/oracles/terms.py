@@ -124,7 +124,8 @@ class Product:
         for factor in self.factors:
             if isinstance(factor, Power):
                 elsewhere = np.abs(factor(background[:, factor.feature])).max()
-                size *= np.maximum(np.abs(factor(X[:, factor.feature])), elsewhere)
+                here = np.abs(factor(X[:, factor.feature]))
+                size *= np.maximum(here, elsewhere)
         return size
 
     def moved(self, columns: Sequence[int]) -> Self:

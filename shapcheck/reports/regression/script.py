@@ -127,5 +127,6 @@ class Script:
             return 0
         row, feature, *output = where = mismatch.where
         earlier: tuple[int | slice, ...] = (row, slice(feature), *output)
-        apart = np.nan_to_num(np.abs(mismatch.actual[earlier] - mismatch.expected[where]))
+        gaps = np.abs(mismatch.actual[earlier] - mismatch.expected[where])
+        apart = np.nan_to_num(gaps)
         return int((apart + np.abs(true[earlier] - true[where])).argmin())

@@ -75,7 +75,8 @@ def with_tree(fitted: Any, tree: dict[str, Any]) -> Any:
     for field, column in tree["nodes"].items():
         nodes[field] = column
     if "split_kind" in state["nodes"].dtype.names:
-        nodes["split_kind"] = np.minimum(nodes["left_child"], 0)
+        kinds = np.minimum(nodes["left_child"], 0)
+        nodes["split_kind"] = kinds
     values = np.array(tree["value"])[:, :, None]
     state.update(nodes=nodes, values=values, node_count=len(nodes), max_depth=tree["depth"])
     estimator.tree_ = build(*arguments)
