@@ -76,10 +76,12 @@ def test_missing_marker_in_interactions():
 
 
 @wrong_in(shap)
-def test_float64_rows(explain):
-    model = fitted([[0.0], [1.0]], [0, 1]).get_booster()
+@pytest.mark.parametrize("wrapped", [False, True], ids=["booster", "regressor"])
+def test_float64_rows(explain, wrapped):
+    model = fitted([[0.0], [1.0]], [0, 1])
     X, background = np.array([[0.0]]), np.array([[1 - 4e-8]])
-    assert_close(explain(model, X, background), shapley(model.inplace_predict, X, background))
+    actual = explain(model if wrapped else model.get_booster(), X, background)
+    assert_close(actual, shapley(model.predict, X, background))
 
 
 @wrong_in(woodelf)
