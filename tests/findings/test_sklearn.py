@@ -141,11 +141,12 @@ def test_isolation_forest_bootstrap():
     assert_adds_up(tree_explainer(model), X, path_length(model, X))
 
 
-@fault(IndexError)
-def test_isolation_forest_of_one_feature():
+@wrong_in(shap, shapiq, raises=IndexError)
+def test_isolation_forest_of_one_feature(explain):
     X, _ = sample()
     model = ensemble.IsolationForest(n_estimators=2, max_features=1, random_state=0).fit(X)
-    assert_adds_up(tree_explainer(model), X, path_length(model, X))
+    expected = shapley(lambda rows: path_length(model, rows), X[:3], X[3:6])
+    assert_close(explain(model, X[:3], X[3:6]), expected)
 
 
 @fault()
