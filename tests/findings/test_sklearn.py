@@ -141,10 +141,20 @@ def test_isolation_forest_bootstrap():
     assert_adds_up(tree_explainer(model), X, path_length(model, X))
 
 
-@wrong_in(shap, shapiq, raises=IndexError)
-def test_isolation_forest_of_one_feature(explain):
+def one_feature_forest():
     X, _ = sample()
-    model = ensemble.IsolationForest(n_estimators=2, max_features=1, random_state=0).fit(X)
+    return ensemble.IsolationForest(n_estimators=2, max_features=1, random_state=0).fit(X), X
+
+
+@fault(IndexError)
+def test_isolation_forest_of_one_feature():
+    model, X = one_feature_forest()
+    assert_adds_up(tree_explainer(model), X, path_length(model, X))
+
+
+@wrong_in(shap, shapiq, raises=IndexError)
+def test_isolation_forest_of_one_feature_with_a_background(explain):
+    model, X = one_feature_forest()
     expected = shapley(lambda rows: path_length(model, rows), X[:3], X[3:6])
     assert_close(explain(model, X[:3], X[3:6]), expected)
 
