@@ -28,7 +28,7 @@ from fixtures.mutants import RIGHT, WRONG, blackbox
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import target_of
+from shapcheck.runners.targets import target_of
 
 EXPLAINERS = WRONG | RIGHT
 TESTS = ("shapcheck", "sum check", "brute force")

@@ -9,7 +9,7 @@ from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import target_of
+from shapcheck.runners.targets import target_of
 from shapcheck.scenarios import SCENARIOS
 
 # A scenario, and a mutant that fails the check there.

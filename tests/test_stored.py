@@ -21,10 +21,21 @@ REWRITERS = {
 }
 
 
+def holds_all_of(new, old):
+    """A later version may add fields."""
+    if isinstance(old, dict):
+        return all(name in new and holds_all_of(new[name], item) for name, item in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds_all_of, new, old))
+    return new == old
+
+
 @pytest.mark.parametrize("name", REWRITERS)
 def test_version_1_opens_whole(name):
     path = STORED / f"{name}-1.json"
-    assert json.loads(REWRITERS[name](path)) == json.loads(path.read_bytes())
+    old, new = json.loads(path.read_bytes()), json.loads(REWRITERS[name](path))
+    assert old.pop("version") == 1
+    assert holds_all_of(new, old)
 
 
 def test_a_stored_case_still_tells_wrong_from_right():

@@ -10,11 +10,11 @@ from shapcheck.audits.request import Request
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.kinds import TREE_LIBRARIES
-from shapcheck.engine import worker
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import Target, target_of
 from shapcheck.reports.report import AuditReport
 from shapcheck.reports.run import installed_versions
+from shapcheck.runners import worker
+from shapcheck.runners.targets import Target, target_of
 from shapcheck.trees.shapley import Progress
 from shapcheck.trees.shapley.workers import count_workers
 

@@ -11,8 +11,8 @@ from shapcheck.contract.explainer import Explainer
 from shapcheck.engine.plan import Item, plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import CASES_DIR, Settings, chosen_seed
-from shapcheck.engine.targets import Target, target_of
 from shapcheck.reports.report import CheckReport
+from shapcheck.runners.targets import Target, target_of
 
 
 def check(

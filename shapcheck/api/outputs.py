@@ -6,15 +6,15 @@ from pathlib import Path
 
 from shapcheck.contract.documents import write_text
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine import worker
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
 from shapcheck.engine.plan import absent_libraries
 from shapcheck.engine.results import Result
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import Target
 from shapcheck.reports.regression import regression_test
 from shapcheck.reports.report import CheckReport
 from shapcheck.reports.run import Run, installed_versions
+from shapcheck.runners import worker
+from shapcheck.runners.targets import Target
 
 _LISTED = 5
 

@@ -11,8 +11,8 @@ from shapcheck.engine.plan import Catalogue, Item, Unit, extension_names
 from shapcheck.engine.saved import CASE_FORMAT
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import target_of
 from shapcheck.reports.report import CheckReport
+from shapcheck.runners.targets import target_of
 from shapcheck.scenarios import Scope
 
 

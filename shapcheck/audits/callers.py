@@ -15,8 +15,8 @@ from shapcheck.checks.trial import Reply
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.extras import require
-from shapcheck.engine.calls import Caller
-from shapcheck.engine.targets import Locator, Target
+from shapcheck.runners.calls import Caller
+from shapcheck.runners.targets import Locator, Target
 from shapcheck.trees.shapley.workers import count_workers
 
 # The time limit grows by this many seconds for each unit of `work`. shap takes 1/50 of it or less.

@@ -7,9 +7,9 @@ import numpy as np
 from shapcheck.contract.arrays import Bools
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import TRAITS, Explainer
-from shapcheck.engine.targets import Target
+from shapcheck.runners.targets import Target
+from shapcheck.tables.containers import is_frame, is_sparse
 from shapcheck.trees.ensemble import LEAF
-from shapcheck.trees.formats.readers.rows import is_frame, is_sparse
 from shapcheck.trees.model import TreeModel
 
 

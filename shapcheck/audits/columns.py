@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.tables import Cells, built, cells_of, dtype_of, held, is_missing, storage_of
 from shapcheck.contract.arrays import Floats
+from shapcheck.tables.cells import Cells, built, cells_of, dtype_of, held, is_missing, storage_of
 from shapcheck.trees.ensemble import LEAF
 from shapcheck.trees.model import TreeModel
 

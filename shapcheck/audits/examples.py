@@ -13,12 +13,12 @@ from shapcheck.audits.callers import Callers
 from shapcheck.audits.judging import Gap, gaps
 from shapcheck.audits.reference import Reference, Tolerance
 from shapcheck.audits.results import Entry, Example
-from shapcheck.audits.tables import Cells, built, cells_of, text_of
-from shapcheck.checks.verdicts import Fault
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.trees.truth import take
+from shapcheck.contract.faults import Fault
+from shapcheck.tables.cells import Cells, built, cells_of, text_of
+from shapcheck.tables.containers import take
 
 _SHOWN_BACKGROUND = 3
 _SHOWN_PAIRS = 8

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.columns import Column
-from shapcheck.audits.tables import held, storage_of
+from shapcheck.tables.cells import held, storage_of
 
 _UNSEEN_LABEL = "unseen"
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapcheck.checks.trial import Reply
-from shapcheck.checks.verdicts import Faulted
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.worker import Worker
+from shapcheck.contract.faults import Faulted
+from shapcheck.runners.worker import Worker
 
 # By all that a worker inherits as it starts.
 _SPARE: dict[object, list[Worker]] = {}

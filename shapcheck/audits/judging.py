@@ -7,9 +7,9 @@ import numpy as np
 
 from shapcheck.audits.reference import MATERIAL, Reference, Tolerance
 from shapcheck.audits.results import Aspect, Outcome, Tally
-from shapcheck.checks.verdicts import Fault
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.faults import Fault
 
 TOP = 3
 

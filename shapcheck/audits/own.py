@@ -14,12 +14,12 @@ from shapcheck.audits.judging import Marks, outcome_of, worst_rows
 from shapcheck.audits.reference import rows_of
 from shapcheck.audits.results import Outcome
 from shapcheck.audits.session import Session
-from shapcheck.checks.verdicts import Fault
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.faults import Fault
+from shapcheck.tables.containers import take
 from shapcheck.trees.shapley import slices
 from shapcheck.trees.shapley.memory import row_size
-from shapcheck.trees.truth import take
 
 NAME = "your rows"
 

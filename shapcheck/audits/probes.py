@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from shapcheck.audits.columns import Column, nearest, ordinary_cells
 from shapcheck.audits.hazards import Hazard, Place
-from shapcheck.audits.tables import Cells, built
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.generation import examples
+from shapcheck.tables.cells import Cells, built
 from shapcheck.trees.ensemble import LEAF, Tree
 from shapcheck.trees.model import TreeModel
 

@@ -13,9 +13,9 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.tables.containers import take
 from shapcheck.trees.ensemble import LEAF
 from shapcheck.trees.model import TreeModel
-from shapcheck.trees.truth import take
 
 # An error above this share of the largest exact value never passes.
 MATERIAL = 0.01

@@ -19,14 +19,14 @@ from shapcheck.audits.session import Session
 from shapcheck.audits.stored import read_stored
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.explainer import Precision
-from shapcheck.engine.targets import Target
 from shapcheck.patterns.inputs import names_of
 from shapcheck.patterns.rules import Structure
+from shapcheck.runners.targets import Target
+from shapcheck.tables.containers import is_frame
 from shapcheck.trees import formats
-from shapcheck.trees.formats.readers.rows import aligned, is_frame
 from shapcheck.trees.model import TreeModel
 from shapcheck.trees.shapley import Progress, check_request
-from shapcheck.trees.truth import as_table, column_places, explain_model
+from shapcheck.trees.truth import explain_model
 
 _STEPS = 1000
 _OTHER_GAME = (
@@ -58,11 +58,11 @@ class Request:
         """What was found, without versions, and the exact values in the column order of X."""
         whole = formats.read(self.model)
         read = whole if self.output is None else reference.one_output(whole, self.output)
-        X = as_table(read, "X", self.X)
+        X = read.schema.as_table("X", self.X)
         background = (
-            None if self.background is None else as_table(read, "background", self.background)
+            None if self.background is None else read.schema.as_table("background", self.background)
         )
-        order = np.argsort(column_places(read, "X", X))
+        order = np.argsort(read.schema.places("X", X))
         check_request(read.ensemble, X, background, self.interactions)
         names, stored = feature_names(read, X), None
         if self.target is None:
@@ -116,8 +116,8 @@ class Request:
         )
         return exact, Reference(
             read,
-            aligned(X, read),
-            None if background is None else aligned(background, read),
+            read.schema.aligned(X),
+            None if background is None else read.schema.aligned(background),
             reference.with_columns(reference.with_outputs(exact), order),
             prediction.reshape(len(prediction), -1),
         )

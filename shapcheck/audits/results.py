@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from shapcheck.checks.verdicts import Fault
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
+from shapcheck.contract.faults import Fault
 from shapcheck.patterns.rules import Structure
 
 Aspect = Literal["values", "base", "sum", "interactions"]
 
 
+@stored_as("Tally")
 @dataclass(frozen=True)
 class Tally:
     """One aspect of the output, over the rows that were judged.
@@ -32,6 +34,7 @@ class Tally:
     bound: float
 
 
+@stored_as("Entry")
 @dataclass(frozen=True)
 class Entry:
     """One number of the output. `given` is the row's cell, if the number belongs to one."""
@@ -43,6 +46,7 @@ class Entry:
     is_wrong: bool
 
 
+@stored_as("Example")
 @dataclass(frozen=True)
 class Example:
     """The smallest failing call that was found. Cells are exact text, in the order of the features.
@@ -69,6 +73,7 @@ class Example:
     entries: tuple[Entry, ...]
 
 
+@stored_as("Outcome")
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """The verdict on the user's rows, or on the generated rows of one hazard.
@@ -96,6 +101,7 @@ class Outcome:
     cause: str | None = None
 
 
+@stored_as("Audit")
 @dataclass(frozen=True, eq=False)
 class Audit:
     """The body of the JSON report.
@@ -127,4 +133,4 @@ class Audit:
         return self.own.status == "passed" and others <= {"passed", "skipped"}
 
 
-AUDIT_FORMAT = Format("audit", Audit, version=1, depth=2)
+AUDIT_FORMAT = Format("audit", Audit, depth=2)

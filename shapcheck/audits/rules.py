@@ -6,8 +6,9 @@ from shapcheck.audits.reference import one_output
 from shapcheck.audits.session import spread
 from shapcheck.patterns.relations import strongest_pairs
 from shapcheck.patterns.rules import Structure
+from shapcheck.tables.containers import take
 from shapcheck.trees.model import TreeModel
-from shapcheck.trees.truth import explain_model, take
+from shapcheck.trees.truth import explain_model
 
 # The most rows, and the most numbers in their interactions.
 _ROWS, _NUMBERS = 2000, 2**25

@@ -15,10 +15,10 @@ from shapcheck.audits.probes import Probes
 from shapcheck.audits.reference import Reference
 from shapcheck.audits.results import Outcome
 from shapcheck.audits.session import Session
-from shapcheck.audits.tables import Cells, built
-from shapcheck.checks.verdicts import Fault
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.contract.faults import Fault
+from shapcheck.tables.cells import Cells, built
 from shapcheck.trees.shapley import slices
 
 CONTROL = "ordinary values"

@@ -13,9 +13,9 @@ from shapcheck.audits.columns import Column, columns_of, nearest, ordinary_cells
 from shapcheck.audits.examples import Call, Shrinker, Tame, example_of
 from shapcheck.audits.reference import Reference, Tolerance
 from shapcheck.audits.results import Outcome
-from shapcheck.audits.tables import Cells
 from shapcheck.contract.arrays import Ints
-from shapcheck.trees.truth import take
+from shapcheck.tables.cells import Cells
+from shapcheck.tables.containers import take
 
 _SAMPLE = 500
 # The most calls that shrink one failure. All failures share a budget of calls × leaves.

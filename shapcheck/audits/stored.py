@@ -11,7 +11,7 @@ from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extras import require
 from shapcheck.patterns.inputs import names_of
-from shapcheck.trees.formats.readers.rows import is_frame, is_sparse
+from shapcheck.tables.containers import is_frame, is_sparse
 
 BASE = "base_value"
 
@@ -52,7 +52,7 @@ def read_stored(values: Any, base: Any, X: Any, names: Sequence[str], outputs: i
     try:
         found = as_attribution(values if base is None else replace(values, base=base), shape)
     except BadOutput as error:
-        problem = str(error).partition(" Return values,")[0]
+        problem = error.problem
         is_flat = outputs > 1 and getattr(values.values, "shape", None) == X.shape
         hint = f" The model has {outputs} outputs. {_ONE_CLASS}" if is_flat else ""
         raise UsageError(f"The stored values do not fit X. {problem}{hint}") from None

@@ -10,6 +10,7 @@ from shapcheck.cases.built import Built, BuiltFunction, BuiltTrees
 from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.oracles import Oracle, Product, as_ensemble, as_tree_model, factorial_example
@@ -41,6 +42,7 @@ def make_model():
 """
 
 
+@stored_as("Analytic")
 @dataclass(frozen=True, eq=False)
 class Analytic(ModelSpec):
     """Built as a callable, a linear model or, written without training, a tree model."""
@@ -131,6 +133,7 @@ class Analytic(ModelSpec):
         return model
 
 
+@stored_as("Factorial")
 @dataclass(frozen=True, eq=False)
 class Factorial(Analytic):
     """One of the two factorial examples, as the XGBoost tree that is fitted to it."""

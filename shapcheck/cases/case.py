@@ -12,9 +12,11 @@ from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.cases.truth import Truth
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError, unknown
 
 
+@stored_as("Case")
 @dataclass(frozen=True, eq=False)
 class Case:
     """A model, rows to explain, and a background, or None for the path-dependent game.

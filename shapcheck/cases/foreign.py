@@ -13,6 +13,7 @@ from shapcheck.cases.truth import Truth
 from shapcheck.contract import extensions
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import as_attribution
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
 
 
@@ -30,6 +31,7 @@ class ClosedForm(Protocol):
         """The closed form, in any shape that an explainer may return."""
 
 
+@stored_as("Foreign")
 @dataclass(frozen=True, eq=False)
 class Foreign(ModelSpec):
     """The truth comes from enumeration, which the closed form must match on every use."""

@@ -12,8 +12,9 @@ from shapcheck.cases.built import Built, BuiltFunction, BuiltTrees, dense
 from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
-from shapcheck.oracles.factors import number
+from shapcheck.contract.words import number
 from shapcheck.trees import formats, nodes
 from shapcheck.trees.ensemble import Ensemble
 from shapcheck.trees.nodes import Leaf, Node, Split
@@ -21,6 +22,7 @@ from shapcheck.trees.nodes import Leaf, Node, Split
 _EDITABLE_NODES = 40
 
 
+@stored_as("Written")
 @dataclass(frozen=True, eq=False)
 class Written(ModelSpec):
     """f(x) = base + the sum of the trees. The truth comes from the model as it was written."""

@@ -3,7 +3,8 @@
 from shapcheck.checks import axioms, behaviour, effects, interactions, output, patterns, sampling
 from shapcheck.checks.check import Check, declare
 from shapcheck.checks.trial import Trial
-from shapcheck.checks.verdicts import Comparison, Fault, NotApplicable
+from shapcheck.checks.verdicts import Comparison, NotApplicable
+from shapcheck.contract.faults import Fault
 
 _MODULES = (output, axioms, interactions, effects, patterns, behaviour, sampling)
 

@@ -8,9 +8,13 @@ import numpy as np
 from shapcheck.cases import Case
 from shapcheck.checks.check import declare
 from shapcheck.checks.trial import Trial
-from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Fault, NotApplicable, Verdict
+from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, NotApplicable, Verdict
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.faults import Fault
+
+_INPUTS = {"model": "the model", "X": "X", "background": "the background"}
+_VARIATIONS = {"model": "another model", "X": "other rows", "background": "another background"}
 
 
 @declare(part="interactions", samplers="each run")
@@ -18,7 +22,8 @@ def inputs_unchanged(trial: Trial) -> Verdict:
     """The rows, the background and the model are left as they were."""
     trial.answer()
     changed = trial.reply().changed or trial.reply(interactions=True).changed
-    return Fault("changed", f"The call changed {' and '.join(changed)}.") if changed else None
+    message = f"The call changed {' and '.join(_INPUTS[name] for name in changed)}."
+    return Fault("changed", message, name="inputs", inputs=changed) if changed else None
 
 
 @declare("behaviour")
@@ -49,31 +54,28 @@ def repeatable(trial: Trial) -> Verdict:
 def history(trial: Trial) -> Verdict:
     """A result does not depend on earlier calls or models, and later calls leave it alone."""
     trial.answer()
-    for what, case in _variations(trial.case):
-        before, other = _anew(trial), trial.on(case)
+    for varied, case in _variations(trial.case):
+        before, other, what = _anew(trial), trial.on(case), _VARIATIONS[varied]
         between = other.reply(again=True)
         if between.overwrote:
-            return Fault(
-                "changed", f"A call with {what} overwrote the result of the call before it."
-            )
+            message = f"A call with {what} overwrote the result of the call before it."
+            return Fault("changed", message, name="overwrote", inputs=(varied,))
         if _is_stale(trial, other, before.values, between.attribution().values):
-            return Fault("wrong", f"A call with {what} got the values of the call before it.")
+            message = f"A call with {what} got the values of the call before it."
+            return Fault("wrong", message, name="stale", inputs=(varied,))
         message = f"The same call gave another result after a call with {what}."
         if fault := _differs(trial, before, _anew(trial), message):
-            return fault
+            return replace(fault, inputs=(varied,))
     return None
 
 
 def _variations(case: Case) -> Iterator[tuple[str, Case]]:
     """Cases of the same shapes, which a careless cache takes for this one."""
     if (model := case.model.scaled(-2.0)) is not None:
-        yield "another model", replace(case, model=model)
+        yield "model", replace(case, model=model)
     if case.background is not None:
-        yield (
-            "another background",
-            replace(case, background=np.resize(case.X, case.background.shape)),
-        )
-    yield "other rows", replace(case, X=np.column_stack([case.X[::-1, 0], case.X[:, 1:]]))
+        yield "background", replace(case, background=np.resize(case.X, case.background.shape))
+    yield "X", replace(case, X=np.column_stack([case.X[::-1, 0], case.X[:, 1:]]))
 
 
 def _is_stale(first: Trial, second: Trial, before: Floats, after: Floats) -> bool:

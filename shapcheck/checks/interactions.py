@@ -7,8 +7,9 @@ import numpy as np
 from shapcheck.checks.check import declare
 from shapcheck.checks.output import not_finite
 from shapcheck.checks.trial import Trial
-from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Fault, Verdict
+from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Verdict
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.faults import Fault
 
 
 @declare(part="interactions", samplers="each run")

@@ -4,8 +4,9 @@ import numpy as np
 
 from shapcheck.checks.check import declare
 from shapcheck.checks.trial import Trial
-from shapcheck.checks.verdicts import PREDICTIONS, VALUES, Fault, Verdict
+from shapcheck.checks.verdicts import PREDICTIONS, VALUES, Verdict
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.faults import Fault
 
 
 @declare(samplers="each run")

@@ -11,9 +11,10 @@ from shapcheck.cases import Analytic
 from shapcheck.checks.check import declare
 from shapcheck.checks.effects import diagonal
 from shapcheck.checks.trial import Trial
-from shapcheck.checks.verdicts import PREDICTIONS, VALUES, Comparison, Fault, NotApplicable, Verdict
+from shapcheck.checks.verdicts import PREDICTIONS, VALUES, Comparison, NotApplicable, Verdict
 from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.faults import Fault
 from shapcheck.oracles import Product
 from shapcheck.patterns import relations
 

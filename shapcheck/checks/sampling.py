@@ -5,7 +5,8 @@ import numpy as np
 from shapcheck.checks.check import declare
 from shapcheck.checks.statistics import RARE, SEEDS, reseeded
 from shapcheck.checks.trial import Trial
-from shapcheck.checks.verdicts import Fault, Verdict
+from shapcheck.checks.verdicts import Verdict
+from shapcheck.contract.faults import Fault
 
 # Sixteen times the budget should leave a quarter of the spread.
 _SUSPECT_SHARE = 7**-0.5

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapcheck.checks.trial import FIRST_BUDGET, Trial
-from shapcheck.checks.verdicts import Comparison, Fault, Verdict
+from shapcheck.checks.verdicts import Comparison, Verdict
 from shapcheck.contract.arrays import Bools, Floats
+from shapcheck.contract.faults import Fault
 
 SEEDS = 32
 # Student's t with 31 degrees of freedom exceeds this size with a chance below 1e-10.
@@ -159,7 +160,8 @@ def _accusation(sample: _Sample, suspects: Bools, allowed: Floats) -> Fault | No
         f"{sample.budget}, and the bound includes the sampling error."
     )
     bound = np.where(suspects, allowed, np.inf)
-    return replace(first, message=message, expected=expected, actual=actual, bound=bound).fault()
+    fault = replace(first, message=message, expected=expected, actual=actual, bound=bound).fault()
+    return fault and replace(fault, budget=sample.budget)
 
 
 def _affordable(trial: Trial, budgets: Sequence[int]) -> list[int]:

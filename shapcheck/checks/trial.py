@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from shapcheck.cases import Case, Truth
-from shapcheck.checks.verdicts import Comparison, Fault, Faulted, NotApplicable
+from shapcheck.checks.verdicts import Comparison, NotApplicable
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer
+from shapcheck.contract.faults import Fault, Faulted
 
 FIRST_BUDGET = 16
 

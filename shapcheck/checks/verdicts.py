@@ -1,13 +1,11 @@
 """What a check can find."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
-
-Kind = Literal["wrong", "malformed", "changed", "raised", "crashed", "hung", "memory"]
+from shapcheck.contract.faults import Fault, Mismatch
 
 PREDICTIONS = ("row",)
 VALUES = ("row", "feature")
@@ -16,48 +14,6 @@ MATRICES = ("row", "feature", "feature")
 
 class NotApplicable(Exception):
     """The check has nothing to say about this case. The message is the reason."""
-
-
-@dataclass(frozen=True, eq=False)
-class Mismatch:
-    """Two arrays, and the entry at which they are furthest apart for its bound.
-
-    Attributes:
-        axes: What each axis counts: "row", "feature" or "output".
-    """
-
-    expected: Floats
-    actual: Floats
-    axes: tuple[str, ...]
-    where: tuple[int, ...]
-    bound: float
-
-    @property
-    def error(self) -> float:
-        return abs(float(self.actual[self.where]) - float(self.expected[self.where]))
-
-
-@dataclass(frozen=True, eq=False)
-class Fault:
-    """`message` is one sentence. `detail` is text to show as it is, such as a traceback."""
-
-    kind: Kind
-    message: str
-    detail: str = ""
-    mismatch: Mismatch | None = None
-
-    @property
-    def is_fatal(self) -> bool:
-        """Whether it cost the worker process."""
-        return self.kind in ("crashed", "hung", "memory")
-
-
-class Faulted(Exception):
-    """A call that a check made went wrong, which fails that check."""
-
-    def __init__(self, fault: Fault) -> None:
-        super().__init__(fault.message)
-        self.fault = fault
 
 
 @dataclass(frozen=True, eq=False)

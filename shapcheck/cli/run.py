@@ -29,7 +29,7 @@ def add(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from shapcheck.api.checking import run_targets
     from shapcheck.api.options import outputs_from, settings_from
-    from shapcheck.engine.targets import resolve
+    from shapcheck.runners.targets import resolve
 
     settings, outputs = settings_from(vars(args), Path.cwd()), outputs_from(vars(args))
     targets = {target.label: target for name in args.explainers for target in resolve(name)}

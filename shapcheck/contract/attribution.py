@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extras import require
 
@@ -17,6 +18,7 @@ _FORMS = (
 )
 
 
+@stored_as("Attribution")
 @dataclass(frozen=True, eq=False)
 class Attribution:
     """Values `(n, M)`, base `(n,)` and interactions `(n, M, M)`.
@@ -91,7 +93,9 @@ def _parts(returned: Any) -> tuple[object, object, object]:
     if not isinstance(returned, tuple):
         return returned, None, None
     if len(returned) not in (2, 3):
-        raise BadOutput(f"The explainer returned a tuple of length {len(returned)}. {_FORMS}")
+        raise BadOutput(
+            "tuple length", f"The explainer returned a tuple of length {len(returned)}.", _FORMS
+        )
     return returned[0], returned[1], returned[2] if len(returned) == 3 else None
 
 
@@ -100,20 +104,20 @@ def _numbers(part: str, given: object) -> Floats:
     try:
         array = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise BadOutput(f"Got {found} for {part}, which is no array ({error}). {_FORMS}") from None
+        problem = f"Got {found} for {part}, which is no array ({error})."
+        raise BadOutput(f"{part} type", problem, _FORMS) from None
     if array.dtype.kind not in "fiu":
         if isinstance(given, np.ndarray):
             found = f"an array of dtype {array.dtype}"
-        raise BadOutput(f"Got {found} for {part}, where an array of real numbers belongs. {_FORMS}")
+        problem = f"Got {found} for {part}, where an array of real numbers belongs."
+        raise BadOutput(f"{part} type", problem, _FORMS)
     return array.astype(np.float64)
 
 
 def _expect(part: str, array: Floats, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
-        raise BadOutput(
-            f"The {part} array has shape {array.shape}, and must have shape {shape}. "
-            + _advice(part, array.shape, shape)
-        )
+        problem = f"The {part} array has shape {array.shape}, and must have shape {shape}."
+        raise BadOutput(f"{part} shape", problem, _advice(part, array.shape, shape))
 
 
 def _advice(part: str, got: tuple[int, ...], want: tuple[int, ...]) -> str:

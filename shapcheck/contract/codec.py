@@ -2,14 +2,37 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
+
+T = TypeVar("T")
+
+_TAGS: dict[type, str] = {}
+
+
+def stored_as(tag: str) -> Callable[[type[T]], type[T]]:
+    """Let a dataclass be stored under this tag. The class can be renamed, and the tag cannot.
+
+    A field with a default can be added freely. Any other change needs a migration in its `Format`.
+    """
+
+    def pin(cls: type[T]) -> type[T]:
+        _TAGS[cls] = tag
+        return cls
+
+    return pin
+
+
+def tag_of(cls: type) -> str:
+    if cls not in _TAGS:
+        raise TypeError(f"A {cls.__name__} cannot be stored, since it has no `stored_as` tag.")
+    return _TAGS[cls]
 
 
 def encode(value: Any) -> Any:
@@ -24,7 +47,7 @@ def encode(value: Any) -> Any:
         return {key: encode(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
         fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {"type": type(value).__name__, **fields}
+        return {"type": tag_of(type(value)), **fields}
     return value
 
 
@@ -74,26 +97,25 @@ def _one_of(choices: tuple[Any, ...], data: Any, where: str) -> Any:
 
 def _named(hint: Any, data: Any) -> type | None:
     """The dataclass that the data names, if it is `hint` or a subclass."""
-    if not (isinstance(data, dict) and dataclasses.is_dataclass(hint) and isinstance(hint, type)):
+    if not (isinstance(data, dict) and isinstance(hint, type)):
         return None
-    return next((cls for cls in _family(hint) if cls.__name__ == data.get("type")), None)
-
-
-def _family(cls: type[Any]) -> Iterator[type]:
-    yield cls
-    for subclass in cls.__subclasses__():
-        yield from _family(subclass)
+    tagged = (cls for cls, tag in _TAGS.items() if tag == data.get("type"))
+    return next((cls for cls in tagged if issubclass(cls, hint)), None)
 
 
 def _instance(cls: type, data: dict[str, Any]) -> Any:
-    hints = _hints(cls)
-    for name in sorted(hints.keys() ^ (data.keys() - {"type"})):
-        problem = "lacks the field" if name in hints else "has the unknown field"
-        raise ValueError(f"a {cls.__name__} {problem} {name!r}")
-    return cls(**{name: decode(hint, data[name], repr(name)) for name, hint in hints.items()})
+    hints, required = _fields(cls)
+    given = {name: item for name, item in data.items() if name != "type"}
+    for name in sorted(required - given.keys()):
+        raise ValueError(f"a {tag_of(cls)} lacks the field {name!r}")
+    for name in sorted(given.keys() - hints.keys()):
+        raise ValueError(f"a {tag_of(cls)} has the unknown field {name!r}")
+    return cls(**{name: decode(hints[name], item, repr(name)) for name, item in given.items()})
 
 
 @cache
-def _hints(cls: Any) -> dict[str, Any]:
-    hints = get_type_hints(cls)
-    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+def _fields(cls: Any) -> tuple[dict[str, Any], set[str]]:
+    """The type of each field, and the fields that have no default."""
+    hints, fields, absent = get_type_hints(cls), dataclasses.fields(cls), dataclasses.MISSING
+    required = {f.name for f in fields if f.default is absent and f.default_factory is absent}
+    return {field.name: hints[field.name] for field in fields}, required

@@ -3,14 +3,19 @@
 import json
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from shapcheck.contract.codec import decode, encode
+from shapcheck.contract.codec import decode, encode, tag_of
 from shapcheck.contract.errors import UsageError
 
 T = TypeVar("T")
+# Edits the JSON data of one version into that of the next.
+Migration = Callable[[dict[str, Any]], None]
+# A migration meets the data before the codec has checked it.
+_DAMAGE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 
 
 @dataclass(frozen=True)
@@ -19,12 +24,17 @@ class Format(Generic[T]):
 
     Attributes:
         depth: The levels of nesting that get a line for each item. Deeper data stays on one line.
+        migrations: One for each earlier version, from version 1.
     """
 
     name: str
     body: type[T]
-    version: int
     depth: int
+    migrations: tuple[Migration, ...] = ()
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.migrations)
 
     def dumps(self, value: T) -> str:
         data = {"format": f"shapcheck-{self.name}", "version": self.version, **encode(value)}
@@ -48,7 +58,7 @@ class Format(Generic[T]):
             raise UsageError(f"Cannot read the {self.name} {path}: {error.strerror}.") from None
         except _OtherFormat:
             raise
-        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        except _DAMAGE as error:
             raise UsageError(
                 f"The {self.name} {path} is damaged: {str(error).rstrip('.')}. "
                 "Restore the file, or delete it and run shapcheck again."
@@ -58,13 +68,15 @@ class Format(Generic[T]):
         if not isinstance(data, dict) or data.pop("format", None) != f"shapcheck-{self.name}":
             raise _OtherFormat(f"{path} is not a shapcheck {self.name}.")
         version = decode(int, data.pop("version", None), "'version'")
-        if version != self.version:
+        if not 1 <= version <= self.version:
             advice = " Upgrade shapcheck." if version > self.version else ""
             raise _OtherFormat(
                 f"The {self.name} {path} has format version {version}, and this shapcheck reads "
-                f"version {self.version}.{advice}"
+                f"up to version {self.version}.{advice}"
             )
-        body: T = decode(self.body, {**data, "type": self.body.__name__})
+        for migrate in self.migrations[version - 1 :]:
+            migrate(data)
+        body: T = decode(self.body, {**data, "type": tag_of(self.body)})
         return body
 
 

@@ -19,7 +19,14 @@ class UnreadableModel(UsageError):
 
 
 class BadOutput(ShapcheckError):
-    """An explainer returned the wrong type or shape."""
+    """An explainer returned the wrong type or shape. `name` is such as "values shape"."""
+
+    def __init__(self, name: str, problem: str, advice: str) -> None:
+        super().__init__(name, problem, advice)
+        self.name, self.problem, self.advice = name, problem, advice
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}"
 
 
 class OracleError(ShapcheckError):

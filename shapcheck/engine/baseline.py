@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 from shapcheck.cases import Case
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.results import Result
-from shapcheck.engine.worker import CRASHED
+from shapcheck.runners.worker import CRASHED
 
 
+@stored_as("Entry")
 @dataclass(frozen=True, eq=False)
 class Entry:
     """One item that is known to fail. `reason` is the user's to edit."""
@@ -43,6 +45,7 @@ class Review:
     unvisited: tuple[str, ...]
 
 
+@stored_as("Baseline")
 @dataclass(frozen=True, eq=False)
 class Baseline:
     entries: tuple[Entry, ...] = ()
@@ -94,7 +97,7 @@ class Baseline:
         return Baseline(tuple(entries[each] for each in sorted(entries)))
 
 
-BASELINE_FORMAT = Format("baseline", Baseline, version=1, depth=3)
+BASELINE_FORMAT = Format("baseline", Baseline, depth=3)
 
 
 def _kind_of(item_id: str) -> tuple[str, str]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from shapcheck.checks import CHECKS, Check, Fault, NotApplicable, Trial
 from shapcheck.checks.statistics import RARE, SEEDS, reseeded
-from shapcheck.checks.verdicts import Faulted
 from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import OracleError, Unsupported
+from shapcheck.contract.faults import Faulted
 from shapcheck.diagnosis import Cause, Observation, diagnose
 from shapcheck.engine.grouping import unexplained
 from shapcheck.engine.judging import verdict_of

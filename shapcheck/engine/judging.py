@@ -2,8 +2,8 @@
 
 from shapcheck.checks import Check, Comparison, Fault, NotApplicable, Trial
 from shapcheck.checks.statistics import BRIEF, DEEP, Outcome, on_average
-from shapcheck.checks.verdicts import Faulted
 from shapcheck.contract.errors import OracleError, Unsupported
+from shapcheck.contract.faults import Faulted
 
 
 def is_statistical(check: Check, trial: Trial) -> bool:

@@ -10,7 +10,7 @@ from shapcheck.contract import extensions, extras, kinds
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import TRAITS
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import Target
+from shapcheck.runners.targets import Target
 from shapcheck.scenarios import SCENARIOS, Scenario, Scope
 from shapcheck.scenarios.analytic import from_oracle
 

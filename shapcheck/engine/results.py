@@ -7,10 +7,12 @@ from shapcheck.cases import Case
 from shapcheck.checks import Fault
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.codec import stored_as
 
 Status = Literal["passed", "failed", "known", "refused", "skipped", "error"]
 
 
+@stored_as("Plane")
 @dataclass(frozen=True, eq=False)
 class Plane:
     """The true values and the explainer's, at a grid of rows with two features."""
@@ -20,6 +22,7 @@ class Plane:
     actual: Floats
 
 
+@stored_as("Failure")
 @dataclass(frozen=True, eq=False)
 class Failure:
     """All that a bug report needs.
@@ -57,6 +60,7 @@ class Failure:
         return self.cause is not None, self.boundary is not None
 
 
+@stored_as("Result")
 @dataclass(frozen=True, eq=False)
 class Result:
     """The verdict on one item.

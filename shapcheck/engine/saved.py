@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapcheck.cases import Case
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format, write_text
 from shapcheck.engine.plan import Item
 
 
+@stored_as("SavedCase")
 @dataclass(frozen=True, eq=False)
 class SavedCase:
     """`explainer` is a name that finds the explainer again, or None if it has no such name."""
@@ -21,7 +23,7 @@ class SavedCase:
     case: Case
 
 
-CASE_FORMAT = Format("case", SavedCase, version=1, depth=2)
+CASE_FORMAT = Format("case", SavedCase, depth=2)
 
 
 class Store:

@@ -9,18 +9,18 @@ from typing import Self
 
 from shapcheck.checks import CHECKS, Fault, NotApplicable, Trial
 from shapcheck.contract.errors import OracleError, Unsupported, UsageError
-from shapcheck.engine import worker
 from shapcheck.engine.baseline import Baseline, Entry
 from shapcheck.engine.failures import Investigator, failure_of
-from shapcheck.engine.host import Host
-from shapcheck.engine.isolated import Isolated
 from shapcheck.engine.judging import judge, verdict_of
 from shapcheck.engine.plan import Item, Unit
 from shapcheck.engine.results import Failure, Result, Status
 from shapcheck.engine.saved import Store
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.sweep import Attempter, Sweep
-from shapcheck.engine.targets import Target
+from shapcheck.runners import worker
+from shapcheck.runners.host import Host
+from shapcheck.runners.isolated import Isolated
+from shapcheck.runners.targets import Target
 
 # After this many calls that cost the worker, a check gives up on its remaining cases.
 _STRIKES = 2

@@ -160,5 +160,5 @@ def _is_exhausted(reply: Reply, pace: Pace, size: int) -> bool:
     fault = reply.outcome
     if not isinstance(fault, Fault):
         return False
-    ran_out = fault.kind in ("hung", "memory") or "MemoryError" in fault.message
+    ran_out = fault.kind in ("hung", "memory") or fault.name == "MemoryError"
     return ran_out and (pace.is_steep or pace.expected(size) > 0.1)

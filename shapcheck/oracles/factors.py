@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapcheck.contract.arrays import Bools, Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import unknown
+from shapcheck.contract.words import number
 
 COMPARISONS: dict[str, Callable[[Floats, float], Bools]] = {
     ">": operator.gt,
@@ -24,11 +26,7 @@ def check_direction(direction: str) -> None:
         raise unknown("direction", direction, COMPARISONS)
 
 
-def number(value: float) -> str:
-    """The shortest text that reads back as exactly this float."""
-    return repr(float(value)).removesuffix(".0")
-
-
+@stored_as("Step")
 @dataclass(frozen=True)
 class Step:
     """1 where the inequality holds, else 0. It does not hold for NaN."""
@@ -47,6 +45,7 @@ class Step:
         return f"({name} {self.direction} {number(self.threshold)})"
 
 
+@stored_as("Power")
 @dataclass(frozen=True)
 class Power:
     """((x − shift) / unit) ^ exponent."""
@@ -69,6 +68,7 @@ class Power:
         return name if self.exponent == 1 else f"{name} ** {number(self.exponent)}"
 
 
+@stored_as("Missing")
 @dataclass(frozen=True)
 class Missing:
     """1 where the value is NaN, else 0."""

@@ -11,16 +11,18 @@ from numpy.typing import ArrayLike
 
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.words import number
 from shapcheck.games import coalitions
-from shapcheck.oracles.factors import number
 from shapcheck.oracles.marginals import Levels, midpoints
-from shapcheck.oracles.terms import Game, Names, Product, Term
+from shapcheck.oracles.terms import Names, Product, Term, TermGame
 
 MAX_BACKGROUND = 2**20
 _CHUNK = 2**22
 
 
+@stored_as("Oracle")
 @dataclass(frozen=True)
 class Oracle:
     """f(x) = intercept + the sum of its terms. Call it as a model.
@@ -185,7 +187,7 @@ class Oracle:
 
     def _games(
         self, X: Floats, background: ArrayLike | None
-    ) -> Iterator[tuple[slice, list[int], Game]]:
+    ) -> Iterator[tuple[slice, list[int], TermGame]]:
         reference = None if background is None else self._rows(background)
         count = 1 if reference is None else len(reference)
         if not count:

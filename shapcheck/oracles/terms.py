@@ -13,8 +13,10 @@ import numpy as np
 
 from shapcheck import games
 from shapcheck.contract.arrays import Bools, Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError, unknown
-from shapcheck.oracles.factors import COMPARISONS, Factor, Power, Step, check_direction, number
+from shapcheck.contract.words import number
+from shapcheck.oracles.factors import COMPARISONS, Factor, Power, Step, check_direction
 from shapcheck.oracles.marginals import Levels, weighted_points
 
 Join = Literal["and", "or", "xor"]
@@ -25,7 +27,7 @@ _JOINS = {"and": (0.0, 1.0, 0.0, 1.0), "or": (1.0, -1.0, 1.0, -1.0), "xor": (0.5
 _COMBINE: dict[str, np.ufunc] = {"and": np.multiply, "or": np.logical_or, "xor": np.logical_xor}
 
 
-class Game(Protocol):
+class TermGame(Protocol):
     """One game for each of n rows, over a term's d features."""
 
     def v(self, members: Bools) -> Floats:
@@ -72,6 +74,7 @@ class _TableGame:
         return games.interaction_matrix(self.table)
 
 
+@stored_as("Product")
 @dataclass(frozen=True)
 class Product:
     """weight × the AND, OR or XOR of its factors. AND is the plain product, as in a monomial.
@@ -109,7 +112,7 @@ class Product:
             first = _COMBINE[self.join](first, value)
         return np.asarray(self.weight * first, dtype=np.float64)
 
-    def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> Game:
+    def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> TermGame:
         constant, coefficient, _, _ = _JOINS[self.join]
         if background is None:
             b = np.array([[self._mean(j, levels[j]) for j in self.features]])
@@ -155,6 +158,7 @@ class Product:
         return float(self._merged(feature, points) @ weights)
 
 
+@stored_as("SumStep")
 @dataclass(frozen=True)
 class SumStep:
     """weight × [x_i + x_j > t], in any direction.
@@ -175,7 +179,7 @@ class SumStep:
         i, j = self.features
         return self.weight * self._holds(X[:, i] + X[:, j])
 
-    def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> Game:
+    def game(self, X: Floats, levels: Sequence[Levels], background: Floats | None) -> TermGame:
         i, j = self.features
         if background is None:
             empty = self._base(levels[i], levels[j])

@@ -12,8 +12,8 @@ from shapcheck.contract.attribution import as_attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.kinds import CALLABLE, is_tree
+from shapcheck.contract.words import number
 from shapcheck.oracles import Oracle, as_tree_model
-from shapcheck.oracles.factors import number
 from shapcheck.oracles.marginals import midpoints
 from shapcheck.patterns import panels
 from shapcheck.patterns.decomposition import Decomposition, Model, decompose, one_output, table_of

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from shapcheck.oracles.factors import number
+from shapcheck.contract.codec import stored_as
+from shapcheck.contract.words import number
 
 Relation = Literal["and", "or", "sum", "none", "unknown"]
 
 
+@stored_as("Structure")
 @dataclass(frozen=True)
 class Structure:
     """The relation between two features. A rule says where the model's output is higher.

@@ -15,9 +15,9 @@ from shapcheck.contract.explainer import Explainer
 from shapcheck.engine.plan import Item, plan
 from shapcheck.engine.results import Result
 from shapcheck.engine.session import Session
-from shapcheck.engine.targets import EXAMPLE, Locator, Target, resolve
 from shapcheck.plugin.configuration import Configuration, as_usage_error
 from shapcheck.plugin.nodes import CheckItem, Group
+from shapcheck.runners.targets import EXAMPLE, Locator, Target, resolve
 
 NONE_FOUND = (
     "No explainer was found. Name one, as in --shapcheck-explainer shap.tree, "

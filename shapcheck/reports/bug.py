@@ -7,11 +7,11 @@ import numpy as np
 
 from shapcheck.cases import Case
 from shapcheck.cases.containers import CONTAINERS
-from shapcheck.checks.verdicts import Mismatch
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.faults import Mismatch
+from shapcheck.contract.words import number
 from shapcheck.engine.results import Failure, Result
-from shapcheck.oracles.factors import number
 from shapcheck.scenarios import SCENARIOS
 
 _LABEL = 12

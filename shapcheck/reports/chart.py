@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from shapcheck.checks.verdicts import Mismatch
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.faults import Mismatch
 from shapcheck.reports.markup import Markup, tag
 
 _MAX_ENTRIES = 12

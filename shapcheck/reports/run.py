@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
 
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
 from shapcheck.engine.grouping import grouped
 from shapcheck.engine.results import Failure, Result, Status
@@ -36,6 +37,7 @@ class Finding:
         return self.first.failure
 
 
+@stored_as("Run")
 @dataclass(frozen=True, eq=False)
 class Run:
     """The body of the JSON report.
@@ -83,7 +85,7 @@ class Run:
         return [Finding(tuple(results)) for results in grouped(alike)]
 
 
-REPORT_FORMAT = Format("report", Run, version=1, depth=2)
+REPORT_FORMAT = Format("report", Run, depth=2)
 
 
 def overall(results: Iterable[Result]) -> Status | None:

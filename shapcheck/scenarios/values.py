@@ -19,14 +19,14 @@ from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.nodes import Leaf, Node, Split, mapped, walk
 
 # A case, and the row of hazardous values that goes into its rows or its background.
-Hazard = Callable[[st.DrawFn, Scope, Any], tuple[Case, Floats]]
+RowMaker = Callable[[st.DrawFn, Scope, Any], tuple[Case, Floats]]
 
 _DECIMALS, _EPOCH_SECONDS = Axis(0.3, 0.2), Axis(1.7e9 + 37, 1000.0)
 _TINY, _HUGE = (2.0**-30, 2.0**-66), (2.0**30, 2.0**66)
 
 
 def _both_sides(
-    name: str, hazard: Hazard, edges: Iterable[Any], fits: Fits, traits: Iterable[str] = ()
+    name: str, hazard: RowMaker, edges: Iterable[Any], fits: Fits, traits: Iterable[str] = ()
 ) -> tuple[Scenario, Scenario]:
     """Two scenarios: the hazard in the explained rows, and in the background."""
 

@@ -101,9 +101,16 @@ class Ensemble:
 
     def predict(self, X: Floats) -> Floats:
         """`(n, K)`, also for one output."""
+        return self.predict_with_size(X)[0]
+
+    def predict_with_size(self, X: Floats) -> tuple[Floats, Floats]:
+        """The prediction, and the size of its terms: |base| + Σ |the leaf that the row reaches|."""
         rows = self.rounded(X)
         total = np.tile(self.base, (len(X), 1))
+        size = np.abs(total)
         for tree in self.trees:
             value = tree.value[tree.leaves(rows, strict=self.strict)]
-            total[:, tree.output : tree.output + value.shape[1]] += value
-        return total
+            outputs = slice(tree.output, tree.output + value.shape[1])
+            total[:, outputs] += value
+            size[:, outputs] += np.abs(value)
+        return total, size

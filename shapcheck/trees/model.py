@@ -10,6 +10,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import relative_bound
+from shapcheck.tables.schema import Schema
 from shapcheck.trees.ensemble import Ensemble
 
 
@@ -42,12 +43,16 @@ class TreeModel:
     takes_nan: bool = True
     takes_inf: bool = True
 
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.ensemble.n_features, self.feature_names, self.model_class)
+
     def verified(self, rows: Any) -> tuple[Floats, Floats]:
         """The encoded rows and the library's prediction, once the ensemble is seen to agree."""
         encoded, theirs = self.encode(rows), self.native(rows)
-        ours = self.ensemble.predict(encoded)
+        ours, size = self.ensemble.predict_with_size(encoded)
         chain = len(self.ensemble.trees)
-        bound = self.ensemble.scale * relative_bound(self.precision, chain=chain, scattered=0)
+        bound = size * relative_bound(self.precision, chain=chain, scattered=0)
         if ours.shape != theirs.shape:
             raise OracleError(
                 f"shapcheck read {ours.shape[1]} outputs from this {self.model_class}, "

@@ -6,9 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from shapcheck.contract.codec import stored_as
 from shapcheck.trees.ensemble import LEAF, Tree
 
 
+@stored_as("Leaf")
 @dataclass(frozen=True)
 class Leaf:
     """`value` is one number, or one for each output."""
@@ -17,6 +19,7 @@ class Leaf:
     cover: float
 
 
+@stored_as("Split")
 @dataclass(frozen=True)
 class Split:
     """Rows with `x <= threshold` go left."""

@@ -8,11 +8,10 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
-from shapcheck.contract.extras import require
 from shapcheck.contract.tolerance import relative_bound
+from shapcheck.tables.containers import is_frame, take
 from shapcheck.trees import formats
 from shapcheck.trees.ensemble import LEAF, Ensemble
-from shapcheck.trees.formats.readers.rows import aligned, is_frame, is_sparse
 from shapcheck.trees.model import TreeModel
 from shapcheck.trees.shapley import Progress, check_request, explain, slices
 
@@ -64,11 +63,11 @@ def explain_model(
         raise UsageError(f"interactions must be True or False, not {interactions!r}.")
     if progress is not None and not callable(progress):
         raise UsageError(f"progress must be a function of (done, total), not {progress!r}.")
-    X = as_table(read, "X", X)
-    order = column_places(read, "X", X)
+    X = read.schema.as_table("X", X)
+    order = read.schema.places("X", X)
     if background is not None:
-        background = as_table(read, "background", background)
-        _check_background(read, X, background)
+        background = read.schema.as_table("background", background)
+        read.schema.check_background(X, background)
     check_request(read.ensemble, X, background, interactions)
     prediction = _predict(read, "X", X)
     if background is not None:
@@ -106,45 +105,6 @@ class _Encoded:
 
     def __getitem__(self, part: slice) -> Floats:
         return self.read.encode(take(self.rows, part))[:, self.order]
-
-
-def as_table(read: TreeModel, name: str, rows: Any) -> Any:
-    """A DataFrame, a CSR matrix or an array. It is not copied, unless it has another form."""
-    if is_frame(rows):
-        return rows
-    if is_sparse(rows):
-        return rows.tocsr()
-    try:
-        return aligned(rows, read)
-    except ValueError as error:
-        raise UsageError(f"Cannot use {name}. {error}") from None
-
-
-def take(rows: Any, part: slice | Ints) -> Any:
-    return rows.iloc[part] if is_frame(rows) else rows[part]
-
-
-def column_places(read: TreeModel, name: str, rows: Any) -> Ints:
-    """For each of the caller's columns, its place among the model's features."""
-    places = np.arange(rows.shape[-1])
-    if not is_frame(rows) or read.feature_names is None:
-        return places
-    # The reader knows how each library spells names, so it is asked to align the places.
-    numbered = require("pandas", "A DataFrame").DataFrame([places], columns=rows.columns)
-    taken = aligned(numbered, read).to_numpy()[0]
-    if extra := rows.columns.delete(taken).tolist():
-        raise UsageError(f"{name} has columns that the model does not take: {extra}. Drop them.")
-    return np.argsort(taken)
-
-
-def _check_background(read: TreeModel, X: Any, background: Any) -> None:
-    column_places(read, "background", background)
-    by_position = read.feature_names is None and is_frame(X) and is_frame(background)
-    if by_position and not X.columns.equals(background.columns):
-        raise UsageError(
-            "X and background have different columns, and the model has no names to match them "
-            "by. Give both the same columns, in the order that the model was fitted on."
-        )
 
 
 def _reordered(ensemble: Ensemble, order: Ints) -> Ensemble:

@@ -11,7 +11,7 @@ from fixtures.fitted import fitted
 from shapcheck.cli import main
 from shapcheck.cli.files.models import load_model
 from shapcheck.cli.files.rows import load_rows
-from shapcheck.engine import worker
+from shapcheck.runners import worker
 from shapcheck.trees import formats
 
 pandas = pytest.importorskip("pandas")

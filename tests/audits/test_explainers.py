@@ -14,8 +14,8 @@ from shapcheck.audits import callers, own
 from shapcheck.audits.columns import columns_of
 from shapcheck.audits.hazards import HAZARDS
 from shapcheck.audits.probes import Probes
-from shapcheck.audits.tables import built
-from shapcheck.engine import worker
+from shapcheck.runners import worker
+from shapcheck.tables.cells import built
 from shapcheck.trees import formats
 from shapcheck.trees.ensemble import LEAF
 

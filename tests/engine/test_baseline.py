@@ -7,7 +7,7 @@ from fixtures import small
 from shapcheck.api.checking import run_targets
 from shapcheck.api.outputs import Outputs
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import Target
+from shapcheck.runners.targets import Target
 
 SELECT = ("nan-rows", "many-background-rows", "values", "base")
 NAN = "mine::callable-nan-rows-values"

@@ -10,7 +10,7 @@ import pytest
 from shapcheck.api.checking import run_targets
 from shapcheck.api.outputs import Outputs
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import resolve
+from shapcheck.runners.targets import resolve
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 

@@ -15,10 +15,10 @@ import pytest
 
 import shapcheck
 from shapcheck.checks import CHECKS
-from shapcheck.engine.targets import Target, resolve, target_of
 from shapcheck.reports.regression import regression_test
 from shapcheck.reports.regression.properties import PAIRS, STATEMENTS
 from shapcheck.reports.regression.text import array
+from shapcheck.runners.targets import Target, resolve, target_of
 
 RUNNER = """
 import json, runpy, sys

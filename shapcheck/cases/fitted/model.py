@@ -16,6 +16,7 @@ from shapcheck.cases.fitted.options import SIZES, Option, check_options, dispens
 from shapcheck.cases.spec import ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError, unknown
 
 _FEWEST_ROWS = 8
@@ -33,6 +34,7 @@ def make_model():
 """
 
 
+@stored_as("Fitted")
 @dataclass(frozen=True, eq=False)
 class Fitted(ModelSpec):
     """The truth comes from reading the model that the library has fitted.

@@ -12,9 +12,8 @@ from shapcheck.cli.files.sheets import Sheet, is_index, is_number, read_sheet
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
-from shapcheck.trees.formats.readers.rows import is_frame
+from shapcheck.tables.containers import is_frame
 from shapcheck.trees.model import TreeModel
-from shapcheck.trees.truth import column_places
 
 SUFFIXES = (".csv", ".parquet", ".npy")
 
@@ -27,7 +26,7 @@ def load_values(path: Path, read: TreeModel, X: Any, outputs: int) -> tuple[Any,
     if not isinstance(sheet, Sheet) or sheet.heads is None:
         values = _matrix(sheet) if isinstance(sheet, Sheet) else sheet
         order = f"The columns of {path} are taken in the data's order: {listed(names)}."
-        is_reordered = is_frame(X) and (np.diff(column_places(read, "X", X)) < 0).any()
+        is_reordered = is_frame(X) and (np.diff(read.schema.places("X", X)) < 0).any()
         return values, [*getattr(sheet, "notes", ()), *[order] * bool(is_reordered)]
     # LightGBM's names have an underscore for each space.
     spelled = {name.replace(" ", "_"): name for name in wanted}

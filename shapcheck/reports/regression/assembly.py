@@ -6,12 +6,12 @@ import re
 from shapcheck.cases import Case
 from shapcheck.engine.results import Failure, Result
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.targets import Target
 from shapcheck.reports.bug import facts
 from shapcheck.reports.regression import explainers, harness
 from shapcheck.reports.regression.copying import Copier
 from shapcheck.reports.regression.script import Script
 from shapcheck.reports.regression.text import array, comment, indented
+from shapcheck.runners.targets import Target
 
 _DOCSTRING = '''\
 """A regression test, written by shapcheck.

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shapcheck.contract import extensions
-from shapcheck.engine.targets import Locator, Target
 from shapcheck.reports.regression.copying import Copier
 from shapcheck.reports.regression.syntax import Uncopyable
 from shapcheck.reports.regression.text import comment
+from shapcheck.runners.targets import Locator, Target
 
 _IMPORTED = """\
 import pkgutil

@@ -6,6 +6,8 @@ script.py offers. `options` holds a sampler's seed and budget.
 
 from dataclasses import dataclass
 
+from shapcheck.contract.faults import Fault
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -121,9 +123,9 @@ if np.array_equal(values(seed, 2002), values(seed, 6002)):
 }
 
 _VARIATIONS = {
-    "another model": "other = make_sibling()",
-    "another background": "other, given[1][...] = model, np.resize(X, BACKGROUND.shape)",
-    "other rows": "other, given[0][:, 0] = model, X[::-1, 0]",
+    "model": "other = make_sibling()",
+    "background": "other, given[1][...] = model, np.resize(X, BACKGROUND.shape)",
+    "X": "other, given[0][:, 0] = model, X[::-1, 0]",
 }
 _HISTORY = """\
 model, given = make_model(), rows()
@@ -137,8 +139,7 @@ assert_alike(before, copies(result), 0)  # A later call leaves a result alone.
 _FRESH = 'assert not np.array_equal(before[0], between.values), "these are the earlier values"\n'
 
 
-def history(message: str) -> str:
-    """The statements for the variation that the failure's message names."""
-    named = (text for what, text in _VARIATIONS.items() if what in message)
-    fresh = _FRESH if "got the values" in message else ""
-    return _HISTORY.format(variation=next(named, "other = model"), fresh=fresh)
+def history(fault: Fault) -> str:
+    """The statements for the variation that the fault names."""
+    variation = _VARIATIONS[fault.inputs[0]] if fault.inputs else "other = model"
+    return _HISTORY.format(variation=variation, fresh=_FRESH if fault.name == "stale" else "")

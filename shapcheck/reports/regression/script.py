@@ -11,11 +11,11 @@ from shapcheck.checks.statistics import ACCUSE_T, BRIEF, RARE, SEEDS, reseeded
 from shapcheck.checks.trial import FIRST_BUDGET
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.explainer import Explainer
-from shapcheck.engine.host import Host
 from shapcheck.engine.results import Failure
 from shapcheck.reports.regression import properties
 from shapcheck.reports.regression.properties import PAIRS, STATEMENTS, Pair
 from shapcheck.reports.regression.text import array, indented, nested
+from shapcheck.runners.host import Host
 
 _STAND_IN = "# The check is another package's. A comparison with the truth stands in for it.\n"
 
@@ -28,10 +28,10 @@ class Script:
 
     def body(self) -> str:
         """The statements of the test."""
-        if self.check == "inputs-unchanged" and "the model" in self.failure.fault.message:
+        if self.check == "inputs-unchanged" and "model" in self.failure.fault.inputs:
             return self._with_options(properties.UNCHANGED_MODEL)
         if self.check == "history":
-            return self._with_options(properties.history(self.failure.fault.message))
+            return self._with_options(properties.history(self.failure.fault))
         if self.check in STATEMENTS:
             return self._with_options(STATEMENTS[self.check])
         if self.check in PAIRS:

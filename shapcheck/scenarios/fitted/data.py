@@ -68,7 +68,7 @@ class Data:
         self.rows[self.some(self.rows, 0.15)] = value
 
 
-Hazard = Callable[[Data], None]
+DataEdit = Callable[[Data], None]
 
 
 def near_100(data: Data) -> None:
@@ -81,7 +81,7 @@ def weighted(data: Data) -> None:
     data.weights *= np.where(data.X[:, -1] > 0, 2.5, 1.0)
 
 
-def on_grid(axis: Axis, digits: int) -> Hazard:
+def on_grid(axis: Axis, digits: int) -> DataEdit:
     """Rows on the training values and halfway between them, where the thresholds are."""
 
     def move(data: Data) -> None:
@@ -93,7 +93,7 @@ def on_grid(axis: Axis, digits: int) -> Hazard:
     return move
 
 
-def in_training(value: float) -> Hazard:
+def in_training(value: float) -> DataEdit:
     """A value that goes with a high target in the first column, and a low one in the others."""
 
     def put(data: Data) -> None:
@@ -105,11 +105,11 @@ def in_training(value: float) -> Hazard:
     return put
 
 
-def only_in_rows(value: float) -> Hazard:
+def only_in_rows(value: float) -> DataEdit:
     return lambda data: data.scatter(value)
 
 
-def categories(codes: tuple[int, ...], strange: tuple[float, ...] = ()) -> Hazard:
+def categories(codes: tuple[int, ...], strange: tuple[float, ...] = ()) -> DataEdit:
     """Alternate codes raise the target, so that no threshold can stand in for a set of them."""
 
     def put(data: Data) -> None:
@@ -140,7 +140,7 @@ def one_slope(data: Data) -> None:
     data.score += 32 * data.X[:, 0]
 
 
-def noisy(rule: Callable[[Floats, Floats], np.ndarray]) -> Hazard:
+def noisy(rule: Callable[[Floats, Floats], np.ndarray]) -> DataEdit:
     """Labels on the unit square that follow the rule, or with probability 0.1 are 1."""
 
     def label(data: Data) -> None:

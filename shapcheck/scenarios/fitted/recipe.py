@@ -16,7 +16,7 @@ from shapcheck.cases.fitted.options import Option
 from shapcheck.contract import kinds
 from shapcheck.contract.extras import installed
 from shapcheck.scenarios.draws import one_of
-from shapcheck.scenarios.fitted.data import Data, Hazard, Task
+from shapcheck.scenarios.fitted.data import Data, DataEdit, Task
 from shapcheck.scenarios.scenario import Scenario
 from shapcheck.scenarios.scope import Scope
 
@@ -49,7 +49,7 @@ class Recipe:
     classes: str
     options: Mapping[str, Any] = field(default_factory=dict)
     task: Task | None = None
-    hazard: Hazard | None = None
+    hazard: DataEdit | None = None
     stops: bool = False
     container: str = "array"
     labels: Literal["text", "integers"] = "text"

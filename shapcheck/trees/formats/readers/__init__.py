@@ -14,7 +14,6 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.formats.classes import class_of
 from shapcheck.trees.formats.readers import catboost, lightgbm, sklearn, xgboost
-from shapcheck.trees.formats.readers.rows import aligned
 from shapcheck.trees.model import TreeModel
 
 _READERS = {
@@ -39,12 +38,12 @@ def read(model: Any) -> TreeModel:
 
     def native(rows: Any) -> Floats:
         with _refusals(model_class):
-            rows = aligned(rows, bare)
+            rows = bare.schema.aligned(rows)
             return np.asarray(bare.native(rows), dtype=np.float64).reshape(rows.shape[0], -1)
 
     def encode(rows: Any) -> Floats:
         with _refusals(model_class):
-            encoded = bare.encode(aligned(rows, bare))
+            encoded = bare.encode(bare.schema.aligned(rows))
         doubtful_nan = not bare.takes_nan and np.isnan(encoded).any()
         if doubtful_nan or (not bare.takes_inf and np.isinf(bare.ensemble.rounded(encoded)).any()):
             native(rows)  # The library decides, and gives its reason.

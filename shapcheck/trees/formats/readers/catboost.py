@@ -12,9 +12,10 @@ import numpy as np
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UnreadableModel
 from shapcheck.contract.extras import require
+from shapcheck.tables.containers import is_frame, is_sparse
+from shapcheck.tables.numbers import numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import mirrored_at_categories
-from shapcheck.trees.formats.readers.rows import is_frame, is_sparse, numbers
 from shapcheck.trees.model import TreeModel
 
 _Json = dict[str, Any]

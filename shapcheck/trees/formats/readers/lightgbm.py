@@ -7,15 +7,10 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UnreadableModel, UsageError
+from shapcheck.tables.containers import is_frame, is_sparse
+from shapcheck.tables.numbers import category_codes, category_columns, numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
-from shapcheck.trees.formats.readers.rows import (
-    bits,
-    category_codes,
-    category_columns,
-    is_frame,
-    is_sparse,
-    numbers,
-)
+from shapcheck.trees.formats.readers.bitsets import bits
 from shapcheck.trees.model import TreeModel
 
 _ZERO = float(np.float32(1e-35))

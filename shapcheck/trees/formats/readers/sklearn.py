@@ -10,9 +10,10 @@ import numpy as np
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UnreadableModel
+from shapcheck.tables.containers import is_frame, is_sparse
+from shapcheck.tables.numbers import numbers
 from shapcheck.trees.ensemble import Ensemble
 from shapcheck.trees.formats.classes import allows_nan
-from shapcheck.trees.formats.readers.rows import is_frame, is_sparse, numbers
 from shapcheck.trees.formats.readers.sklearn_trees import cart_tree, hist_tree
 from shapcheck.trees.model import TreeModel
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.trees.ensemble import LEAF, Tree
-from shapcheck.trees.formats.readers.rows import bits
+from shapcheck.trees.formats.readers.bitsets import bits
 
 _BITSET = 1  # The split kinds are −1 (leaf), 0 (numeric), 1 (a stored set) and 2 (a hash).
 

@@ -10,9 +10,9 @@ import numpy as np
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UnreadableModel, UsageError
 from shapcheck.contract.extras import require
+from shapcheck.tables.numbers import category_codes, category_columns, numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import breadth_first, mirrored_at_categories
-from shapcheck.trees.formats.readers.rows import category_codes, category_columns, numbers
 from shapcheck.trees.model import TreeModel
 
 

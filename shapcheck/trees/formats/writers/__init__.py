@@ -1,6 +1,6 @@
 """One writer for each library.
 
-A writer turns an ensemble into a `Recipe`: plain data, and a loader that needs only the library.
+A writer gives a `Construction`: plain data, and a loader that needs only the library.
 `write` calls the loader and `source` prints it, so both give the same model.
 """
 
@@ -11,20 +11,20 @@ from shapcheck.contract.extras import require
 from shapcheck.trees.ensemble import Ensemble
 from shapcheck.trees.formats.classes import capabilities
 from shapcheck.trees.formats.writers import catboost, lightgbm, sklearn, xgboost
-from shapcheck.trees.formats.writers.recipe import Recipe
+from shapcheck.trees.formats.writers.construction import Construction
 from shapcheck.trees.formats.writers.shapes import checked
 
 _WRITERS = {
-    "xgboost.Booster": xgboost.recipe,
-    "xgboost.XGBRegressor": xgboost.recipe,
-    "lightgbm.Booster": lightgbm.recipe,
-    "lightgbm.LGBMRegressor": lightgbm.recipe,
+    "xgboost.Booster": xgboost.construction,
+    "xgboost.XGBRegressor": xgboost.construction,
+    "lightgbm.Booster": lightgbm.construction,
+    "lightgbm.LGBMRegressor": lightgbm.construction,
     "sklearn.DecisionTreeRegressor": sklearn.forest_recipe,
     "sklearn.RandomForestRegressor": sklearn.forest_recipe,
     "sklearn.ExtraTreesRegressor": sklearn.forest_recipe,
     "sklearn.GradientBoostingRegressor": sklearn.boosting_recipe,
     "sklearn.HistGradientBoostingRegressor": sklearn.hist_recipe,
-    "catboost.CatBoostRegressor": catboost.recipe,
+    "catboost.CatBoostRegressor": catboost.construction,
 }
 WRITABLE = tuple(_WRITERS)
 
@@ -45,7 +45,7 @@ def source(ensemble: Ensemble, model_class: str) -> str:
     return _recipe(ensemble, model_class).text()
 
 
-def _recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def _recipe(ensemble: Ensemble, model_class: str) -> Construction:
     if model_class not in _WRITERS:
         raise unknown("writable model class", model_class, WRITABLE)
     require(model_class.partition(".")[0], f"Writing a {model_class}")

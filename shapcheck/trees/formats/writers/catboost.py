@@ -11,7 +11,7 @@ import numpy as np
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import levels
-from shapcheck.trees.formats.writers.recipe import Recipe
+from shapcheck.trees.formats.writers.construction import Construction
 from shapcheck.trees.formats.writers.shapes import float32_floor, thresholds_by_feature, widened
 
 _Json = dict[str, Any]
@@ -22,7 +22,7 @@ _MAX_NESTED_NODES = 2**16
 _MAX_NESTED_DEPTH = 800
 
 
-def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def construction(ensemble: Ensemble, model_class: str) -> Construction:
     trees = [_rounded(widened(tree, ensemble.n_outputs)) for tree in ensemble.trees]
     borders = thresholds_by_feature(trees, ensemble.n_features)
     # Rows are routed by `split_index`, which counts the borders of all features in turn.
@@ -53,7 +53,7 @@ def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
         "scale_and_bias": [1.0, ensemble.base.tolist()],
         key: [layout(tree, splits) for tree in trees],
     }
-    return Recipe(load_regressor, {"text": json.dumps(dump)})
+    return Construction(load_regressor, {"text": json.dumps(dump)})
 
 
 def load_regressor(text: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
-from shapcheck.trees.formats.writers.recipe import Recipe
+from shapcheck.trees.formats.writers.construction import Construction
 from shapcheck.trees.formats.writers.shapes import (
     in_rounds,
     require_counts,
@@ -16,7 +16,7 @@ from shapcheck.trees.formats.writers.shapes import (
 _DEFAULT_LEFT, _MISSING_NAN = 2, 8
 
 
-def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def construction(ensemble: Ensemble, model_class: str) -> Construction:
     require_counts(ensemble, model_class, limit=2**31 - 1)
     # The format has no intercept. Training puts it in the first trees too.
     trees = in_rounds(ensemble, ensemble.base)
@@ -45,8 +45,8 @@ def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
     text = "\n".join(["tree", *blocks, "end of trees", "parameters:", listed, "end of parameters"])
     arguments = {"text": f"{text}\n\npandas_categorical:null\n"}
     if model_class == "lightgbm.Booster":
-        return Recipe(load_booster, arguments)
-    return Recipe(load_regressor, arguments, (load_booster,))
+        return Construction(load_booster, arguments)
+    return Construction(load_regressor, arguments, (load_booster,))
 
 
 def load_booster(text: str) -> Any:

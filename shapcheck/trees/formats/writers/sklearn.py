@@ -14,7 +14,7 @@ import numpy as np
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import depth_first
-from shapcheck.trees.formats.writers.recipe import Recipe
+from shapcheck.trees.formats.writers.construction import Construction
 from shapcheck.trees.formats.writers.shapes import (
     require_counts,
     statistics,
@@ -27,35 +27,37 @@ _UNDEFINED = -2
 _LEARNING_RATE = 0.125
 
 
-def forest_recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def forest_recipe(ensemble: Ensemble, model_class: str) -> Construction:
     count, name = len(ensemble.trees), model_class.partition(".")[2]
     wide = [widened(tree, ensemble.n_outputs) for tree in ensemble.trees]
     trees = [_cart(replace(tree, value=tree.value * count + ensemble.base)) for tree in wide]
     shape = {"n_features": ensemble.n_features, "n_outputs": ensemble.n_outputs}
     if name != "DecisionTreeRegressor":
-        return Recipe(load_forest, {"name": name, **shape, "trees": trees}, (shell, with_tree))
+        return Construction(
+            load_forest, {"name": name, **shape, "trees": trees}, (shell, with_tree)
+        )
     if count > 1:
         raise UsageError(f"A {model_class} holds one tree, not {count}.")
-    return Recipe(load_tree, {**shape, "tree": trees[0]}, (shell, with_tree))
+    return Construction(load_tree, {**shape, "tree": trees[0]}, (shell, with_tree))
 
 
-def boosting_recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def boosting_recipe(ensemble: Ensemble, model_class: str) -> Construction:
     arguments = {
         "n_features": ensemble.n_features,
         "base": float(ensemble.base[0]),
         "rate": _LEARNING_RATE,
         "trees": [_cart(replace(t, value=t.value / _LEARNING_RATE)) for t in ensemble.trees],
     }
-    return Recipe(load_boosting, arguments, (shell, with_tree))
+    return Construction(load_boosting, arguments, (shell, with_tree))
 
 
-def hist_recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def hist_recipe(ensemble: Ensemble, model_class: str) -> Construction:
     require_counts(ensemble, model_class, limit=2**32 - 1)
     edges = thresholds_by_feature(list(ensemble.trees), ensemble.n_features)
     bins = {(j, edge): at for j, column in enumerate(edges) for at, edge in enumerate(column)}
     trees = [_predictor(depth_first(tree), bins) for tree in ensemble.trees]
     arguments = {"base": float(ensemble.base[0]), "edges": edges, "trees": trees}
-    return Recipe(load_hist, arguments, (shell,))
+    return Construction(load_hist, arguments, (shell,))
 
 
 @lru_cache(maxsize=256)

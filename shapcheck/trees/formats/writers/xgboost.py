@@ -8,14 +8,14 @@ import numpy as np
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import breadth_first
-from shapcheck.trees.formats.writers.recipe import Recipe
+from shapcheck.trees.formats.writers.construction import Construction
 from shapcheck.trees.formats.writers.shapes import float32_floor, in_rounds, statistics
 
 _NO_PARENT = 2**31 - 1
 _FLOAT32 = np.finfo(np.float32)
 
 
-def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
+def construction(ensemble: Ensemble, model_class: str) -> Construction:
     if (ensemble.scale > _FLOAT32.max).any() or any(
         tree.cover.min() < _FLOAT32.tiny or tree.cover[0] > _FLOAT32.max for tree in ensemble.trees
     ):
@@ -47,8 +47,8 @@ def recipe(ensemble: Ensemble, model_class: str) -> Recipe:
     }
     arguments = {"learner": learner, "max_depth": max(1, *depths)}
     if model_class == "xgboost.Booster":
-        return Recipe(load_booster, arguments)
-    return Recipe(load_regressor, arguments, (load_booster,))
+        return Construction(load_booster, arguments)
+    return Construction(load_regressor, arguments, (load_booster,))
 
 
 def load_booster(learner: dict[str, Any], max_depth: int) -> Any:

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from shapcheck.cases import Case, Truth
 from shapcheck.checks.trial import Reply
-from shapcheck.checks.verdicts import Faulted
 from shapcheck.contract import kinds
 from shapcheck.contract.errors import OracleError, UsageError
-from shapcheck.engine.host import Host
-from shapcheck.engine.targets import Target
-from shapcheck.engine.worker import Worker
+from shapcheck.contract.faults import Faulted
+from shapcheck.runners.host import Host
+from shapcheck.runners.targets import Target
+from shapcheck.runners.worker import Worker
 
 T = TypeVar("T")
 

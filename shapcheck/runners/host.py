@@ -16,9 +16,9 @@ from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError, ShapcheckError
 from shapcheck.contract.explainer import Explainer
-from shapcheck.engine.attempt import attempt
-from shapcheck.engine.calls import Caller
-from shapcheck.engine.targets import Locator
+from shapcheck.runners.calls import Caller
+from shapcheck.runners.forked import attempt
+from shapcheck.runners.targets import Locator
 
 _KEPT_MODELS = 16
 
@@ -77,7 +77,7 @@ class Host:
             if case.model_class == kinds.CALLABLE or model.is_unchanged():
                 return reply
         del self._models[case.model.key, case.model_class]
-        return replace(reply, changed=(*reply.changed, "the model"))
+        return replace(reply, changed=(*reply.changed, "model"))
 
     def attempt(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply | None:
         """Like `call`, but None unless an answer comes quickly."""

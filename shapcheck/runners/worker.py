@@ -9,20 +9,22 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from multiprocessing import Pipe, reduction
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from shapcheck.checks.verdicts import Fault, Faulted
 from shapcheck.contract.errors import ShapcheckError
-from shapcheck.engine.supervisor import OUT_OF_MEMORY
+from shapcheck.contract.faults import Fault, Faulted
+from shapcheck.runners.supervisor import OUT_OF_MEMORY, socket_of
 
 AVAILABLE = hasattr(os, "fork")
 CRASHED = "The explainer crashed"
 
 _START_SECONDS = 300
 _LOG_LINES = 14
+# Real-time signals have no name.
+_SIGNALS = {int(each): each.name for each in signal.Signals}
 # The models are tiny, so threads only cost time. A user's own setting wins.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _NOISE = re.compile(rf"{re.escape(str(Path(__file__).parents[1]))}|<frozen |^Extension modules")
@@ -38,7 +40,7 @@ class Worker:
         self._line: Connection | None = None
         with theirs:
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-Pum", "shapcheck.engine.supervisor", str(theirs.fileno())],
+                [sys.executable, "-Pum", "shapcheck.runners.supervisor", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -58,9 +60,9 @@ class Worker:
         """Host `factory(*args)` in a new process, in which the libraries are already imported."""
         self.stop()
         self._line, theirs = Pipe()
-        with theirs, socket.socket(fileno=os.dup(self._control.fileno())) as carrier:
+        with theirs, socket_of(self._control) as carrier:
             self._control.send((tuple(libraries), self._megabytes))
-            reduction.sendfds(carrier, [theirs.fileno()])
+            socket.send_fds(carrier, [b"."], [theirs.fileno()])
         try:
             self._exchange(factory, args, _START_SECONDS)
         except ShapcheckError:
@@ -106,7 +108,8 @@ class Worker:
             self._line.send((wanted, args))
             if not self._line.poll(seconds):
                 self.stop()
-                raise Faulted(Fault("hung", f"The call did not end within {seconds:.3g} seconds."))
+                message = f"The call did not end within {seconds:.3g} seconds."
+                raise Faulted(Fault("hung", message, limit=seconds))
             result = self._line.recv()
         except (EOFError, OSError):
             raise Faulted(self._death(self.stop())) from None
@@ -116,14 +119,16 @@ class Worker:
 
     def _death(self, ending: int | str | None) -> Fault:
         if ending == OUT_OF_MEMORY:
-            return Fault("memory", f"The call took more than {self._megabytes:g} MB of memory.")
+            message = f"The call took more than {self._megabytes:g} MB of memory."
+            return Fault("memory", message, limit=self._megabytes)
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 2**14))
         lines = self._log.read().decode(errors="replace").splitlines()
         detail = "\n".join(
             [line for line in lines if line and not _NOISE.search(line)][-_LOG_LINES:]
         )
         if isinstance(ending, int) and ending < 0:
-            how = f"was killed by {signal.Signals(-ending).name} ({signal.strsignal(-ending)})"
+            name = _SIGNALS.get(-ending, f"signal {-ending}")
+            how = f"was killed by {name} ({signal.strsignal(-ending)})"
         else:
-            how = f"exited with the status {ending}"
-        return Fault("crashed", f"{CRASHED}: its process {how}.", detail)
+            name, how = "exit", f"exited with the status {ending}"
+        return Fault("crashed", f"{CRASHED}: its process {how}.", detail, name=name)

@@ -11,7 +11,6 @@ import signal
 import socket
 import sys
 from importlib import import_module
-from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,14 +21,22 @@ OUT_OF_MEMORY = "memory"
 _POLL_SECONDS = 0.02
 
 
+def socket_of(line: Connection) -> socket.socket:
+    """The line as a socket, which can carry a file descriptor."""
+    carrier = socket.socket(fileno=os.dup(line.fileno()))
+    # After socket.setdefaulttimeout, making the socket leaves the line itself non-blocking.
+    carrier.setblocking(True)
+    return carrier
+
+
 def main(descriptor: int) -> None:
     """For each worker: get its libraries, memory cap and line, and later say how it ended."""
     control = Connection(descriptor)
-    with contextlib.suppress(EOFError, OSError):
+    with contextlib.suppress(EOFError, OSError, ValueError):
         while True:
             libraries, megabytes = control.recv()
-            with socket.socket(fileno=os.dup(descriptor)) as carrier:
-                (line,) = reduction.recvfds(carrier, 1)
+            with socket_of(control) as carrier:
+                (line,) = socket.recv_fds(carrier, 1, 1)[1]
             for library in libraries:
                 # The worker meets the same error, and can report it.
                 with contextlib.suppress(Exception):

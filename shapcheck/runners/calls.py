@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from shapcheck.checks.trial import Reply
-from shapcheck.checks.verdicts import Fault
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput, Unsupported
 from shapcheck.contract.explainer import Explainer
+from shapcheck.contract.faults import Fault
 
 _PACKAGE = Path(__file__).parents[1]
 _MAX_FRAMES = 12
@@ -33,7 +33,7 @@ class Caller:
 
     def call(self, shape: tuple[int, ...], **offered: Any) -> Reply:
         """`shape` is that of the values. `offered` are the explainer's possible arguments."""
-        inputs = {"X": offered["X"], "the background": offered["background"]}
+        inputs = {name: offered[name] for name in ("X", "background")}
         before = {name: _contents(rows) for name, rows in inputs.items()}
         outcome: Attribution | Fault | str
         returned, start = None, time.process_time()
@@ -63,7 +63,10 @@ def raised(error: BaseException) -> Fault:
     report.stack[:] = frames[-_MAX_FRAMES:]
     text = _TIME_OF_DAY.sub("", str(error)).strip().partition("\n")[0][:200].rstrip(".")
     message = f"The explainer raised {type(error).__name__}{': ' if text else ''}{text}."
-    return Fault("raised", message, "".join(report.format()).rstrip())
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    # NumPy's error for an array that is too large is a subclass.
+    name = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
+    return Fault("raised", message, "".join(report.format()).rstrip(), name=name, place=place)
 
 
 def _is_ours(file: Path) -> bool:
@@ -74,7 +77,7 @@ def _read(returned: object, shape: tuple[int, ...]) -> Attribution | Fault:
     try:
         return as_attribution(returned, shape)
     except BadOutput as error:
-        return Fault("malformed", str(error))
+        return Fault("malformed", str(error), name=error.name)
 
 
 def _watcher(returned: Any) -> Callable[[], bool]:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapcheck.contract.extras import require
-from shapcheck.oracles.factors import number
-from shapcheck.trees.formats.readers.rows import is_frame, is_sparse
+from shapcheck.contract.words import number
+from shapcheck.tables.containers import is_frame, is_sparse
 
 # A matrix of numbers and labels. A missing cell is NaN.
 Cells = NDArray[np.object_]

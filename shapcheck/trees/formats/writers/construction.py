@@ -22,7 +22,7 @@ _IMPORTS = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Construction:
     """`load(**arguments)` is the model. `helpers` are the functions that `load` calls."""
 
     load: Callable[..., Any]

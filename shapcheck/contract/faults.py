@@ -1,0 +1,72 @@
+"""The ways in which an explainer's call can be wrong."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.codec import stored_as
+
+Kind = Literal["wrong", "malformed", "changed", "raised", "crashed", "hung", "memory"]
+
+
+@stored_as("Mismatch")
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    """Two arrays, and the entry at which they are furthest apart for its bound.
+
+    Attributes:
+        axes: What each axis counts: "row", "feature" or "output".
+    """
+
+    expected: Floats
+    actual: Floats
+    axes: tuple[str, ...]
+    where: tuple[int, ...]
+    bound: float
+
+    @property
+    def error(self) -> float:
+        return abs(float(self.actual[self.where]) - float(self.expected[self.where]))
+
+
+@stored_as("Fault")
+@dataclass(frozen=True, eq=False)
+class Fault:
+    """`message` and `detail` are for people. Code reads the other fields.
+
+    Attributes:
+        detail: Text to show as it is, such as a traceback.
+        name: Which fault of its kind it is, such as an exception's class or a signal's name.
+        place: The file and line that raised an exception.
+        inputs: The arguments that the call changed, or that differed between two calls.
+        limit: The seconds or megabytes that the call exceeded.
+        budget: For a sampler, the budget at which its mean is wrong.
+    """
+
+    kind: Kind
+    message: str
+    detail: str = ""
+    mismatch: Mismatch | None = None
+    name: str = ""
+    place: str = ""
+    inputs: tuple[str, ...] = ()
+    limit: float | None = None
+    budget: int | None = None
+
+    @property
+    def key(self) -> str:
+        """Equal for two calls that fail in the same way."""
+        return f"{self.kind} {self.name}".strip()
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether it cost the worker process."""
+        return self.kind in ("crashed", "hung", "memory")
+
+
+class Faulted(Exception):
+    """A call that a check made went wrong, which fails that check."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault

@@ -1,0 +1,20 @@
+"""Numbers and lists in messages."""
+
+from collections.abc import Iterable
+
+
+def number(value: float) -> str:
+    """The shortest text that reads back as exactly this float."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,000 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(items: Iterable[str], most: int) -> str:
+    """The first few items, and how many more there are."""
+    every = list(items)
+    shown = ", ".join(every[:most])
+    return f"{shown} and {len(every) - most:,} more" if len(every) > most else shown

@@ -1,0 +1,1 @@
+"""Calls an explainer, in this process or in a worker with limits."""

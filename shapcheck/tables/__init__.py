@@ -1,0 +1,1 @@
+"""Rows as arrays, DataFrames and sparse matrices, and the matching of their columns."""
