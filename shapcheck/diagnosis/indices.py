@@ -29,7 +29,7 @@ def _first(members: Bools) -> Floats:
 
 _RULES: dict[str, Shares] = {
     "Banzhaf values, which weigh all coalitions alike": lambda m: m / 2 ** (_size(m) - 1),
-    "leave-one-out effects, v(all) − v(all but i)": lambda m: m * 1.0,
+    "leave-one-out effects, v(all) − v(all but i)": lambda m: m.astype(np.float64),
     "single-feature effects, v(i) − v(∅)": lambda m: m * (_size(m) == 1) * 1.0,
     "the contributions in one fixed order, first feature to last": _last,
     "the contributions in one fixed order, last feature to first": _first,

@@ -16,7 +16,7 @@ _MAX_ROWS = 200
 
 
 def _logistic(margin: Floats) -> Floats:
-    return 1 / (1 + np.exp(-margin))
+    return np.asarray(1 / (1 + np.exp(-margin)), dtype=np.float64)
 
 
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
@@ -164,7 +164,7 @@ def _tidied(seen: Observation) -> Iterator[Guess]:
     yield Guess("absolute", "These are absolute values: the signs are lost.", lambda: np.abs(true))
     for digits in range(9):
         text = f"The values are rounded to {digits} decimals."
-        yield Guess("rounded", text, partial(np.round, true, digits))
+        yield Guess("rounded", text, partial(true.round, digits))
     text = "The base value is shared out among the features, and belongs in the base alone."
     yield Guess("zero base", text, lambda: true + _base(seen)[:, None] / true.shape[1])
     kept = int((actual != 0).sum(axis=1).max())
