@@ -1,82 +1,60 @@
 """Draws from Hypothesis strategies that depend on a seed and on nothing else.
 
 Hypothesis's own backend mixes in constants that it finds in local modules, so an unrelated edit
-would change the cases and with them a verdict. This backend makes the same choices everywhere.
+would change the cases and with them a verdict. Our backend makes the same choices everywhere.
 """
 
-import math
 import random
-from collections.abc import Mapping
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar
 
+import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
-from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, PrimitiveProvider
+
+from shapcheck.contract.errors import UsageError
 
 T = TypeVar("T")
 
-_source: ContextVar[random.Random] = ContextVar("source")
-_OPEN_RANGE = 2**16
-_OPEN_SIZE = 8
-
-
-class SeededProvider(PrimitiveProvider):
-    """Uniform choices, through the interface that Hypothesis documents for backends."""
-
-    def draw_boolean(self, p: float = 0.5) -> bool:
-        return _source.get().random() < p
-
-    def draw_integer(
-        self,
-        min_value: int | None = None,
-        max_value: int | None = None,
-        *,
-        weights: Mapping[int, float] | None = None,
-        shrink_towards: int = 0,
-    ) -> int:
-        if min_value is None:
-            min_value = (0 if max_value is None else max_value) - _OPEN_RANGE
-        if max_value is None:
-            max_value = min_value + 2 * _OPEN_RANGE
-        return _source.get().randint(min_value, max_value)
-
-    def draw_float(
-        self,
-        *,
-        min_value: float = -math.inf,
-        max_value: float = math.inf,
-        allow_nan: bool = True,
-        smallest_nonzero_magnitude: float,
-    ) -> float:
-        low = min_value if math.isfinite(min_value) else min(0, max_value) - _OPEN_RANGE
-        high = max_value if math.isfinite(max_value) else max(0, low) + _OPEN_RANGE
-        share = _source.get().random()
-        return min(max((1 - share) * low + share * high, min_value), max_value)
-
-    def draw_string(self, intervals: Any, *, min_size: int = 0, max_size: int = _OPEN_SIZE) -> str:
-        size = self._size(min_size, max_size) if len(intervals) else 0
-        return "".join(chr(_source.get().choice(intervals)) for _ in range(size))
-
-    def draw_bytes(self, min_size: int = 0, max_size: int = _OPEN_SIZE) -> bytes:
-        return _source.get().randbytes(self._size(min_size, max_size))
-
-    def _size(self, least: int, most: int) -> int:
-        return self.draw_integer(least, min(most, least + _OPEN_SIZE))
-
-
-AVAILABLE_PROVIDERS["shapcheck"] = f"{__name__}.{SeededProvider.__name__}"
+_TESTED_HYPOTHESIS = "6.179.0"
 
 
 def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
     """Up to `count` examples. They are all drawn before any explainer runs."""
-    drawn: list[T] = []
     if not count:
-        return drawn
+        return []
+    _require_backend()
+    return _draw(strategy, count, seed)
+
+
+@cache
+def _require_backend() -> None:
+    """Try each kind of choice, so that a change in Hypothesis is not blamed on a scenario."""
+    choices = st.tuples(st.booleans(), st.integers(), st.floats(), st.text(), st.binary())
+    try:
+        first, again, other = (_draw(choices, 2, seed) for seed in ("one", "one", "two"))
+    except Exception as error:
+        raise _incompatible(f"{type(error).__name__}: {error}") from error
+    if len(first) != 2 or first != again or first == other:
+        raise _incompatible("the draws do not follow the seed")
+
+
+def _incompatible(problem: str) -> UsageError:
+    return UsageError(
+        f"shapcheck cannot draw cases with Hypothesis {hypothesis.__version__}, whose interface "
+        f"for backends has changed ({problem}). This is no fault of the explainer. Upgrade "
+        f'shapcheck, or run: pip install "hypothesis=={_TESTED_HYPOTHESIS}"'
+    )
+
+
+def _draw(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
+    from shapcheck.engine import backend
+
+    drawn: list[T] = []
 
     @settings(
         settings.get_profile("default"),
-        backend="shapcheck",
+        backend=backend.NAME,
         max_examples=count + 1,
         phases=[Phase.generate],
         database=None,
@@ -90,9 +68,9 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
         if data.draw(st.integers(0, 2**32)):
             drawn.append(data.draw(strategy))
 
-    token = _source.set(random.Random(seed))
+    token = backend.SOURCE.set(random.Random(seed))
     try:
         collect()
     finally:
-        _source.reset(token)
+        backend.SOURCE.reset(token)
     return drawn[:count]
