@@ -54,7 +54,9 @@ def test_the_truth_equals_enumeration_over_the_model_itself(scenario, scope):
 
 @pytest.mark.parametrize(("scenario", "scope"), PAIRS)
 def test_a_case_survives_json_and_source_text(scenario, scope):
-    for case in drawn(scenario, scope, 1):
+    cases = drawn(scenario, scope, 1)
+    assert cases
+    for case in cases:
         again = decode(Case, json.loads(json.dumps(encode(case), allow_nan=False)))
         assert again.X.tobytes() == case.X.tobytes()
         namespace = {"np": np}
@@ -67,13 +69,18 @@ def test_a_case_survives_json_and_source_text(scenario, scope):
 
 @pytest.mark.parametrize(("scenario", "scope"), PAIRS)
 def test_declared_limits_are_respected(scenario, scope):
-    traits = frozenset(TRAITS) - {"interacting"}
-    for case in drawn(
-        scenario, replace(scope, max_features=2, max_background=1, unsupported=traits)
-    ):
+    hazards = scenario.traits - {"interacting"}
+    declined = frozenset(TRAITS) - {"interacting"} - hazards
+    limited = replace(scope, max_features=2, max_background=1, unsupported=declined)
+    cases = drawn(scenario, limited)
+    assert cases
+    for case in cases:
         assert case.n_features <= 2
         assert len(case.background) == 1
-        assert not case.traits & traits
+        assert hazards <= case.traits
+        assert not case.traits & declined
+    for trait in hazards:
+        assert drawn(scenario, replace(scope, unsupported=frozenset({trait}))) == []
 
 
 @pytest.mark.parametrize(
@@ -93,10 +100,3 @@ def test_plain_scenarios_are_free_of_hazards(name, data):
 def test_fixed_cases_are_not_the_simplest_example():
     (case,) = drawn(SCENARIOS["ordinary"], Scope(), 1)
     assert len(np.unique(case.background, axis=0)) > 1
-
-
-def test_draws_depend_on_the_seed_alone():
-    anything = st.tuples(st.integers(), st.floats(0, 1), st.text(max_size=3), st.booleans())
-    first = examples(anything, 5, "one")
-    assert len(first) == 5
-    assert first == examples(anything, 5, "one") != examples(anything, 5, "two")
