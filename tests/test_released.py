@@ -61,3 +61,11 @@ def test_the_nan_fault_shows_in_shap_046_only(shap, name):
         assert "missing values go left" in result.failure.cause
     else:
         assert result.status == "passed", report
+
+
+@pytest.mark.parametrize("name", ["shap.tree", "xgboost"])
+def test_neither_convention_for_an_early_stopped_booster_is_a_fault(shap, name):
+    """shap stops at the best iteration, and `Booster.predict` does not."""
+    pytest.importorskip("xgboost")
+    report = check(name, "xgboost", "fitted-early-stopping", "values", "base")
+    assert {result.status for result in report.results} == {"passed"}, report

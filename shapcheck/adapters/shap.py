@@ -11,7 +11,7 @@ from shapcheck.adapters.refusals import refuse_if_deliberate
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer, explainer
 from shapcheck.contract.kinds import LINEAR, TREE_LIBRARIES
-from shapcheck.contract.layouts import from_class_first, from_whole_pairs
+from shapcheck.contract.layouts import from_class_first
 
 
 def explainers(module: str) -> tuple[Explainer, ...]:
@@ -113,10 +113,7 @@ def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool) -
             "Its interactions are Shapley-Taylor indices, which equal Shapley interactions only "
             "where at most two features differ from the background."
         )
-    # It gives half of each pair, and no diagonal. What is no matrix goes on to be reported.
-    halves = exact(X, interactions=2, silent=True).values
-    matrix = from_whole_pairs(2 * halves, found.values) if halves.ndim == 3 else halves
-    return found.values, found.base_values, matrix
+    return found.values, found.base_values, exact(X, interactions=2, silent=True).values
 
 
 def _regression(kernel: Any, X: Any, coalitions: int) -> Any:

@@ -153,6 +153,27 @@ def test_catboost_is_not_asked_for_what_could_abort_it():
         explain("catboost.interventional", case)
 
 
+def test_shapiq_refuses_catboost_trees_that_are_not_symmetric():
+    name = "shapiq.tree_interventional"
+    with pytest.raises(Unsupported, match=r"oblivious_trees|no interventional"):
+        explain(name, drawn(name, "catboost.CatBoostRegressor", "fitted-growth"))
+
+
+def test_the_diagonal_of_shap_exact_is_its_own(monkeypatch):
+    exact = pytest.importorskip("shap").ExactExplainer
+    explain_row = exact.explain_row
+
+    def with_sevens(self, *row, **options):
+        found = explain_row(self, *row, **options)
+        if found["values"].ndim == 2:
+            np.fill_diagonal(found["values"], 7)
+        return found
+
+    monkeypatch.setattr(exact, "explain_row", with_sevens)
+    found = explain("shap.exact", drawn("shap.exact", scenario="and"), interactions=True)
+    assert (np.diagonal(found.interactions, axis1=1, axis2=2) == 7).all()
+
+
 def test_woodelf_without_shap_refuses_catboost(monkeypatch):
     case = drawn("woodelf", "catboost.CatBoostRegressor")
     for name in ("shap", "shap.explainers", "shap.explainers._tree"):

@@ -1,6 +1,6 @@
 """Brute force, and the documented call of each explainer. Nothing here uses shapcheck.
 
-Each test in this folder asserts the right behaviour, and is an expected failure while a release has
+The test of a fault asserts the right behaviour, and is expected to fail on the releases that have
 the fault. docs/findings.md lists them. `--runxfail` shows the numbers.
 """
 
@@ -35,16 +35,6 @@ def assert_close(actual, expected):
 def assert_adds_up(explainer, X, predictions):
     values = explainer.shap_values(X, check_additivity=False)
     assert_close(values.sum(axis=1) + explainer.expected_value, predictions)
-
-
-def fault(raises=AssertionError):
-    """Not strict, so that a library's fix breaks nothing. Any other exception is a failure."""
-    return pytest.mark.xfail(raises=raises, strict=False, reason="see docs/findings.md")
-
-
-def wrong_in(*explainers, raises=AssertionError):
-    cases = [pytest.param(each, marks=fault(raises)) for each in explainers]
-    return pytest.mark.parametrize("explain", cases)
 
 
 def tree_explainer(model, background=None):

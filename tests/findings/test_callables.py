@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.findings.common import assert_close, fault, shapley, wrong_in
+from tests.findings.common import assert_close, shapley
+from tests.findings.releases import fault
 
 shap = pytest.importorskip("shap")
 
@@ -31,6 +32,11 @@ def additive(model, X, background):
 def partition(model, X, background):
     masker = shap.maskers.Partition(background, clustering=np.array([[0.0, 1, 1, 2]]))
     return shap.PartitionExplainer(model, masker)(X).values
+
+
+def wrong_in(*explainers):
+    cases = [pytest.param(each, marks=fault("shap")) for each in explainers]
+    return pytest.mark.parametrize("explain", cases)
 
 
 def total(X):
@@ -81,14 +87,14 @@ def test_nan_in_the_background(explain):
     assert_close(explain(model, X, background), shapley(model, X, background))
 
 
-@fault()
+@fault("shap")
 def test_interactions_beside_a_constant_column():
     explainer = shap.ExactExplainer(lambda X: X[:, 1] * X[:, 2], np.zeros((1, 3)))
     matrix = explainer(np.array([[0.0, 1.0, 1.0]]), interactions=2).values[0]
     assert_close(matrix, [[0, 0, 0], [0, 0, 0.5], [0, 0.5, 0]])
 
 
-@fault((AssertionError, IndexError))
+@fault("shap", raises=(AssertionError, IndexError))
 def test_interactions_of_the_background_row():
     X = np.ones((1, 2))
     assert shap.ExactExplainer(total, X)(X, interactions=2).values.shape == (1, 2, 2)

@@ -1,5 +1,7 @@
 """Faults of explainers on LightGBM's models, and of LightGBM's own values."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,6 @@ from tests.findings.common import (
     assert_adds_up,
     assert_close,
     coded,
-    fault,
     long_and,
     sample,
     shap,
@@ -15,8 +16,8 @@ from tests.findings.common import (
     shapley,
     tree_explainer,
     woodelf,
-    wrong_in,
 )
+from tests.findings.releases import fault, wrong_on
 
 lightgbm = pytest.importorskip("lightgbm")
 
@@ -42,60 +43,69 @@ def test_brute_force_agrees_on_plain_input(explain):
     assert_close(explain(model, X[:3], X[3:9]), shapley(model.predict, X[:3], X[3:9]))
 
 
-@wrong_in(shap, shapiq)
+@wrong_on("lightgbm", shap, shapiq)
 def test_random_forest(explain):
     X, y = sample()
     model = fitted(X, y, **FOREST)
     assert_close(explain(model, X[:3], X[3:9]), shapley(model.predict, X[:3], X[3:9]))
 
 
-@fault()
+@fault("lightgbm")
 def test_random_forest_contributions():
     X, y = sample()
     model = fitted(X, y, **FOREST)
     assert_close(model.predict(X, pred_contrib=True).sum(axis=1), model.predict(X))
 
 
-@wrong_in(shap, shapiq)
+@pytest.mark.parametrize("explain", [shap, shapiq])
+def test_random_forest_is_explained_as_its_raw_score(explain):
+    X, y = sample()
+    model = fitted(X, y, **FOREST)
+    raw_score = partial(model.predict, raw_score=True)
+    assert_close(model.predict(X, pred_contrib=True).sum(axis=1), raw_score(X))
+    assert_close(explain(model, X[:3], X[3:9]), shapley(raw_score, X[:3], X[3:9]))
+
+
+@wrong_on("lightgbm", shap, shapiq)
 def test_unseen_nan(explain):
     model = fitted(np.array([[-2.0], [-1.0]]), [0, 1])
     X, background = np.array([[np.nan]]), np.array([[-2.0]])
     assert_close(explain(model, X, background), shapley(model.predict, X, background))
 
 
-@fault()
+@fault("shap", "lightgbm")
 def test_unseen_nan_in_interactions():
     assert_interactions_add_up(fitted(np.array([[-2.0], [-1.0]]), [0, 1]), np.array([[np.nan]]))
 
 
-@wrong_in(shap, shapiq, woodelf)
+@wrong_on("lightgbm", shap, shapiq, woodelf)
 def test_zero_as_missing(explain):
     X = np.array([[1.0], [2.0], [0.0]])
     model = fitted(X, [0, 1, 1], zero_as_missing=True)
     assert_close(explain(model, X, X[:1]), shapley(model.predict, X, X[:1]))
 
 
-@fault()
+@fault("shap", "lightgbm")
 def test_categories():
     X, y = coded([1, 2, 3], chosen=[2])
     model = fitted(X, y, categorical=[0])
     assert_close(shap(model, X[:3], X[:3]), shapley(model.predict, X[:3], X[:3]))
 
 
-@fault()
+@fault("shap", "lightgbm")
 def test_categories_in_interactions():
     X, y = coded([40, 1, 2], chosen=[40])
     assert_interactions_add_up(fitted(X, y, categorical=[0]), np.array([[40.0], [8.0]]))
 
 
-@fault()
+@fault("shap", "lightgbm")
 def test_pandas_categories():
     X = pytest.importorskip("pandas").DataFrame({"a": [5, 6, 7] * 40}, dtype="category")
     model = fitted(X, [1, 0, 0] * 40)
     assert_adds_up(tree_explainer(model, X[:3]), X[:3], model.predict(X[:3]))
 
 
-@fault()
+@fault("shap", "lightgbm")
 def test_early_stopping_with_all_trees_kept():
     X, y = sample()
     rows = lightgbm.Dataset(X, y)
@@ -105,14 +115,14 @@ def test_early_stopping_with_all_trees_kept():
     assert_adds_up(tree_explainer(model), X, model.predict(X))
 
 
-@fault()
+@fault("shap", "lightgbm")
 def test_class_axis():
     X, y = sample()
     model = fitted(X, np.digitize(y, [-0.5, 0.5]), objective="multiclass", num_class=3)
     assert shap(model, X, X[:5]).shape == (80, 2, 3)
 
 
-@fault()
+@fault("lightgbm")
 def test_long_path():
     X, y = long_and(80)
     model = fitted(X, y, rounds=1, num_leaves=81, learning_rate=1)

@@ -8,7 +8,6 @@ from tests.findings.common import (
     assert_adds_up,
     assert_close,
     coded,
-    fault,
     long_and,
     printed_by,
     sample,
@@ -17,8 +16,8 @@ from tests.findings.common import (
     shapley,
     tree_explainer,
     woodelf,
-    wrong_in,
 )
+from tests.findings.releases import fault, wrong_on
 
 ensemble = pytest.importorskip("sklearn.ensemble")
 
@@ -49,35 +48,35 @@ def test_a_plain_isolation_forest_adds_up():
     assert_adds_up(tree_explainer(model), X, path_length(model, X))
 
 
-@fault()
+@fault("shap", "sklearn")
 def test_interactions_with_a_background():
     X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
     explainer = tree_explainer(one_tree(X, [0, 0, 0, 1]), X[:1])
     assert_close(explainer.shap_interaction_values(X[3:]), [[[0, 0.5], [0.5, 0]]])
 
 
-@wrong_in(shap)
+@wrong_on("sklearn", shap)
 def test_threshold_between_float32_numbers(explain):
     model = one_tree([[0.2], [0.4]], [0, 1])
     X, background = np.array([[0.3]]), np.array([[0.2]])
     assert_close(explain(model, X, background), shapley(model.predict, X, background))
 
 
-@wrong_in(shapiq, woodelf)
+@wrong_on("sklearn", shapiq, woodelf)
 def test_float64_rows(explain):
     model = one_tree([[0.0], [1.0]], [0, 1])
     X, background = np.array([[0.5 + 1e-9]]), np.array([[0.0]])
     assert_close(explain(model, X, background), shapley(model.predict, X, background))
 
 
-@wrong_in(shap)
+@wrong_on("sklearn", shap, only_in=["0.46.0"])
 def test_nan_that_goes_right(explain):
     X = np.array([[0.0], [1.0], [np.nan]])
     model = one_tree(X, [0, 1, 1])
     assert_close(explain(model, X, X[:1]), shapley(model.predict, X, X[:1]))
 
 
-@wrong_in(shap, shapiq, woodelf)
+@wrong_on("sklearn", shap, shapiq, woodelf)
 def test_categorical_splits(explain):
     pytest.importorskip("sklearn", minversion="1.10")
     X, y = coded([0, 1, 2, 3], chosen=[0, 2])
@@ -85,14 +84,14 @@ def test_categorical_splits(explain):
     assert_close(explain(model, X[:4], X[:1]), shapley(model.predict, X[:4], X[:1]))
 
 
-@wrong_in(shap)
+@wrong_on("sklearn", shap)
 def test_hist_categorical_splits(explain):
     X, y = coded([0, 1, 2, 3], chosen=[0, 2])
     model = ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features=[0]).fit(X, y)
     assert_close(explain(model, X[:4], X[:1]), shapley(model.predict, X[:4], X[:1]))
 
 
-@wrong_in(shap, shapiq)
+@wrong_on("sklearn", shap, shapiq)
 def test_hist_unused_categorical_column(explain):
     X = np.tile([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0], [1.0, 1.0]], (20, 1))
     model = ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features=[1])
@@ -100,7 +99,7 @@ def test_hist_unused_categorical_column(explain):
     assert_close(explain(model, X[:4], X[:1]), shapley(model.predict, X[:4], X[:1]))
 
 
-@wrong_in(shap, raises=(ValueError, TypeError))
+@wrong_on("sklearn", shap, raises=(ValueError, TypeError))
 def test_text_categories(explain):
     X = pytest.importorskip("pandas").DataFrame({"a": ["no", "yes"] * 40}, dtype="category")
     model = ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features="from_dtype")
@@ -108,33 +107,35 @@ def test_text_categories(explain):
     assert_close(explain(model, X, X[:1])[:, 0], predictions - predictions[0])
 
 
-@fault()
+@fault("shap", "sklearn")
 def test_exponential_loss():
     X, y = sample()
     model = ensemble.GradientBoostingClassifier(loss="exponential", n_estimators=2).fit(X, y > 1)
     assert_close(tree_explainer(model, X).expected_value, model.decision_function(X).mean())
 
 
-@fault(Crash)
-def test_early_stopping_in_woodelf():
-    pytest.importorskip("woodelf")
+@fault("treelite", "sklearn", raises=Crash)
+def test_early_stopping_in_treelite():
+    """Treelite, which reads models for woodelf, takes `n_estimators` for the number of trees."""
+    pytest.importorskip("treelite")
     script = """if True:
-        import numpy, pandas, sklearn.ensemble, woodelf
-        X = pandas.DataFrame(numpy.arange(40.0))
-        model = sklearn.ensemble.GradientBoostingRegressor(n_iter_no_change=1, tol=1e9).fit(X, X[0])
-        print(woodelf.WoodelfExplainer(model, X).shap_values(X, verbose=False).shape)
+        import numpy, sklearn.ensemble, treelite
+        X = numpy.arange(40.0)[:, None]
+        options = {"n_estimators": 100_000, "n_iter_no_change": 1, "tol": 1e9}
+        model = sklearn.ensemble.GradientBoostingRegressor(**options).fit(X, X[:, 0])
+        print(treelite.sklearn.import_model(model).num_tree == model.n_estimators_)
     """
-    assert printed_by(script) == "(40, 1)"
+    assert printed_by(script) == "True"
 
 
-@fault()
+@fault("shap", "sklearn")
 def test_isolation_forest_float64_rows():
     X = 1.7e9 + np.arange(0.0, 2000, 10).reshape(-1, 2)
     model = ensemble.IsolationForest(n_estimators=2, random_state=0).fit(X)
     assert_adds_up(tree_explainer(model), X, path_length(model, X))
 
 
-@fault()
+@fault("shap", "sklearn")
 def test_isolation_forest_bootstrap():
     X, _ = sample()
     model = ensemble.IsolationForest(n_estimators=2, bootstrap=True, random_state=0).fit(X)
@@ -146,34 +147,34 @@ def one_feature_forest():
     return ensemble.IsolationForest(n_estimators=2, max_features=1, random_state=0).fit(X), X
 
 
-@fault(IndexError)
+@fault("shap", "sklearn", raises=IndexError)
 def test_isolation_forest_of_one_feature():
     model, X = one_feature_forest()
     assert_adds_up(tree_explainer(model), X, path_length(model, X))
 
 
-@wrong_in(shap, shapiq, raises=IndexError)
+@wrong_on("sklearn", shap, shapiq, raises=IndexError)
 def test_isolation_forest_of_one_feature_with_a_background(explain):
     model, X = one_feature_forest()
     expected = shapley(lambda rows: path_length(model, rows), X[:3], X[3:6])
     assert_close(explain(model, X[:3], X[3:6]), expected)
 
 
-@fault()
+@fault("shap", "sklearn")
 def test_long_path_in_shap():
     X, y = long_and(80)
     model = one_tree(X, y)
     assert_adds_up(tree_explainer(model), X[:1], model.predict(X[:1]))
 
 
-@fault()
+@fault("woodelf", "sklearn")
 def test_long_path_in_woodelf():
     X, y = long_and(65)
     model = one_tree(X, y)
     assert_close(woodelf(model, X).sum(axis=1) + y.mean(), model.predict(X))
 
 
-@fault((Crash, AssertionError))
+@fault("shap", "sklearn", raises=(Crash, AssertionError), only_in=["0.46.0", "0.51.0"])
 def test_many_nodes():
     pytest.importorskip("shap")
     script = """if True:

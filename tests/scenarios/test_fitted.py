@@ -151,8 +151,8 @@ def test_early_stopping_stops():
         rounds = len(trees(built)) // built.read.ensemble.n_outputs
         best = getattr(built.model, "best_iteration", None)
         assert rounds < 10, case.model.describe()
-        if case.model_class == "xgboost.Booster":
-            assert best + 1 < rounds
+        if case.model_class.startswith("xgboost."):
+            assert best + 1 == rounds < built.model.get_booster().num_boosted_rounds()
         if case.model.options.get("keep_training_booster"):
             assert best < built.model.current_iteration()
 

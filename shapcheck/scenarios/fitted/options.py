@@ -129,7 +129,9 @@ forest_mode = table(
 early_stopping = table(
     "early-stopping",
     "A best iteration that is not the last.",
-    Recipe(f"{_XGBOOST} {_LIGHTGBM} {_CATBOOST}", _STOPPING, stops=True),
+    # No xgboost.Booster: its `predict` uses every tree, and shap documents that it stops at the
+    # best one. Both are right.
+    Recipe(f"*.XGBRegressor {_LIGHTGBM} {_CATBOOST}", _STOPPING, stops=True),
     Recipe("*.XGBClassifier", _STOPPING, "classes", stops=True),
     Recipe("lightgbm.Booster", {**_STOPPING, "keep_training_booster": True}, stops=True),
     Recipe(_BOOSTING, {"n_estimators": 10, "n_iter_no_change": 1, "tol": 100.0}),
