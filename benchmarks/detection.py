@@ -1,6 +1,6 @@
 """Does shapcheck catch every wrong explainer in fixtures/mutants, and accuse no right one?
 
-Run `python -m benchmarks.detection`. It needs scikit-learn, XGBoost and LightGBM. Each run is on
+Run `python -m benchmarks.detection`. It needs all four tree libraries. Each run is on
 the default profile, and stops at its first failure. Two usual tests are measured beside it, on the
 same explainers and seeds: a sum check, and one comparison with brute force on ordinary data. The
 exit code is 1 unless every verdict of shapcheck is right.
@@ -19,8 +19,16 @@ from multiprocessing import get_context
 from typing import NamedTuple
 
 import numpy as np
+from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMRegressor
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    IsolationForest,
+    RandomForestRegressor,
+)
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import shapcheck
@@ -54,18 +62,29 @@ def additive_target(X):
 
 
 def ordinary_model(explainer, rng):
-    library = explainer.classes[0].partition(".")[0]
-    if library == "callable":
-        model = additive_target if "interacting" in explainer.unsupported else target
-        return model, model
+    if "callable" in explainer.classes:
+        return additive_target if "interacting" in explainer.unsupported else target
     forest = {"n_estimators": 10, "max_depth": 4, "random_state": 0}
-    model = {
-        "sklearn": RandomForestRegressor(**forest),
-        "xgboost": XGBRegressor(**forest),
-        "lightgbm": LGBMRegressor(**forest, verbose=-1),
-    }[library]
+    quiet = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
+    regressors = {
+        "sklearn.RandomForestRegressor": RandomForestRegressor(**forest),
+        "sklearn.DecisionTreeRegressor": DecisionTreeRegressor(max_depth=4, random_state=0),
+        "sklearn.GradientBoostingRegressor": GradientBoostingRegressor(**forest),
+        "sklearn.HistGradientBoostingRegressor": HistGradientBoostingRegressor(max_iter=10),
+        "sklearn.IsolationForest": IsolationForest(n_estimators=10, random_state=0),
+        "xgboost.XGBRegressor": XGBRegressor(**forest),
+        "lightgbm.LGBMRegressor": LGBMRegressor(**forest, verbose=-1),
+        "catboost.CatBoostRegressor": CatBoostRegressor(**forest, **quiet),
+    }
+    classifiers = {
+        "sklearn.GradientBoostingClassifier": GradientBoostingClassifier(**forest),
+        "catboost.CatBoostClassifier": CatBoostClassifier(**forest, **quiet),
+    }
+    name = next(name for name in regressors | classifiers if name in explainer.classes)
     X = rng.normal(size=(500, FEATURES))
-    return model.fit(X, target(X)), model.predict
+    if name in classifiers:
+        return classifiers[name].fit(X, target(X) > 0)
+    return regressors[name].fit(X, target(X))
 
 
 def truth(model, X, background):
@@ -77,12 +96,13 @@ def truth(model, X, background):
 def usual_tests(explainer, seed):
     """Whether a sum check fails, and whether a comparison of all that is returned does."""
     rng = np.random.default_rng(seed)
-    model, predict = ordinary_model(explainer, rng)
+    model = ordinary_model(explainer, rng)
     X = rng.normal(size=(10, min(FEATURES, explainer.max_features or FEATURES)))
     background = rng.normal(size=(explainer.max_background or 20, X.shape[1]))
     if explainer.game == "path_dependent":
         background = None
-    true, predictions = truth(model, X, background), predict(X)
+    true = truth(model, X, background)
+    predictions = true.values.sum(axis=1) + true.base
     close = {"rtol": 0, "atol": LOOSE * abs(true.values).max()} if explainer.sampling else CLOSE
 
     def differ(actual, expected):

@@ -5,6 +5,7 @@ import pytest
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG
 from shapcheck.checks import CHECKS, Fault
+from shapcheck.contract import kinds
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
@@ -95,7 +96,34 @@ BY_HAZARD = {
     "many-nodes": "int8_nodes",
     "many-evaluations": "evaluations_capped",
     "huge-tree": "int16_nodes",
-    "fitted-links": "intercept_without_link",
+}
+
+# The same for fitted models: each but the first is right on those fitted with defaults.
+BY_FITTED_HAZARD = {
+    "fitted-default": "isolation_depth_alone",
+    "fitted-binary": "intercept_always_log_odds",
+    "fitted-multiclass": "catboost_leaves_by_class",
+    "fitted-multi-output": "targets_normalised_as_classes",
+    "fitted-vector-leaves": "vector_leaves_read_as_scalars",
+    "fitted-links": "log_link_forgotten",
+    "fitted-losses": "base_from_the_roots",
+    "fitted-base-score": "given_intercept_twice",
+    "fitted-subsampling": "isolation_repeats_counted",
+    "fitted-column-subsampling": "isolation_columns_not_mapped",
+    "fitted-split-methods": "leaves_from_base_weights",
+    "fitted-growth": "left_child_is_the_next_node",
+    "fitted-regularisation": "base_as_mean_target",
+    "fitted-monotone": "base_from_the_first_tree",
+    "fitted-ties": "catboost_ties_go_right",
+    "fitted-decimals": "catboost_cast_skipped",
+    "fitted-epoch-seconds": "isolation_cast_skipped",
+    "fitted-nan": "catboost_nan_mode_ignored",
+    "fitted-dataframes": "named_columns_sorted",
+    "fitted-idle-category": "categorical_columns_not_moved",
+    "fitted-pandas-categories": "pandas_codes_not_recoded",
+    "fitted-constants": "trees_without_a_split_skipped",
+    "fitted-empty-leaves": "empty_leaves_given_a_row",
+    "fitted-noisy": "tree_pairs_without_sign",
     "fitted-weights": "sample_weights_ignored",
     "fitted-dart": "dart_weights_ignored",
     "fitted-forest-mode": "lightgbm_forest_summed",
@@ -208,12 +236,13 @@ BOUNDARIES = {
 }
 
 IN_FULL = ("brute_force_float32", "lightgbm_paths", "one_row_per_order")
+ONLY_FITTED = ("isolation_paths",)
 NEEDS = {"dataframes": "pandas", "sparse": "scipy"}
 
 
 def needs(explainer, select):
     """Skips the test unless the libraries of the explainer and of the scenarios are installed."""
-    libraries = {name.partition(".")[0] for name in explainer.classes} - {"callable"}
+    libraries = {library for name in explainer.classes for library in kinds.needs(name)}
     for library in libraries | {NEEDS[name] for name in select if name in NEEDS}:
         pytest.importorskip(library)
 
@@ -255,11 +284,11 @@ def test_check_catches_a_mutant(name):
     assert is_caught(WRONG[mutant], scenario, name)
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in BY_FITTED_HAZARD])
 def test_scenario_catches_a_mutant(name):
     if name in BY_HAZARD:
         mutant = BY_HAZARD[name]
-    elif name.startswith("fitted-") or name == "factorial":
+    elif name == "factorial":
         mutant = "never_filled"
     else:
         assert SCENARIOS[name].is_plain or name == "noisy", "a new hazard needs its own mutant"
@@ -270,6 +299,22 @@ def test_scenario_catches_a_mutant(name):
 @pytest.mark.parametrize("mutant", sorted(set(BY_HAZARD.values())))
 def test_mutant_of_a_hazard_is_right_on_ordinary_cases(mutant):
     assert_passes(WRONG[mutant], "ordinary", "values", "base", profile="quick")
+
+
+@pytest.mark.parametrize(("name", "mutant"), BY_FITTED_HAZARD.items())
+def test_fitted_scenario_catches_a_mutant_of_its_hazard(name, mutant):
+    """By its numbers: a mutant that merely raises would prove nothing."""
+    checks = ["structure"] if name == "fitted-noisy" else ["values", "base"]
+    assert is_caught(WRONG[mutant], name, *checks)
+    if name != "fitted-default":
+        assert_passes(WRONG[mutant], "fitted-default", "values", "base", profile="quick")
+
+
+@pytest.mark.parametrize("name", ["catboost_paths", "isolation_paths"])
+def test_the_reader_behind_fitted_mutants_is_right_in_their_scenarios(name):
+    classes = set(RIGHT[name].classes)
+    scenarios = [s for s, m in BY_FITTED_HAZARD.items() if set(WRONG[m].classes) <= classes]
+    assert_passes(RIGHT[name], *scenarios, "fitted-growth", "values", "base", profile="quick")
 
 
 @pytest.mark.parametrize("mutant", CAUSES)
@@ -289,7 +334,7 @@ def test_right_explainer_passes_the_default_profile(name):
     assert_passes(RIGHT[name])
 
 
-@pytest.mark.parametrize("name", [name for name in RIGHT if name not in IN_FULL])
+@pytest.mark.parametrize("name", [name for name in RIGHT if name not in (*IN_FULL, *ONLY_FITTED)])
 def test_right_explainer_passes_where_rounding_and_noise_are_worst(name):
     select = "ordinary", "bias", "noise", "offset-outputs", "uneven-effects"
     assert_passes(RIGHT[name], *select, profile="quick")
