@@ -12,8 +12,9 @@ from shapcheck.engine.results import Result
 from shapcheck.plugin.collection import NONE_FOUND, Collection
 from shapcheck.plugin.configuration import Configuration
 from shapcheck.plugin.nodes import CheckItem
-from shapcheck.reports import summary
+from shapcheck.reports import suite
 from shapcheck.reports.run import Run
+from shapcheck.reports.writers.text import write
 
 _RESULT = "shapcheck_result"
 
@@ -85,7 +86,7 @@ class Reporting:
         if terminalreporter.config.getoption("collectonly") or not self._collection.planned:
             text = None
         else:
-            text = summary.summary(self._run) if self._run else "No shapcheck item was run."
+            text = write(suite.summary(self._run)) if self._run else "No shapcheck item was run."
         if text := f"ERROR: {self._problem}" if self._problem else text:
             terminalreporter.write_sep("=", "shapcheck")
             terminalreporter.write_line(text)
@@ -106,6 +107,6 @@ class Reporting:
         for finding in run.findings():
             first = self._reports[finding.first.id]
             if len(finding.results) > 1:
-                first.longrepr = summary.finding_report(finding)
+                first.longrepr = write(suite.finding_report(finding))
             repeats |= {id(self._reports[result.id]) for result in finding.results} - {id(first)}
         return repeats

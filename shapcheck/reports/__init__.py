@@ -1,1 +1,1 @@
-"""Results as terminal text, JSON, Markdown, HTML and regression tests."""
+"""Reports. Each is a document of blocks, which a writer turns into text, Markdown or HTML."""

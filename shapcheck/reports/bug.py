@@ -1,7 +1,7 @@
-"""One failure as a bug report in plain text."""
+"""One failure as a bug report."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,54 +9,66 @@ from shapcheck.cases import Case
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.faults import Mismatch
+from shapcheck.contract.faults import Fault, Mismatch
 from shapcheck.contract.words import number
 from shapcheck.engine.results import Failure, Result
+from shapcheck.reports.blocks import Block, Code, Facts, Paragraph, Section, clipped
+from shapcheck.reports.figures import mismatch_figure
+from shapcheck.reports.writers import text
 from shapcheck.scenarios import SCENARIOS
 
-_LABEL = 12
-_WIDTH = 100
 _MAX_LINES, _MAX_ROWS, _MAX_COLUMNS = 16, 6, 12
+_MODEL_WIDTH = 86
 
 
 def bug_report(result: Result) -> str:
     """The text for a result that failed, or that is shapcheck's own error."""
-    failure = result.failure
-    if failure is None:
-        return result.reason
-    scenario = SCENARIOS.get(result.scenario)
-    hazard = _filled(scenario.summary) if scenario and not scenario.is_plain else ""
-    labelled = [("scenario", hazard), *facts(failure)]
-    fields = [f"  {label:<{_LABEL}}{_hanging(text)}" for label, text in labelled if text]
-    parts = [textwrap.fill(failure.fault.message, _WIDTH), "\n".join(fields), failure.fault.detail]
-    return "\n\n".join(filter(None, parts))
+    return text.write(document(result)) if result.failure else result.reason
 
 
-def facts(failure: Failure) -> list[tuple[str, str]]:
-    """Labelled lines of text. Those that do not apply are empty."""
-    case, mismatch = failure.case, failure.fault.mismatch
+def document(result: Result, *, full: bool = False) -> Iterator[Block]:
+    """With `full`, it also has the chart and the regression test."""
+    failure, scenario = result.failure, SCENARIOS.get(result.scenario)
+    assert failure is not None
+    case, fault, mismatch = failure.case, failure.fault, failure.fault.mismatch
     background = None if case.background is None else _rows(case.background, case.containers[1])
-    return [
-        ("cause", _filled(failure.cause or "")),
-        ("boundary", failure.boundary or ""),
-        ("model", _model(case)),
-        ("rows", _rows(case.X, case.containers[0], mismatch.where[0] if mismatch else 0)),
-        ("background", background or "none: the path-dependent game"),
-        *(_comparison(mismatch) if mismatch else []),
-        ("note", _filled(_advice(failure))),
-        ("replay", failure.command or ""),
-    ]
+    facts: dict[str, str | Code | None] = {
+        "scenario": scenario.summary if scenario and not scenario.is_plain else None,
+        "cause": failure.cause,
+        "boundary": failure.boundary,
+        "model": Code(model_text(case), wraps=True),
+        "rows": _rows(case.X, case.containers[0], mismatch.where[0] if mismatch else 0),
+        "background": background or "none: the path-dependent game",
+        **(_comparison(mismatch) if mismatch else {}),
+        "note": _advice(failure),
+        "replay": failure.command and Code(failure.command, wraps=True),
+    }
+    yield Paragraph(fault.message)
+    yield Facts({label: value for label, value in facts.items() if value})
+    if full and mismatch:
+        yield mismatch_figure(mismatch)
+    yield from traceback(fault, full=full)
+    if full and failure.test:
+        long = Paragraph("It is too long to show. Add --write-test FILE to the replay command.")
+        test = Code(failure.test, "python") if clipped(failure.test) == failure.test else long
+        yield Section("Regression test", [test], is_folded=True)
 
 
-def _model(case: Case) -> str:
+def traceback(fault: Fault, *, full: bool) -> Iterator[Block]:
+    if fault.detail:
+        code = Code(fault.detail)
+        yield Section("Traceback", [code], is_folded=True) if full else code
+
+
+def model_text(case: Case) -> str:
     lines = case.model.describe().splitlines()
-    lines = [part for line in lines for part in textwrap.wrap(line, _WIDTH - _LABEL - 2)]
+    lines = [part for line in lines for part in textwrap.wrap(line, _MODEL_WIDTH)]
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"… and {len(lines) - _MAX_LINES + 1:,} more lines"]
     return "\n".join(lines if case.model_class == kinds.CALLABLE else [case.model_class, *lines])
 
 
-def _rows(rows: Floats, container: str, keep: int = 0) -> str:
+def _rows(rows: Floats, container: str, keep: int = 0) -> Code:
     """Inputs are exact, since the last digit can decide a split."""
     shown = _around(keep, len(rows), _MAX_ROWS)
     columns = range(min(rows.shape[1], _MAX_COLUMNS))
@@ -67,10 +79,10 @@ def _rows(rows: Floats, container: str, keep: int = 0) -> str:
         lines.append(f"(rows {shown[0]} to {shown[-1]} of {len(rows):,})")
     if container != "array":
         lines.append(f"as {CONTAINERS[container].text}")
-    return "\n".join(lines)
+    return Code("\n".join(lines))
 
 
-def _comparison(mismatch: Mismatch) -> list[tuple[str, str]]:
+def _comparison(mismatch: Mismatch) -> dict[str, str | Code]:
     """The numbers for the worst row and output, around the worst feature."""
     picks = [
         _around(at, size, _MAX_COLUMNS // mismatch.axes.count(axis)) if axis == "feature" else [at]
@@ -94,11 +106,11 @@ def _comparison(mismatch: Mismatch) -> list[tuple[str, str]]:
     features = [p for p, axis in zip(picks, mismatch.axes, strict=True) if axis == "feature"]
     if features and len(features[-1]) < mismatch.actual.shape[1]:
         place += f" (x{features[-1][0]} to x{features[-1][-1]} are shown)"
-    return [
-        ("expected", "\n".join(lines[: len(expected)])),
-        ("actual", "\n".join(lines[len(expected) :])),
-        ("error", f"{mismatch.error:.3g} at {place}; the bound is {mismatch.bound:.2g}"),
-    ]
+    return {
+        "expected": Code("\n".join(lines[: len(expected)])),
+        "actual": Code("\n".join(lines[len(expected) :])),
+        "error": f"{mismatch.error:.3g} at {place}; the bound is {mismatch.bound:.2g}",
+    }
 
 
 def _advice(failure: Failure) -> str:
@@ -116,11 +128,3 @@ def _around(at: int, size: int, most: int) -> Sequence[int]:
 def _aligned(cells: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [f"[{'  '.join(map(str.rjust, row, widths))}]" for row in cells]
-
-
-def _filled(text: str) -> str:
-    return textwrap.fill(text, _WIDTH - _LABEL - 2)
-
-
-def _hanging(text: str) -> str:
-    return text.replace("\n", "\n" + " " * (_LABEL + 2))

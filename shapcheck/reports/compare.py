@@ -1,12 +1,13 @@
 """What changed between two runs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.results import Result
-from shapcheck.reports import summary
-from shapcheck.reports.run import Run
+from shapcheck.reports.blocks import Block, Heading, Item, Items, Paragraph, Span, first_items
+from shapcheck.reports.run import Finding, Run
 
 _FAILING = ("failed", "known")
 _LISTED = 10
@@ -28,7 +29,7 @@ _OTHERS = (FIXED, HIDDEN, OTHER_FAULT, STILL_FAILING, NEWLY_CHECKED, ONLY_OLD, O
 
 @dataclass(frozen=True, eq=False)
 class Changes:
-    """`str()` is the full text. If each run has one explainer, their names need not agree."""
+    """If each run has one explainer, their names need not agree."""
 
     old: Run
     new: Run
@@ -55,16 +56,19 @@ class Changes:
     def is_worse(self) -> bool:
         return any(heading in self.items for heading in _WORSE)
 
-    def __str__(self) -> str:
-        parts = ["\n".join(self._settings())]
+    def document(self) -> Iterator[Block]:
+        if settings := self._settings():
+            yield Heading("The runs differ")
+            yield Items([Item(line) for line in settings])
         for heading, results in self.items.items():
-            lines = (
-                self._findings(results) if heading in (NEW_FAILURES, OTHER_FAULT) else _ids(results)
-            )
-            parts.append("\n  ".join([f"{heading}: {len(results):,}", *lines]))
+            yield Heading(f"{heading}: {len(results):,}")
+            if heading in (NEW_FAILURES, OTHER_FAULT):
+                findings = replace(self.new, results=tuple(results)).all_findings()
+                yield Items([_finding(each) for each in findings])
+            else:
+                yield first_items([_result(each) for each in results], _LISTED)
         verdict = "WORSE" if self.is_worse else "Nothing got worse"
-        parts.append(f"{verdict} (items in both reports: {self._shared:,})")
-        return "\n\n".join(filter(None, parts))
+        yield Paragraph(f"{verdict} (items in both reports: {self._shared:,})")
 
     @cached_property
     def _keyed(self) -> list[dict[str, Result]]:
@@ -93,17 +97,6 @@ class Changes:
             lines.append("The runs tried different cases, so a change may come from that alone.")
         return lines
 
-    def _findings(self, results: list[Result]) -> list[str]:
-        part, lines = replace(self.new, results=tuple(results)), []
-        for finding in (*part.findings(), *part.findings("known")):
-            known = " (known)" * (finding.first.status == "known")
-            lines += [f"{finding.first.id}{known}", f"  {summary.headline(finding)}"]
-            if len(finding.results) > 1:
-                lines.append(f"  Also: {summary.reach(finding)}")
-            if finding.failure.command:
-                lines.append(f"  {finding.failure.command}")
-        return lines
-
 
 def _change(old: Result | None, new: Result) -> str | None:
     """A baseline changes nothing here: a known failure is a failure."""
@@ -129,10 +122,16 @@ def _fault(result: Result) -> object:
     return result.failure and (result.failure.fault.kind, result.failure.cause)
 
 
-def _ids(results: list[Result]) -> list[str]:
-    lines = [
-        f"{result.id} ({result.status}{': ' if reason else ''}{reason})"
-        for result in results[:_LISTED]
-        for reason in [result.reason.partition("\n")[0]]
-    ]
-    return lines + [f"… and {len(results) - _LISTED:,} more"] * (len(results) > _LISTED)
+def _finding(finding: Finding) -> Item:
+    below = [Span(finding.headline)]
+    if len(finding.results) > 1:
+        below.append(Span(f"Also: {finding.other_items}"))
+    if finding.failure.command:
+        below.append(Span(finding.failure.command, "code"))
+    known = " (known)" if finding.first.status == "known" else ""
+    return Item((Span(finding.first.id, "code"), known), below)
+
+
+def _result(result: Result) -> str:
+    reason = result.reason.partition("\n")[0]
+    return f"{result.id} ({result.status}{f': {reason}' if reason else ''})"

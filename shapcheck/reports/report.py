@@ -1,7 +1,6 @@
 """What `check` and `audit` return."""
 
 import os
-import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +11,10 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.documents import write_text
 from shapcheck.contract.errors import unknown
 from shapcheck.engine.results import Result
-from shapcheck.reports import audit_html, audit_text, html, markdown, markup, summary
+from shapcheck.reports import audit, suite
+from shapcheck.reports.blocks import Document
 from shapcheck.reports.run import REPORT_FORMAT, Finding, Run
+from shapcheck.reports.writers import html, markdown, text
 
 
 class Report(ABC):
@@ -39,10 +40,14 @@ class Report(ABC):
     def to_json(self) -> str: ...
 
     @abstractmethod
-    def to_markdown(self) -> str: ...
+    def _document(self, *, full: bool) -> Document:
+        """A file has the full document, and a terminal the short one."""
 
-    @abstractmethod
-    def to_html(self) -> str: ...
+    def to_markdown(self) -> str:
+        return markdown.write(self._document(full=True))
+
+    def to_html(self) -> str:
+        return html.page(self._document(full=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report in the format that the suffix names: .json, .md or .html."""
@@ -56,7 +61,10 @@ class Report(ABC):
         return self.passed
 
     def __repr__(self) -> str:
-        return str(self)
+        return text.write(self._document(full=False))
+
+    def _repr_html_(self) -> str:
+        return html.fragment(self._document(full=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,17 +94,8 @@ class CheckReport(Report):
     def to_json(self) -> str:
         return REPORT_FORMAT.dumps(self.run)
 
-    def to_markdown(self) -> str:
-        return markdown.markdown(self.run)
-
-    def to_html(self) -> str:
-        return html.page(self.run)
-
-    def __str__(self) -> str:
-        return summary.whole(self.run)
-
-    def _repr_html_(self) -> str:
-        return html.fragment(self.run)
+    def _document(self, *, full: bool) -> Document:
+        return suite.document(self.run, full=full)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,16 +126,5 @@ class AuditReport(Report):
     def to_json(self) -> str:
         return AUDIT_FORMAT.dumps(self.audit)
 
-    def to_markdown(self) -> str:
-        return textwrap.indent(str(self), "    ") + "\n"
-
-    def to_html(self) -> str:
-        return markup.page(
-            f"shapcheck: {audit_text.verdict(self.audit)}", audit_html.body(self.audit)
-        )
-
-    def __str__(self) -> str:
-        return audit_text.whole(self.audit)
-
-    def _repr_html_(self) -> str:
-        return markup.fragment(audit_html.body(self.audit))
+    def _document(self, *, full: bool) -> Document:
+        return audit.document(self.audit, full=full)

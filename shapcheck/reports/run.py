@@ -2,13 +2,14 @@
 
 import platform
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
 
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
+from shapcheck.contract.words import counted, listed
 from shapcheck.engine.grouping import grouped
 from shapcheck.engine.results import Failure, Result, Status
 
@@ -16,8 +17,6 @@ _LIBRARIES = (
     *("shapcheck", "numpy", "shap", "shapiq", "woodelf-explainer", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "lightgbm", "catboost"),
 )
-# From the status that matters most.
-_URGENCY: tuple[Status, ...] = ("failed", "error", "known", "passed", "refused", "skipped")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +27,28 @@ class Finding:
 
     @cached_property
     def first(self) -> Result:
-        # Of those that tell as much, the earliest is the one that was shrunk in full.
+        # On a tie, `max` gives the earliest, which is the one that was shrunk in full.
         return max(self.results, key=lambda r: r.failure.insight if r.failure else ())
 
     @property
     def failure(self) -> Failure:
         assert self.first.failure is not None
         return self.first.failure
+
+    @property
+    def headline(self) -> str:
+        failure = self.failure
+        boundary = f" ({failure.boundary})" if failure.boundary else ""
+        return f"{failure.cause or failure.fault.message}{boundary}"
+
+    @property
+    def other_items(self) -> str:
+        """How many more items fail, and in which checks, scenarios and models."""
+        parts = (
+            f"{noun} {listed(dict.fromkeys(getattr(r, field) for r in self.results), 4)}"
+            for noun, field in (("checks", "check"), ("scenarios", "scenario"), ("models", "kind"))
+        )
+        return f"{counted(len(self.results) - 1, 'more item')} ({'; '.join(parts)})"
 
 
 @stored_as("Run")
@@ -84,13 +98,12 @@ class Run:
         alike = (result for result in self.results if result.status == status)
         return [Finding(tuple(results)) for results in grouped(alike)]
 
+    def all_findings(self) -> list[Finding]:
+        """The new ones, and then those that the baseline lists."""
+        return [*self.findings(), *self.findings("known")]
+
 
 REPORT_FORMAT = Format("report", Run, depth=2)
-
-
-def overall(results: Iterable[Result]) -> Status | None:
-    """The status that stands for several results, as in a cell of a matrix."""
-    return min((result.status for result in results), key=_URGENCY.index, default=None)
 
 
 def installed_versions() -> dict[str, str]:

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Comparison
-from shapcheck.reports.chart import chart
-from shapcheck.reports.markup import tag
+from shapcheck.reports.figures import mismatch_figure
+from shapcheck.reports.writers.tags import tag
 
 CHROMIUM_FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -53,8 +53,8 @@ def test_the_page_has_the_whole_bug_report(item, report_of, failure):
     wanted += ["callable-or-base", "Known finding 2", "Reported upstream.", "Not on Tuesdays."]
     for text in (*wanted, failure.case.model.describe(), failure.test):
         assert text in page.text
-    cells = [element.get("class") for element in page.elements if element["tag"] == "td"]
-    assert cells == ["failed", "passed", "failed", "refused", "known", None]
+    cells = [element["class"] for element in page.elements if "title" in element]
+    assert cells == ["failed", "passed", "failed", "refused", "known"]
     assert page.all("href")[2:] == ["#finding-1", "#finding-1", "#finding-2"]
     assert page.all("tag").count("svg") == 2
 
@@ -83,7 +83,7 @@ def test_the_chart_shows_the_worst_entry(shape, axes, label, wrong):
     expected, actual = np.zeros(shape), np.zeros(shape)
     actual.flat[-1] = wrong
     fault = Comparison("", expected, actual, np.zeros(shape), axes).fault()
-    page = Page(chart(fault.mismatch))
+    page = Page(mismatch_figure(fault.mismatch).draw())
     assert f"{label}{wrong:.3g}" in page.text
     assert len(page.elements) < 100
     assert all(0 <= float(x) <= 370 for x in page.all("cx") + page.all("x2"))

@@ -6,7 +6,7 @@ import re
 from shapcheck.cases import Case
 from shapcheck.engine.results import Failure, Result
 from shapcheck.engine.settings import Settings
-from shapcheck.reports.bug import facts
+from shapcheck.reports.bug import model_text
 from shapcheck.reports.regression import explainers, harness
 from shapcheck.reports.regression.copying import Copier
 from shapcheck.reports.regression.script import Script
@@ -60,10 +60,12 @@ def _file(target: Target, result: Result, failure: Failure) -> str:
 
 
 def _about(result: Result, failure: Failure) -> str:
-    shown = ("cause", "boundary", "model")
-    lines = [
-        f"{label.capitalize()}: {text}" for label, text in facts(failure) if text and label in shown
-    ]
+    facts = {
+        "Cause": failure.cause,
+        "Boundary": failure.boundary,
+        "Model": model_text(failure.case),
+    }
+    lines = [f"{label}: {text}" for label, text in facts.items() if text]
     return comment("\n".join([result.id, failure.fault.message, *lines]))
 
 

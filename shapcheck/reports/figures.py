@@ -1,17 +1,47 @@
-"""Expected against actual, as a small SVG that needs no plotting library."""
+"""The figures of a failure: expected against actual values."""
+
+import base64
+import io
 
 import numpy as np
 
+from shapcheck import patterns
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import UsageError
 from shapcheck.contract.faults import Mismatch
-from shapcheck.reports.markup import Markup, tag
+from shapcheck.engine.results import Plane, Result
+from shapcheck.reports.blocks import Figure
+from shapcheck.reports.writers.tags import Markup, tag
 
 _MAX_ENTRIES = 12
 _LEFT, _RIGHT, _WIDTH, _LINE = 72, 290, 370, 18
 
 
-def chart(mismatch: Mismatch) -> Markup:
-    """A line for each entry of the worst row and output, or for each row if it has only one."""
+def plane_figure(result: Result) -> Figure | None:
+    """The wrong values of a two-feature model, in the plane of its features."""
+    failure = result.failure
+    if result.check != "values" or not failure or not (mismatch := failure.fault.mismatch):
+        return None
+    shown = failure.plane or Plane(failure.case.X, mismatch.expected, mismatch.actual)
+    if mismatch.actual.shape[1:] != (2,) or not np.isfinite(shown.X).all():
+        return None
+    caption = "The true values, the explainer's values and their difference."
+
+    def draw() -> Markup | None:
+        try:
+            drawing = patterns.comparison(shown.X, shown.expected, shown.actual)
+        except UsageError:
+            # matplotlib is optional.
+            return None
+        drawing.savefig(png := io.BytesIO(), format="png", dpi=80)
+        data = base64.b64encode(png.getvalue()).decode()
+        return tag("img", src=f"data:image/png;base64,{data}", alt=caption)
+
+    return Figure(caption, draw)
+
+
+def mismatch_figure(mismatch: Mismatch) -> Figure:
+    """An SVG with a line for each feature of the worst row, or for each row of base values."""
     varying = "feature" if "feature" in mismatch.axes else "row"
     places = list(zip(mismatch.axes, mismatch.where, strict=True))
     index = tuple(slice(None) if axis == varying else at for axis, at in places)
@@ -22,7 +52,7 @@ def chart(mismatch: Mismatch) -> Markup:
     shown = np.sort(worst[:_MAX_ENTRIES])
     (expected, actual), zero, ends = _positions(both.reshape(2, -1)[:, shown])
     bottom = _LINE * (len(shown) + 1)
-    marks = [tag("line", x1=zero, x2=zero, y1=_LINE, y2=bottom), *_key()]
+    marks = [tag("line", x1=zero, x2=zero, y1=_LINE, y2=bottom), *_legend()]
     for line, entry in enumerate(shown):
         y = _LINE * (line + 1.5)
         at = np.unravel_index(entry, both.shape[1:])
@@ -35,11 +65,10 @@ def chart(mismatch: Mismatch) -> Markup:
     y = bottom + _LINE / 2
     marks += [_text(f"{ends[0]:.3g}", _LEFT, y, "start"), _text(f"{ends[1]:.3g}", _RIGHT, y, "end")]
     where = "".join(f", {axis} {at}" for axis, at in places if axis != varying)
-    part = f": the {len(shown)} largest errors of {len(errors):,}" * (len(shown) < len(errors))
-    caption = f"Expected against actual{where}{part}."
+    part = f": the {len(shown)} largest errors of {len(errors):,}"
+    caption = f"Expected against actual{where}{part if len(shown) < len(errors) else ''}."
     box = f"0 0 {_WIDTH} {bottom + _LINE}"
-    picture = tag("svg", marks, viewBox=box, role="img", aria_label=caption)
-    return tag("figure", picture, tag("figcaption", caption))
+    return Figure(caption, lambda: tag("svg", marks, viewBox=box, role="img", aria_label=caption))
 
 
 def _positions(numbers: Floats) -> tuple[Floats, float, tuple[float, float]]:
@@ -61,7 +90,7 @@ def _pair(expected: float, actual: float, y: float) -> list[Markup]:
     return [*marks, _cross(actual, y)] if np.isfinite(actual) else marks
 
 
-def _key() -> list[Markup]:
+def _legend() -> list[Markup]:
     y = _LINE / 2
     return [
         *(_ring(_LEFT + 5, y), _text("expected", _LEFT + 15, y, "start")),

@@ -1,0 +1,198 @@
+"""The report of an audit."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from shapcheck.audits.judging import TOP
+from shapcheck.audits.results import Audit, Example, Outcome
+from shapcheck.contract.words import counted, listed
+from shapcheck.reports.blocks import (
+    Block,
+    Facts,
+    Heading,
+    Item,
+    Items,
+    Line,
+    Paragraph,
+    Section,
+    Span,
+    Table,
+    Title,
+)
+from shapcheck.reports.bug import traceback
+
+_STATUSES = {
+    "passed": Span("right", "passed"),
+    "failed": Span("WRONG", "failed"),
+    "unjudged": Span("not judged", "known"),
+    "skipped": Span("skipped", "skipped"),
+}
+_MAX_NUMBERS, _MAX_CELLS, _MAX_ROWS, _MAX_SHORT = 10, 12, 8, 3
+
+
+def document(audit: Audit, *, full: bool) -> Iterator[Block]:
+    """The verdict comes first, since pytest cuts a long message short."""
+    game = "Path-dependent game"
+    if audit.background is not None:
+        game = f"Interventional game, with a background of {counted(audit.background, 'row')}"
+    yield Title(*_verdict(audit), audit.passed)
+    yield Paragraph(f"{audit.model} with {counted(len(audit.features), 'feature')}. {game}.")
+    yield Heading("Your rows")
+    if audit.own.tallies:
+        yield _tallies(audit.own)
+    yield from _details(audit, audit.own, full)
+    if audit.generated:
+        yield from _generated(audit, full)
+    if audit.rules:
+        yield Heading("Strongest pairs")
+        rows = [
+            [f"{rule.strength:.3g}", f"{rule.quality:.0%}" if rule.directions else "", str(rule)]
+            for rule in audit.rules
+        ]
+        yield Table(["strength", "fit", "rule"], rows, numeric=(0, 1))
+    yield from map(Paragraph, audit.notes)
+    if full:
+        versions = ", ".join(f"{name} {version}" for name, version in audit.versions.items())
+        yield Paragraph(Span(f"Seed {audit.seed}; {versions}", "faint"))
+
+
+def _verdict(audit: Audit) -> tuple[str, str]:
+    own, generated_fail = audit.own, any(each.status == "failed" for each in audit.generated)
+    who, rows = audit.explainer or "the stored values", counted(own.rows, "row")
+    who_is = f"{who} {'is' if audit.explainer else 'are'}"
+    if own.fault and own.fault.kind != "wrong":
+        return "FAILED", f"{who} gave no answer for your rows."
+    if own.fault:
+        return "FAILED", f"{who_is} wrong on {len(own.wrong_rows):,} of your {rows}."
+    if own.status != "passed":
+        word = "FAILED on generated rows" if generated_fail else "COULD NOT JUDGE"
+        return word, f"there is no verdict on {who} for your rows."
+    right = f"{who_is} right on your {rows}"
+    if generated_fail:
+        return "FAILED", f"{right}, but not on generated rows that this model also accepts."
+    if not audit.passed:
+        return "COULD NOT JUDGE", f"{right}, but some generated rows got no verdict."
+    generated = sum(each.rows for each in audit.generated)
+    return "PASSED", f"{right} and on {generated:,} generated ones." if generated else f"{right}."
+
+
+def _tallies(outcome: Outcome) -> Table:
+    heads = ["", "wrong rows", "largest error", "of the row's top value", "allowed"]
+    rows = []
+    for tally in outcome.tallies:
+        share = f"{tally.share:,.{2 if tally.share < 0.1 else 0}%}"
+        figures = f"{tally.error:.3g}", "under 0.01%" if tally.share < 1e-4 else share
+        wrong = f"{tally.wrong:,} of {outcome.rows:,}"
+        rows.append([tally.aspect, wrong, *figures, f"{tally.bound:.2g}"])
+    return Table(heads, rows, numeric=(1, 2, 3, 4))
+
+
+def _generated(audit: Audit, full: bool) -> Iterator[Block]:
+    failed = audit.failures if full else _distinct_failures(audit)
+    shown = [each for each in failed if each is not audit.own][: None if full else _MAX_SHORT]
+    anchors = {each: f"hazard-{at}" for at, each in enumerate(shown)}
+    rows: list[list[Line]] = [
+        [_STATUSES[each.status], Span(each.name, link=anchors.get(each)), _fault_in_short(each)]
+        for each in audit.generated
+    ]
+    yield Heading("Generated rows")
+    yield Table(["verdict", "hazard", ""], rows)
+    yield Items([Item(f"{each.name}: {each.reason}") for each in audit.generated if each.reason])
+    for each, anchor in anchors.items():
+        yield Section(f"Generated: {each.name}", list(_details(audit, each, full)), anchor)
+
+
+def _fault_in_short(outcome: Outcome) -> str:
+    if outcome.fault is None:
+        return ""
+    if outcome.fault.kind != "wrong":
+        return outcome.fault.kind
+    worst = max(outcome.tallies, key=lambda tally: (tally.wrong > 0, tally.error))
+    return f"off by up to {worst.error:.3g}"
+
+
+def _distinct_failures(audit: Audit) -> list[Outcome]:
+    """The failures, without those that repeat an earlier cause, hazard or exception."""
+    first: dict[str, Outcome] = {}
+    for each in audit.failures:
+        assert each.fault is not None
+        hazard = each.name.removesuffix(", in the background")
+        key = hazard if each.fault.kind == "wrong" else each.fault.key
+        first.setdefault(each.cause or key, each)
+    return list(first.values())
+
+
+def _details(audit: Audit, outcome: Outcome, full: bool) -> Iterator[Block]:
+    is_own, example, fault = outcome is audit.own, outcome.example, outcome.fault
+    facts = {
+        "fault": fault.message if fault else "",
+        "likely cause": outcome.cause,
+        "effect": _effect(outcome) if is_own else "",
+        "wrong rows": listed(map(str, outcome.wrong_rows), _MAX_ROWS) if is_own else "",
+        **(_example(audit, example) if example else {}),
+        "note": outcome.reason if is_own else "",
+    }
+    yield Facts({label: text for label, text in facts.items() if text})
+    if example and example.entries:
+        yield _numbers(example)
+    if fault:
+        yield from traceback(fault, full=full)
+
+
+def _effect(outcome: Outcome) -> str:
+    if not any(tally.aspect == "values" and tally.wrong for tally in outcome.tallies):
+        return ""
+    if not (outcome.reranked or outcome.flipped):
+        return f"The top {TOP} features keep their order and their signs on every row."
+    return (
+        f"The top {TOP} features, or their order, change on {counted(outcome.reranked, 'row')}. "
+        f"One of them changes its sign on {counted(outcome.flipped, 'row')}."
+    )
+
+
+def _example(audit: Audit, example: Example) -> dict[str, str]:
+    which = "a generated row" if example.position is None else f"row {example.position}"
+    if example.label is not None:
+        which += f" (index {example.label})"
+    if example.output is not None:
+        which += f", output {example.output}"
+    if example.rows > 1:
+        which += f", in a call with {example.rows:,} rows"
+    if not any(entry.given for entry in example.entries):
+        which += f": {_cells(audit.features, example.row)}"
+    background = ""
+    if example.background_size == 1:
+        place = "".join(f"row {at}: " for at in example.background_positions)
+        background = place + _cells(audit.features, example.background[0])
+    elif example.background_size and audit.explainer:
+        places = "".join(f", from row {at} on" for at in example.background_positions[:1])
+        background = f"It fails with {example.background_size:,} rows{places}."
+    trigger = listed(example.culprits, _MAX_CELLS)
+    return {"example": which, "trigger": trigger, "background": background}
+
+
+def _cells(names: Sequence[str], cells: Sequence[str]) -> str:
+    return listed((f"{name}={cell}" for name, cell in zip(names, cells, strict=True)), _MAX_CELLS)
+
+
+def _numbers(example: Example) -> Table:
+    """The numbers with the largest errors, in the order of the features."""
+    errors = np.nan_to_num([abs(e.actual - e.expected) for e in example.entries], nan=np.inf)
+    shown = [example.entries[at] for at in sorted(np.argsort(-errors)[:_MAX_NUMBERS])]
+    # Enough digits to show the error.
+    size = max(abs(entry.expected) for entry in shown)
+    digits = int(np.clip(np.log10(size / errors.max() + 1) + 3, 5, 17))
+
+    def rounded(number: float) -> str:
+        return f"{0 if abs(number) < errors.max() * 1e-6 < np.inf else number:.{digits}g}"
+
+    wrong = Span("wrong", "failed")
+    rows: list[list[Line]] = [
+        [e.name, e.given, rounded(e.expected), rounded(e.actual), wrong if e.is_wrong else ""]
+        for e in shown
+    ]
+    if more := len(example.entries) - len(shown):
+        rows.append([f"… and {more:,} more", "", "", "", ""])
+    heads = ["", "value" if shown[0].given else "", "expected", "actual", ""]
+    return Table(heads, rows, numeric=(1, 2, 3))

@@ -1,0 +1,1 @@
+"""One writer for each format. Each takes any document, and keeps its text as text."""
