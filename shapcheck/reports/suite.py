@@ -142,7 +142,7 @@ def _remarks(run: Run, explainer: str, findings: Sequence[Finding]) -> list[str]
     for (status, reason), alike in reasons.items():
         checks = dict.fromkeys(result.check for result in alike)
         scenarios = dict.fromkeys(result.scenario for result in alike)
-        where = listed(min(scenarios, checks, key=len), _FEW)
+        where = listed(checks if len(checks) < len(scenarios) else scenarios, _FEW)
         label = "passed in part" if status == "passed" else WORDS[status]
         lines.append(f"{len(alike):,} {label} ({where}): {reason}")
     return lines + _sampling_remark(results)
