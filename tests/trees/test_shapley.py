@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fixtures.reference import by_enumeration, by_recursion, rational
+from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.shapley import assembly, explain, pairwise, paths, tables, terms, tile
@@ -91,6 +92,15 @@ def cases(draw):
     return ensemble, X, background
 
 
+def each_strategy():
+    for name, limits in STRATEGIES.items():
+        with pytest.MonkeyPatch.context() as patch:
+            for (owner, attribute), limit in limits.items():
+                patch.setattr(owner, attribute, limit)
+            print("strategy:", name)
+            yield
+
+
 def truth(ensemble, X, background):
     if background is None:
         return by_recursion(ensemble, X)
@@ -110,15 +120,11 @@ def test_every_strategy_equals_the_definition(game, case):
     ensemble, X, background = case
     background = background if game == "interventional" else None
     expected = truth(ensemble, X, background)
-    for name, limits in STRATEGIES.items():
-        with pytest.MonkeyPatch.context() as patch:
-            for (owner, attribute), limit in limits.items():
-                patch.setattr(owner, attribute, limit)
-            print("strategy:", name)
-            assert_same(explain(ensemble, X, background, interactions=True), expected)
-            plain = explain(ensemble, X, background)
-            assert plain.interactions is None
-            assert_same(plain, expected, ("values", "base"))
+    for _ in each_strategy():
+        assert_same(explain(ensemble, X, background, interactions=True), expected)
+        plain = explain(ensemble, X, background)
+        assert plain.interactions is None
+        assert_same(plain, expected, ("values", "base"))
 
 
 def assert_rational(ensemble, x, reference, wanted):
@@ -268,3 +274,74 @@ def test_one_job_needs_no_joblib(many_tiles, monkeypatch):
 def test_a_bad_n_jobs_is_refused(many_tiles, n_jobs):
     with pytest.raises(UsageError, match="-1 for all cores"):
         explain(*many_tiles, n_jobs=n_jobs)
+
+
+def by_coalitions(ensemble, X, background, weights, players, count):
+    """The definition, for a game in which a coalition knows all the columns of its players."""
+    weights = None if background is None else weights / weights.sum()
+
+    def expected(tree, node, x, known):
+        if tree.feature[node] == LEAF:
+            return tree.value[node]
+        sides = [tree.left[node], tree.right[node]]
+        if known[tree.feature[node]]:
+            left = tree.goes_left(np.array([node]), x[[tree.feature[node]]], strict=ensemble.strict)
+            return expected(tree, sides[not left[0]], x, known)
+        covers = tree.cover[sides] if tree.cover[sides].any() else None
+        return np.average([expected(tree, side, x, known) for side in sides], 0, covers)
+
+    def worth(x, known):
+        if background is not None:
+            return weights @ ensemble.predict(np.where(known, x, background))
+        total = ensemble.base.copy()
+        for tree in ensemble.trees:
+            outputs = slice(tree.output, tree.output + tree.value.shape[1])
+            total[outputs] += expected(tree, 0, ensemble.rounded(x), known)
+        return total
+
+    # A row of flags against a row of zeros makes each coalition once.
+    parts = [
+        by_enumeration(
+            lambda flags, x=x: np.array([worth(x, known[players] > 0) for known in flags]),
+            np.ones((1, count)),
+            np.zeros((1, count)),
+        )
+        for x in X
+    ]
+    names = ("values", "base", "interactions")
+    return Attribution(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+
+
+@pytest.mark.parametrize("game", GAMES)
+@settings(max_examples=20)
+@given(cases(), st.integers(1, 4), st.integers(0, 2**32))
+def test_players_and_weights_equal_the_definition(game, case, count, seed):
+    (ensemble, X, background), rng = case, np.random.default_rng(seed)
+    players = rng.integers(count, size=ensemble.n_features)
+    weights = np.append(rng.choice([0, 0.5, 1, 7], len(background) - 1), 2)
+    if game == "path_dependent":
+        background = weights = None
+    expected = by_coalitions(ensemble, X[:3], background, weights, players, count)
+    options = {"players": players, "player_count": count, "weights": weights}
+    for _ in each_strategy():
+        assert_same(explain(ensemble, X[:3], background, interactions=True, **options), expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"players": [0]},
+        {"players": [0, -1]},
+        {"players": [0.0, 1.0]},
+        {"players": [0, 2], "player_count": 2},
+        {"weights": [1]},
+        {"weights": [0, 0]},
+        {"weights": [2, -1]},
+        {"weights": [1, np.nan]},
+        {"weights": [1, np.inf]},
+    ],
+    ids=str,
+)
+def test_bad_players_and_weights_are_refused(options):
+    with pytest.raises(UsageError, match=r"player|weights"):
+        explain(chain(np.random.default_rng(7), [0, 1]), np.eye(2), np.eye(2), **options)

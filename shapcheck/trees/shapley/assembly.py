@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.games.table import with_main_effects
@@ -37,11 +37,10 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a tile's sums go, the share of the background that it has, and the work it ends."""
+    """Where a tile's sums go, and the work it ends."""
 
     rows: slice
     outputs: slice
-    weight: float
     work: int
 
 
@@ -51,6 +50,9 @@ def explain(
     background: Rows | None = None,
     *,
     interactions: bool = False,
+    players: Ints | None = None,
+    player_count: int | None = None,
+    weights: Floats | None = None,
     n_jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Attribution:
@@ -59,30 +61,42 @@ def explain(
     Args:
         X: Encoded rows. They are rounded here, if the ensemble says so.
         background: Encoded rows for the interventional game, or None for the path-dependent one.
+        players: The player of each column, from 0 to M − 1. By default, each column is a player.
+        player_count: M, if it is more than the largest of `players` plus one.
+        weights: One weight for each background row. Only their ratios matter.
         n_jobs: As in joblib. The tiles and the order of their sum do not depend on it.
         progress: Called with the work done and the total, both counted in rows × trees.
     """
-    check_request(ensemble, X, background, interactions)
+    players, player_count = _checked_players(ensemble, players, player_count)
+    check_request(ensemble, X, background, interactions, player_count)
+    shares = _background_shares(background, weights)
     count, axes = X.shape[0], 1 + interactions
-    total = np.zeros((count, *[ensemble.n_features] * axes, ensemble.n_outputs))
+    total = np.zeros((count, *[player_count] * axes, ensemble.n_outputs))
     base, done = np.zeros((count, 1)) + ensemble.base, 0
-    for sums, place in solve_in_order(_plan(ensemble, X, background, interactions), n_jobs):
-        base[place.rows, place.outputs] += place.weight * sums.base
-        cells: Any = (place.rows, *np.ix_(*[sums.features] * axes), place.outputs)
-        total[cells] += place.weight * sums.amounts
+    plan = _plan(ensemble, X, background, shares, players, interactions)
+    for sums, place in solve_in_order(plan, n_jobs):
+        base[place.rows, place.outputs] += sums.base
+        cells: Any = (place.rows, *np.ix_(*[sums.players] * axes), place.outputs)
+        total[cells] += sums.amounts
         done += place.work
         if progress is not None:
             progress(done, count * len(ensemble.trees))
     if not interactions:
         return Attribution(total, base)
     values = np.einsum("niik->nik", total).copy()
-    for rows in slices(count, _NUMBERS // row_size(ensemble, interactions)):
+    for rows in slices(count, _NUMBERS // row_size(ensemble, interactions, player_count)):
         total[rows] += total[rows].swapaxes(1, 2)
         with_main_effects(total[rows].transpose(0, 3, 1, 2), values[rows].transpose(0, 2, 1))
     return Attribution(values, base, total)
 
 
-def check_request(ensemble: Ensemble, X: Rows, background: Rows | None, interactions: bool) -> None:
+def check_request(
+    ensemble: Ensemble,
+    X: Rows,
+    background: Rows | None,
+    interactions: bool,
+    player_count: int | None = None,
+) -> None:
     """Refuse rows of the wrong shape, a game that is not defined, and a result that cannot fit."""
     for name, rows in (("X", X), ("background", background)):
         if rows is not None and (rows.shape[1:] != (ensemble.n_features,) or not rows.shape[0]):
@@ -95,18 +109,51 @@ def check_request(ensemble: Ensemble, X: Rows, background: Rows | None, interact
             "This model has negative or missing covers, so it has no path-dependent game. "
             "Pass a background for the interventional game."
         )
-    check_room(X.shape[0], ensemble, interactions)
+    check_room(X.shape[0], ensemble, interactions, player_count)
+
+
+def _checked_players(
+    ensemble: Ensemble, players: Ints | None, count: int | None
+) -> tuple[Ints, int]:
+    players = np.arange(ensemble.n_features) if players is None else np.asarray(players)
+    if players.shape != (ensemble.n_features,) or players.dtype.kind not in "iu":
+        raise UsageError(f"players must hold {ensemble.n_features} integers, one for each column.")
+    count = int(players.max()) + 1 if count is None else count
+    if players.min() < 0 or players.max() >= count:
+        raise UsageError(f"Each player must be from 0 to {count - 1}.")
+    return players.astype(np.int64), count
+
+
+def _background_shares(background: Rows | None, weights: Floats | None) -> Floats | None:
+    """The weight of each background row, scaled to add up to 1."""
+    if background is None:
+        if weights is not None:
+            raise UsageError("Weights need a background. The path-dependent game has none.")
+        return None
+    count = background.shape[0]
+    weights = np.ones(count) if weights is None else np.asarray(weights, dtype=np.float64)
+    if weights.shape != (count,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise UsageError(
+            f"The background needs {count} finite weights, one for each row. None may be "
+            "negative, and one must be positive."
+        )
+    return np.asarray(weights / weights.sum())
 
 
 def _plan(
-    ensemble: Ensemble, X: Rows, background: Rows | None, interactions: bool
+    ensemble: Ensemble,
+    X: Rows,
+    background: Rows | None,
+    shares: Floats | None,
+    players: Ints,
+    interactions: bool,
 ) -> Iterator[tuple[Tile, _Place]]:
     blocks = [replace(ensemble, trees=tuple(trees)) for trees in _blocks(ensemble.trees)]
     nodes = max([_NODES, *(len(tree.feature) for tree in ensemble.trees)])
     size = min(_ROWS, _BITS // nodes, _NUMBERS // ensemble.n_features)
     width = max((tree.value.shape[1] for tree in ensemble.trees), default=1)
-    numbers = width * ensemble.n_features ** (1 + interactions)
-    # The values are linear in the background, so its parts can be averaged.
+    numbers = width * (int(players.max()) + 1) ** (1 + interactions)
+    # The values are linear in the background, so its parts can be added up.
     others = 1 if background is None else background.shape[0]
     row_parts = slices(X.shape[0], min(size, _NUMBERS // numbers))
     for rows, part in product(row_parts, slices(others, size)):
@@ -114,9 +161,13 @@ def _plan(
         for block in blocks:
             work = (rows.stop - rows.start) * len(block.trees)
             ended = work * part.stop // others - work * part.start // others
-            weight = (part.stop - part.start) / others
-            place = _Place(rows, slice(*_outputs(block.trees[0])), weight, ended)
-            yield Tile(block, *inputs, interactions), place
+            place = _Place(rows, slice(*_outputs(block.trees[0])), ended)
+            yield (
+                Tile(
+                    block, players, *inputs, None if shares is None else shares[part], interactions
+                ),
+                place,
+            )
 
 
 def _outputs(tree: Tree) -> tuple[int, int]:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shapcheck.contract.arrays import Floats
+
 Bits = NDArray[np.uint8]
 Codes = NDArray[np.integer[Any]]
 
@@ -35,11 +37,12 @@ class Misses:
         return codes
 
 
-def tally(codes: Codes, kinds: int) -> NDArray[np.int64]:
-    """`(leaves, kinds)`: how often each code below `kinds` occurs at each leaf."""
+def tally(codes: Codes, kinds: int, weights: Floats) -> Floats:
+    """`(leaves, kinds)`: the weight of the rows that have each code below `kinds`."""
     leaves = len(codes)
     flat = codes + kinds * np.arange(leaves)[:, None]
-    return np.bincount(flat.ravel(), minlength=leaves * kinds).reshape(leaves, kinds)
+    sums = np.bincount(flat.ravel(), np.tile(weights, leaves), minlength=leaves * kinds)
+    return np.asarray(sums, dtype=np.float64).reshape(leaves, kinds)
 
 
 def slices(total: int, size: int) -> list[slice]:

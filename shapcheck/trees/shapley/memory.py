@@ -17,14 +17,14 @@ _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit
 _RESULT_SHARE = 0.8
 
 
-def row_size(ensemble: Ensemble, interactions: bool) -> int:
+def row_size(ensemble: Ensemble, interactions: bool, player_count: int | None = None) -> int:
     """The numbers in the result for one row."""
-    features = ensemble.n_features
+    features = player_count or ensemble.n_features
     return (1 + features + interactions * features**2) * ensemble.n_outputs
 
 
-def check_room(rows: int, ensemble: Ensemble, interactions: bool) -> None:
-    limit, each = memory_limit(), 8 * row_size(ensemble, interactions)
+def check_room(rows: int, ensemble: Ensemble, interactions: bool, player_count: int | None) -> None:
+    limit, each = memory_limit(), 8 * row_size(ensemble, interactions, player_count)
     if limit is None or rows * each <= _RESULT_SHARE * limit:
         return
     ways = ["use a machine with more memory"]
@@ -34,9 +34,9 @@ def check_room(rows: int, ensemble: Ensemble, interactions: bool) -> None:
         ways.insert(0, f"explain at most {fitting:,} rows at a time and save or reduce each part")
     raise UsageError(
         f"The {'interactions' if interactions else 'values'} for {rows:,} rows, "
-        f"{ensemble.n_features:,} features and {ensemble.n_outputs:,} output(s) take "
-        f"{rows * each / 1e9:,.1f} GB, and there is room for {_RESULT_SHARE * limit / 1e9:,.1f} "
-        f"GB. {', or '.join(ways).capitalize()}."
+        f"{player_count or ensemble.n_features:,} features and {ensemble.n_outputs:,} output(s) "
+        f"take {rows * each / 1e9:,.1f} GB, and there is room for "
+        f"{_RESULT_SHARE * limit / 1e9:,.1f} GB. {', or '.join(ways).capitalize()}."
     )
 
 

@@ -22,8 +22,8 @@ _FEWEST_ROWS = 16
 _WORTH_SORTING = 128
 
 
-def compare(rows: Misses, background: Misses, interactions: bool) -> Terms:
-    """The mean of the terms over the background rows."""
+def compare(rows: Misses, background: Misses, shares: Floats, interactions: bool) -> Terms:
+    """The sum of the terms over the background rows, each times its share."""
     sortable = rows.slots <= 64
     if sortable and background.rows >= _WORTH_SORTING:
         missed, column = _distinct(rows)
@@ -31,10 +31,10 @@ def compare(rows: Misses, background: Misses, interactions: bool) -> Terms:
         missed, column = rows.flags(), None
     if sortable and rows.rows >= _WORTH_SORTING:
         others, pattern = _distinct(background)
-        weights = tally(pattern, others.shape[2]) / background.rows
+        weights = tally(pattern, others.shape[2], shares)
     else:
         others = background.flags()
-        weights = np.full((len(others), background.rows), 1 / background.rows)
+        weights = np.broadcast_to(shares, (len(others), background.rows))
 
     leaves, slots, columns = missed.shape
     terms = count_terms(slots, interactions)

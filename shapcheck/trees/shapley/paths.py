@@ -23,7 +23,8 @@ class Paths:
     """The leaves of an ensemble whose trees add to the same outputs, longest path first.
 
     Attributes:
-        used: The features that the trees split on. Below, a feature is its index in these.
+        used: The columns that the trees split on. A node's feature is its index in these.
+        players: The players of those columns. Below, a feature is its index in these.
         nodes: The nodes of all the trees, side by side.
         splits: The nodes that split and can be reached.
         repeats: From the roots down, the edges that test a feature again, and their forerunners.
@@ -36,6 +37,7 @@ class Paths:
 
     ensemble: Ensemble
     used: Ints
+    players: Ints
     nodes: Tree
     splits: Ints
     repeats: list[tuple[Ints, Ints]]
@@ -73,11 +75,12 @@ class Paths:
         return left
 
 
-def find_paths(ensemble: Ensemble) -> Paths:
+def find_paths(ensemble: Ensemble, players: Ints) -> Paths:
     """Walk down all the trees together, one level at a time."""
     sizes = [len(tree.feature) for tree in ensemble.trees]
     roots = np.cumsum([0, *sizes[:-1]])
     used, nodes = _side_by_side(ensemble.trees, roots)
+    players, player_of = np.unique(players[used], return_inverse=True)
     feature, share = np.full(sum(sizes), LEAF), np.ones(sum(sizes))
     splits, repeats, leaves, paths = [], [], [], []
 
@@ -90,7 +93,7 @@ def find_paths(ensemble: Ensemble) -> Paths:
         splits.append(at)
         if edges[:, -1].any():
             edges = np.column_stack([edges, np.full(len(at), NO_TEST)])
-        tested = nodes.feature[at, None]
+        tested = player_of[nodes.feature[at, None]]
         slot = ((feature[edges] == tested) | (edges == NO_TEST)).argmax(axis=1)
         earlier = edges[np.arange(len(at)), slot]
         children = np.column_stack([nodes.left[at], nodes.right[at]])
@@ -104,7 +107,9 @@ def find_paths(ensemble: Ensemble) -> Paths:
     order, edges, length = _longest_first(paths)
     value = nodes.value[np.concatenate(leaves)[order]]
     reached = np.concatenate(splits)
-    return Paths(ensemble, used, nodes, reached, repeats, feature, share, edges, length, value)
+    return Paths(
+        ensemble, used, players, nodes, reached, repeats, feature, share, edges, length, value
+    )
 
 
 def _cover_ratios(covers: Floats) -> Floats:

@@ -24,9 +24,9 @@ def look_up(rows: Misses, frequencies: Floats, interactions: bool) -> Terms:
     return Terms(table.reshape(len(table), -1, 2**rows.slots), rows.patterns())
 
 
-def counted(background: Misses) -> Floats:
+def counted(background: Misses, weights: Floats) -> Floats:
     """The frequency of each pattern among the background rows."""
-    return tally(background.patterns(), 2**background.slots) / background.rows
+    return tally(background.patterns(), 2**background.slots, weights)
 
 
 def independent(shares: Floats) -> Floats:

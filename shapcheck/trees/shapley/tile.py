@@ -23,13 +23,13 @@ class Sums:
 
     Attributes:
         base: `(k,)`.
-        features: The F features that the trees use.
+        players: The F players that the trees use.
         amounts: `(rows, F, k)`. With interactions it is `(rows, F, F, k)`, where [i, i] holds φ_i,
             and [i, j] with i < j holds φ_ij.
     """
 
     base: Floats
-    features: Ints
+    players: Ints
     amounts: Floats
 
 
@@ -38,15 +38,17 @@ class Tile:
     """The trees must add to the same outputs. The ensemble's intercept is left out."""
 
     ensemble: Ensemble
+    players: Ints
     rows: Floats
     background: Floats | None
+    weights: Floats | None
     interactions: bool
 
     def solve(self) -> Sums:
-        paths = find_paths(self.ensemble)
+        paths = find_paths(self.ensemble, self.players)
         missed = paths.misses(self.rows)
         others = None if self.background is None else paths.misses(self.background)
-        cells = (len(paths.used),) * (1 + self.interactions)
+        cells = (len(paths.players),) * (1 + self.interactions)
         sums = np.zeros((*cells, paths.value.shape[1], len(self.rows)))
         start, stop = 0, int(np.count_nonzero(paths.length))
         while start < stop:
@@ -56,7 +58,9 @@ class Tile:
             terms = self._terms(paths, edges, missed, others)
             terms.add_to(sums, self._cells(paths, edges), paths.value[leaves])
             start = leaves.stop
-        return Sums(self._reach(paths, others) @ paths.value, paths.used, np.moveaxis(sums, -1, 0))
+        return Sums(
+            self._reach(paths, others) @ paths.value, paths.players, np.moveaxis(sums, -1, 0)
+        )
 
     @property
     def _n_background(self) -> int:
@@ -77,15 +81,15 @@ class Tile:
     def _terms(self, paths: Paths, edges: Ints, missed: Bits, others: Bits | None) -> Terms:
         rows = Misses(missed[edges], len(self.rows))
         tabled = self._use_table(rows.slots)
-        if others is None:
+        if others is None or self.weights is None:
             shares = paths.share[edges]
             if tabled:
                 return tables.look_up(rows, tables.independent(shares), self.interactions)
             return integrate(rows, shares, self.interactions)
         background = Misses(others[edges], self._n_background)
         if tabled:
-            return tables.look_up(rows, tables.counted(background), self.interactions)
-        return compare(rows, background, self.interactions)
+            return tables.look_up(rows, tables.counted(background, self.weights), self.interactions)
+        return compare(rows, background, self.weights, self.interactions)
 
     def _cells(self, paths: Paths, edges: Ints) -> Ints:
         """`(leaves, terms)`: each term's flat index into F or F × F. It is negative for padding."""
@@ -93,7 +97,9 @@ class Tile:
         if not self.interactions:
             return feature
         first, second = (feature[:, side] for side in term_slots(edges.shape[1]))
-        return np.asarray(np.minimum(first, second) * len(paths.used) + np.maximum(first, second))
+        return np.asarray(
+            np.minimum(first, second) * len(paths.players) + np.maximum(first, second)
+        )
 
     def _reach(self, paths: Paths, others: Bits | None) -> Floats:
         """Each leaf's part in v(∅): the share of the covers or background that reaches it."""
@@ -103,5 +109,5 @@ class Tile:
         reach = np.empty(len(paths.edges))
         for part in slices(len(reach), 8 * _BATCH // (count * paths.edges.shape[1])):
             away = np.bitwise_or.reduce(others[paths.edges[part]], axis=1)
-            reach[part] = np.unpackbits(~away, axis=1, count=count).sum(axis=1) / count
+            reach[part] = np.unpackbits(~away, axis=1, count=count) @ self.weights
         return reach
