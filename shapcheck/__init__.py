@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from shapcheck.contract.layouts import from_bias_column as from_bias_column
     from shapcheck.contract.layouts import from_class_first as from_class_first
     from shapcheck.contract.layouts import from_whole_pairs as from_whole_pairs
+    from shapcheck.models.exact import exact as exact
     from shapcheck.patterns.relations import structure as structure
     from shapcheck.reports.report import Report as Report
-    from shapcheck.trees.truth import exact as exact
 
 _HOMES = {
     "Attribution": "contract.attribution",
@@ -36,7 +36,7 @@ _HOMES = {
     "UsageError": "contract.errors",
     "audit": "api.auditing",
     "check": "api.checking",
-    "exact": "trees.truth",
+    "exact": "models.exact",
     "explainer": "contract.explainer",
     "from_bias_column": "contract.layouts",
     "from_class_first": "contract.layouts",

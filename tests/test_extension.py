@@ -54,3 +54,9 @@ def test_a_wrong_closed_form_is_not_blamed_on_the_explainer(monkeypatch):
     monkeypatch.setattr("shapcheck_minimum.Minimum.explain", lambda self, X: X + 1)
     report = shapcheck.check(small.right, include="minimum", select=["minimum", "values"])
     assert [result.status for result in report.results] == ["error"]
+
+
+def test_a_case_of_version_1_still_tells_wrong_from_right(pytestconfig):
+    path = pytestconfig.rootpath / "fixtures" / "stored" / "case-1-extension.json"
+    assert shapcheck.replay(path, small.right).passed
+    assert shapcheck.replay(path, small.doubled).failures

@@ -1,15 +1,18 @@
 """Files that a release wrote must open whole in every later one. Never rewrite these samples."""
 
 import json
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
 import pytest
 
 import shapcheck
 from fixtures import small
+from shapcheck.contract.codec import decode, encode, stored_as
 from shapcheck.contract.extras import installed
 from shapcheck.contract.kinds import needs
 from shapcheck.engine.baseline import BASELINE_FORMAT
+from shapcheck.engine.results import Unexplained
 from shapcheck.engine.saved import CASE_FORMAT
 
 STORED = Path(__file__).parents[1] / "fixtures" / "stored"
@@ -30,12 +33,39 @@ def holds_all_of(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("name", REWRITERS)
+# The extension's case opens only beside its package, in test_extension.py.
+SAMPLES = sorted({path.name for path in STORED.iterdir()} - {"case-1-extension.json"})
+
+
+@pytest.mark.parametrize("name", SAMPLES)
 def test_version_1_opens_whole(name):
-    path = STORED / f"{name}-1.json"
-    old, new = json.loads(path.read_bytes()), json.loads(REWRITERS[name](path))
+    rewrite = REWRITERS[name.partition("-")[0]]
+    old, new = json.loads((STORED / name).read_bytes()), json.loads(rewrite(STORED / name))
     assert old.pop("version") == 1
     assert holds_all_of(new, old)
+
+
+def test_what_version_1_kept_as_text_becomes_fields():
+    entries = BASELINE_FORMAT.load(STORED / "baseline-1-faults.json").entries
+    assert [entry.kind for entry in entries] == ["crashed", "raised", "wrong"]
+    report = shapcheck.Report.load(STORED / "report-1-faults.json")
+    (found,) = {r.failure.unexplained for r in report.results if r.failure} - {None}
+    assert found == entries[-1].unexplained == Unexplained("values", "nan in callable")
+
+
+def test_a_tag_outlives_a_rename_and_a_field_with_a_default_may_be_absent():
+    @stored_as("Before")
+    @dataclass
+    class After:
+        size: int
+        added: tuple[int, ...] = (1,)
+
+    assert encode(After(2))["type"] == "Before"
+    assert decode(After, {"type": "Before", "size": 2}) == After(2)
+    with pytest.raises(ValueError, match="lacks the field 'size'"):
+        decode(After, {"type": "Before"})
+    with pytest.raises(TypeError, match="no `stored_as` tag"):
+        encode(make_dataclass("Untagged", [])())
 
 
 def test_a_stored_case_still_tells_wrong_from_right():

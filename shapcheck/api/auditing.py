@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from shapcheck import adapters
-from shapcheck.audits.isolation import Limits
-from shapcheck.audits.request import Request
+from shapcheck import adapters, models
+from shapcheck.audits.running import Options, run_audit
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.kinds import TREE_LIBRARIES
 from shapcheck.engine.settings import Settings
+from shapcheck.models.exact import problem_of
+from shapcheck.models.model import Work
 from shapcheck.reports.report import AuditReport
 from shapcheck.reports.run import installed_versions
 from shapcheck.runners import worker
+from shapcheck.runners.spares import Limits
 from shapcheck.runners.targets import Target, target_of
 from shapcheck.trees.shapley import Progress
 from shapcheck.trees.shapley.workers import count_workers
@@ -29,6 +31,9 @@ def audit(
     base: Any = None,
     output: int | None = None,
     precision: Precision | None = None,
+    decimals: int | None = None,
+    tolerance: float | None = None,
+    search: bool = True,
     interactions: bool = False,
     structure: bool = False,
     seed: int = 0,
@@ -51,6 +56,9 @@ def audit(
         output: The one class or target to check, counted from 0.
         precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
             for stored values.
+        decimals: The values were rounded to this many decimals.
+        tolerance: Accept estimates, up to this share of each row's largest true value.
+        search: Whether to try the explainer on generated rows too.
         interactions: Whether to check the interactions of the rows too.
         structure: Whether to read the rules of the model's strongest pairs of features.
         seed: For the generated rows.
@@ -67,27 +75,29 @@ def audit(
     """
     target = _target(explainer, background, values, base)
     settings = Settings(seed=seed, timeout=timeout or 1, memory=memory or 1)
-    is_isolated = target is not None and _isolates(isolate, target, model, n_jobs)
     if precision not in (None, *get_args(Precision)):
         raise unknown("precision", precision, get_args(Precision))
-    if progress is not None and not callable(progress):
-        raise UsageError(f"progress must be a function of (done, total), not {progress!r}.")
-    found, exact = Request(
-        model,
-        X,
-        background,
-        target,
-        values,
-        base,
-        output=output,
-        precision=precision or (target.explainer.precision if target else "float32"),
-        interactions=interactions,
+    if search not in (True, False):
+        raise UsageError(f"search must be True or False, not {search!r}.")
+    problem = problem_of(
+        models.read(model, output=output), X, background, interactions=interactions
+    )
+    assert problem.model.origin is not None
+    is_isolated = target and _isolates(isolate, target, problem.model.origin.source, n_jobs)
+    options = Options(
+        target=target,
+        values=values,
+        base=base,
+        precision=precision,
+        decimals=decimals,
+        tolerance=tolerance,
+        search=search,
         structure=structure,
         seed=int(settings.seed),
-        n_jobs=n_jobs,
-        progress=progress,
+        work=Work(n_jobs, progress),
         limits=Limits(timeout, memory) if is_isolated else None,
-    ).run()
+    )
+    found, exact = run_audit(problem, options)
     return AuditReport(replace(found, versions=installed_versions()), exact)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
-from shapcheck.tables.cells import Cells, built, cells_of, dtype_of, held, is_missing, storage_of
+from shapcheck.models import Model
+from shapcheck.tables.cells import Cells, built, cells_of, dtype_of, is_missing
+from shapcheck.tables.domains import Domain
 from shapcheck.trees.ensemble import LEAF
-from shapcheck.trees.model import TreeModel
 
 _MOST = 512
 # The middle of an interval must be this many float32 steps from its ends.
@@ -25,34 +26,42 @@ class Column:
         seen: The cells of a categorical column in the user's rows, from the rarest.
     """
 
-    dtype: Any
+    domain: Domain
     is_categorical: bool
     ordinary: list[Any]
     codes: Floats
     seen: list[Any]
 
+    @property
+    def dtype(self) -> Any:
+        return self.domain.dtype
 
-def columns_of(read: TreeModel, X: Any) -> list[Column]:
+
+def columns_of(model: Model, X: Any) -> list[Column]:
     """`X` is a sample of the user's rows."""
-    trees, cells = read.ensemble.trees, cells_of(X)
+    assert model.trees is not None
+    assert model.origin is not None
+    trees, cells, categories = model.trees.trees, cells_of(X), model.origin.categories
     features = np.concatenate([np.full(1, LEAF), *(tree.feature for tree in trees)])
     cuts = np.concatenate([np.zeros(1), *(tree.threshold for tree in trees)])
     drafts = []
     for j, given in enumerate(cells.T):
         dtype = dtype_of(X, j)
         present = [cell for cell in given if not is_missing(cell)]
-        if is_categorical := j in read.categories or dtype.name == "category":
+        if is_categorical := j in categories or dtype.name == "category":
             seen = sorted(dict.fromkeys(present), key=present.count)
-            ordinary = _known(read.categories.get(j, ()), seen, dtype)[:_MOST]
+            domain = Domain(dtype)
+            ordinary = _known(categories.get(j, ()), seen, dtype)[:_MOST]
         else:
-            seen, ordinary = [], _between(cuts[features == j], dtype)
-        drafts.append((dtype, is_categorical, ordinary or present[:1] or [given[0]], seen))
+            domain = Domain.of(dtype, present)
+            seen, ordinary = [], _between(cuts[features == j], domain)
+        drafts.append((domain, is_categorical, ordinary or present[:1] or [given[0]], seen))
     height = max(len(draft[2]) for draft in drafts)
     table = np.column_stack([np.resize(np.array(d[2], dtype=object), height) for d in drafts])
-    codes = read.ensemble.rounded(read.encode(built(table, X)))
+    codes = model.trees.rounded(model.encode(built(table, X)))
     return [
-        Column(dtype, is_categorical, ordinary, codes[: len(ordinary), j], seen)
-        for j, (dtype, is_categorical, ordinary, seen) in enumerate(drafts)
+        Column(domain, is_categorical, ordinary, codes[: len(ordinary), j], seen)
+        for j, (domain, is_categorical, ordinary, seen) in enumerate(drafts)
     ]
 
 
@@ -62,12 +71,12 @@ def _known(labels: tuple[Any, ...], seen: list[Any], dtype: Any) -> list[Any]:
         # A model that stores only codes does not say which labels it knows.
         others = [label for label in labels if label in dtype.categories]
     else:
-        others = held(labels, dtype) if dtype.kind in "biuf" else list(labels)
+        others = Domain(dtype).held(labels) if dtype.kind in "biuf" else list(labels)
     common = [cell for cell in reversed(seen) if cell in labels] or seen[::-1]
     return list(dict.fromkeys(common + others))
 
 
-def _between(thresholds: Floats, dtype: Any) -> list[Any]:
+def _between(thresholds: Floats, domain: Domain) -> list[Any]:
     """A number in each interval between thresholds, and one beyond each end. None is zero."""
     cuts = np.unique(np.append(thresholds[np.abs(thresholds) < _HUGE], 0.0))
     cuts = cuts[(np.abs(cuts) > _TINY) | (cuts == 0)]
@@ -78,19 +87,23 @@ def _between(thresholds: Floats, dtype: Any) -> list[Any]:
     # Short binary fractions are exact in float32, and easy to read.
     steps = 2 ** np.floor(np.log2(widths[wide] / 4))
     middles = np.round(middles[wide] / steps) * steps
-    if storage_of(dtype).kind != "f":
+    if domain.decimals == 0:
         # Whole numbers cannot keep clear of whole thresholds.
-        middles = np.unique([np.floor(middles), np.ceil(middles), np.zeros_like(middles)])
+        middles = np.unique([*domain.neighbours(middles), np.zeros_like(middles)])
+    elif domain.decimals:
+        middles = np.unique(domain.neighbours(middles))
+        distance = np.abs(middles[:, None] - cuts).min(axis=1)
+        middles = middles[distance > _CLEARANCE * np.spacing(np.abs(middles).astype(np.float32))]
     else:
         with np.errstate(over="ignore"):
-            middles = middles.astype(np.float32).astype(storage_of(dtype))
-    usable = held(middles[np.isfinite(middles)], dtype)
+            middles = middles.astype(np.float32).astype(domain.storage)
+    usable = domain.held(middles[np.isfinite(middles)])
     return usable[:: -(-len(usable) // _MOST) or 1]
 
 
-def nearest(columns: list[Column], read: TreeModel, rows: Any) -> Any:
+def nearest(columns: list[Column], model: Model, rows: Any) -> Any:
     """For each cell, the place of the ordinary value that is most like it."""
-    encoded = read.encode(rows)
+    encoded = model.encode(rows)
     places = np.empty(encoded.shape, dtype=np.int64)
     for j, column in enumerate(columns):
         middle = 0 if column.is_categorical else len(column.codes) // 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.columns import Column
-from shapcheck.tables.cells import held, storage_of
+from shapcheck.tables.domains import Domain
 
 _UNSEEN_LABEL = "unseen"
 
@@ -22,7 +22,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Hazard:
+class ValueHazard:
     """`cells` gives the values to try at a split, as the column can hold them.
 
     Attributes:
@@ -34,11 +34,11 @@ class Hazard:
     trait: str | None = None
 
 
-def _near(numbers: Callable[[float, Any], Any]) -> Callable[[Place], list[Any]]:
+def _near(numbers: Callable[[float, Domain], Any]) -> Callable[[Place], list[Any]]:
     def cells(place: Place) -> list[Any]:
         if place.column.is_categorical or not abs(place.threshold) < np.finfo(np.float32).max / 2:
             return []
-        return held(numbers(place.threshold, storage_of(place.column.dtype)), place.column.dtype)
+        return place.column.domain.held(numbers(place.threshold, place.column.domain))
 
     return cells
 
@@ -49,18 +49,21 @@ def _float32_steps(threshold: float, *shares: float) -> list[float]:
     return [float(middle) + share * (side - float(middle)) for side in sides for share in shares]
 
 
-def _on(threshold: float, storage: Any) -> list[float]:
-    return [float(np.float32(threshold)) if storage == np.float32 else threshold]
+def _on(threshold: float, domain: Domain) -> list[float]:
+    """The column's nearest number, if float32 cannot tell it from the threshold."""
+    nearest = float(domain.nearest(threshold))
+    return [nearest] if np.float32(nearest) == np.float32(threshold) else []
 
 
-def _least_steps(threshold: float, storage: Any) -> Any:
-    if storage.kind != "f":
-        return [np.ceil(threshold) - 1, np.floor(threshold) + 1]
-    return np.nextafter(threshold, [-np.inf, np.inf])
+def _least_steps(threshold: float, domain: Domain) -> Any:
+    if domain.decimals is None:
+        return np.nextafter(threshold, [-np.inf, np.inf])
+    on_it = _on(threshold, domain)
+    return domain.neighbours(on_it[0], 1) if on_it else domain.neighbours(threshold)
 
 
 def _special(*numbers: float) -> Callable[[Place], list[Any]]:
-    return lambda place: [] if place.column.is_categorical else held(numbers, place.column.dtype)
+    return lambda place: [] if place.column.is_categorical else place.column.domain.held(numbers)
 
 
 def _rare(place: Place) -> list[Any]:
@@ -79,7 +82,7 @@ def _unseen(place: Place) -> list[Any]:
     if column.dtype.name == "category":
         return [label for label in column.dtype.categories if label not in known][:2]
     if not column.is_categorical or any(isinstance(label, str) for label in known):
-        return [_UNSEEN_LABEL] * (column.is_categorical and column.dtype.kind == "O")
+        return [_UNSEEN_LABEL] if column.is_categorical and column.dtype.kind == "O" else []
     gap = min(set(range(len(known) + 1)) - known)
     return _codes(column, gap, max(known) + 1, max(known) + 300)
 
@@ -91,20 +94,20 @@ def _negative(place: Place) -> list[Any]:
 
 
 def _codes(column: Column, *codes: int) -> list[Any]:
-    return list(codes) if column.dtype == object else held(codes, column.dtype)
+    return list(codes) if column.dtype == object else column.domain.held(codes)
 
 
 HAZARDS = (
-    Hazard("on a threshold", _near(_on)),
-    Hazard("one float64 step from a threshold", _near(_least_steps)),
-    Hazard("one float32 step from a threshold", _near(lambda t, _: _float32_steps(t, 1))),
-    Hazard(
+    ValueHazard("on a threshold", _near(_on)),
+    ValueHazard("one float64 step from a threshold", _near(_least_steps)),
+    ValueHazard("one float32 step from a threshold", _near(lambda t, _: _float32_steps(t, 1))),
+    ValueHazard(
         "part of a float32 step from a threshold", _near(lambda t, _: _float32_steps(t, 0.25, 0.75))
     ),
-    Hazard("missing values", lambda place: held([np.nan], place.column.dtype), "nan"),
-    Hazard("infinite values", _special(np.inf, -np.inf), "inf"),
-    Hazard("zeros", _special(0.0)),
-    Hazard("rare categories", _rare),
-    Hazard("unseen categories", _unseen),
-    Hazard("negative categories", _negative),
+    ValueHazard("missing values", lambda place: place.column.domain.held([np.nan]), "nan"),
+    ValueHazard("infinite values", _special(np.inf, -np.inf), "inf"),
+    ValueHazard("zeros", _special(0.0)),
+    ValueHazard("rare categories", _rare),
+    ValueHazard("unseen categories", _unseen),
+    ValueHazard("negative categories", _negative),
 )

@@ -9,13 +9,13 @@ import numpy as np
 from hypothesis import strategies as st
 
 from shapcheck.audits.columns import Column, nearest, ordinary_cells
-from shapcheck.audits.hazards import Hazard, Place
+from shapcheck.audits.hazards import Place, ValueHazard
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.generation import examples
+from shapcheck.models import Model
 from shapcheck.tables.cells import Cells, built
-from shapcheck.trees.ensemble import LEAF, Tree
-from shapcheck.trees.model import TreeModel
+from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 
 _MIXED_CELLS = 6
 
@@ -42,21 +42,19 @@ class Site:
         return kept
 
 
-def sites_of(read: TreeModel, wanted: int) -> list[Site]:
+def sites_of(ensemble: Ensemble, wanted: int) -> list[Site]:
     """The weightiest splits, taking turns among the features and their rules for missing values.
 
     Each such rule gets a site, whatever `wanted` is, and one that a missing value can reach.
     """
-    trees, groups = read.ensemble.trees, _ranked(read)
+    trees, groups = ensemble.trees, _ranked(ensemble)
     parents: dict[int, Ints] = {}
 
     def site(split: Floats) -> Site:
         at, node = int(split[0]), int(split[1])
         if at not in parents:
             parents[at] = _parents(trees[at])
-        return Site(
-            trees[at], node, tuple(_steps(trees[at], parents[at], node)), read.ensemble.strict
-        )
+        return Site(trees[at], node, tuple(_steps(trees[at], parents[at], node)), ensemble.strict)
 
     def reached_by_nan(each: Site) -> bool:
         return bool(each.admits(each.feature, np.array([np.nan]))[0])
@@ -70,10 +68,10 @@ def sites_of(read: TreeModel, wanted: int) -> list[Site]:
     return chosen + list(map(site, further[: max(0, wanted - len(chosen))]))
 
 
-def _ranked(read: TreeModel) -> list[Floats]:
+def _ranked(ensemble: Ensemble) -> list[Floats]:
     """For each feature and rule, rows of tree, node and threshold, from the weightiest split."""
     tables = [np.empty((0, 5))]
-    for at, tree in enumerate(read.ensemble.trees):
+    for at, tree in enumerate(ensemble.trees):
         nodes = np.flatnonzero(tree.feature != LEAF)
         reach = np.ptp(tree.value[tree.feature == LEAF], axis=0).max()
         weight = reach * tree.cover[nodes] / (tree.cover[0] or 1)
@@ -103,30 +101,35 @@ class Probes:
 
     Attributes:
         like: The user's rows, whose container the generated rows get.
+        mixed: How many rows get a hazard in several cells.
     """
 
-    read: TreeModel
+    model: Model
     like: Any
     columns: list[Column]
     sites: list[Site]
     anchors: Cells
+    mixed: int
     seed: int
 
     @classmethod
-    def of(cls, read: TreeModel, X: Any, columns: list[Column], count: int, seed: int) -> "Probes":
+    def of(
+        cls, model: Model, X: Any, columns: list[Column], count: int, mixed: int, seed: int
+    ) -> "Probes":
         """Each anchor is one of the user's rows, moved no more than it must be."""
-        sites = sites_of(read, count)
+        assert model.trees is not None
+        sites = sites_of(model.trees, count)
         drawn = examples(st.integers(0, X.shape[0] - 1), min(len(sites), count), f"{seed} anchors")
-        places = nearest(columns, read, X)[np.resize(drawn, len(sites)).astype(np.int64)]
+        places = nearest(columns, model, X)[np.resize(drawn, len(sites)).astype(np.int64)]
         for row, site in zip(places, sites, strict=True):
             for j in {int(site.tree.feature[node]) for node, _ in site.steps}:
                 open_places = np.flatnonzero(site.admits(j, columns[j].codes))
                 if open_places.size:
                     row[j] = open_places[np.abs(open_places - row[j]).argmin()]
-        return cls(read, X, columns, sites, ordinary_cells(columns, places), seed)
+        return cls(model, X, columns, sites, ordinary_cells(columns, places), mixed, seed)
 
-    def rows(self, hazard: Hazard, mixed: int) -> tuple[Cells, Cells]:
-        """Rows with the hazard, and their anchors.
+    def rows(self, hazard: ValueHazard) -> Cells:
+        """Rows with the hazard.
 
         There is a row for each site and value. Hypothesis adds some with the hazard in several
         cells. The model predicts on all of them.
@@ -141,11 +144,11 @@ class Probes:
         plans = [[edit] for edit in edits]
         if edits:
             some = st.lists(st.sampled_from(edits), min_size=2, max_size=_MIXED_CELLS)
-            plans += examples(some, min(mixed, len(edits)), f"{self.seed} {hazard.name}")
-        return self._edited(plans), self.anchors[[plan[0][0] for plan in plans]]
+            plans += examples(some, min(self.mixed, len(edits)), f"{self.seed} {hazard.name}")
+        return self._edited(plans)
 
     def _place(self, site: Site) -> Place:
-        known = self.read.categories.get(site.feature, ())
+        known = self.model.origin.categories.get(site.feature, ()) if self.model.origin else ()
         return Place(float(site.tree.threshold[site.node]), self.columns[site.feature], known)
 
     def _edited(self, plans: list[list[tuple[int, Any]]]) -> Cells:
@@ -167,8 +170,8 @@ class Probes:
     def _predicts(self, edits: list[tuple[int, Any]]) -> bool:
         rows = built(self._edited([[edit] for edit in edits]), self.like)
         try:
-            self.read.native(rows)
-            self.read.encode(rows)
+            self.model.predict(rows)
+            self.model.encode(rows)
         except UsageError:
             return False
         return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from shapcheck.contract.codec import stored_as
-from shapcheck.contract.documents import Format
+from shapcheck.contract.documents import Format, unchanged
 from shapcheck.contract.faults import Fault
 from shapcheck.patterns.rules import Structure
 
@@ -21,9 +21,9 @@ class Tally:
         aspect: "sum" compares the base plus the values with the model's own prediction.
         wrong: The rows with an error above the bound.
         doubtful: The other rows whose error is large beside the values, and can still be rounding.
-        error: The largest error.
+        error: The largest error of the wrong rows, or else of the doubtful ones, or else of all.
         share: The largest error as a share of its row's largest exact value.
-        bound: The largest error that is allowed.
+        bound: What a pass allows for the number with the largest error.
     """
 
     aspect: Aspect
@@ -36,7 +36,7 @@ class Tally:
 
 @stored_as("Entry")
 @dataclass(frozen=True)
-class Entry:
+class Number:
     """One number of the output. `given` is the row's cell, if the number belongs to one."""
 
     name: str
@@ -49,7 +49,7 @@ class Entry:
 @stored_as("Example")
 @dataclass(frozen=True)
 class Example:
-    """The smallest failing call that was found. Cells are exact text, in the order of the features.
+    """The row with the largest error, and what its failure needs. Cells are exact text.
 
     Attributes:
         position: The row's place in X, or None for a generated row.
@@ -70,7 +70,7 @@ class Example:
     background: tuple[tuple[str, ...], ...]
     background_positions: tuple[int, ...]
     output: int | None
-    entries: tuple[Entry, ...]
+    entries: tuple[Number, ...]
 
 
 @stored_as("Outcome")
@@ -86,6 +86,7 @@ class Outcome:
         reranked: The wrong rows whose top three features, or their order, change.
         flipped: The wrong rows in which one of the true top three has the opposite sign.
         cause: A known wrong answer that the output equals.
+        remedy: What to do about a failure.
     """
 
     name: str
@@ -99,6 +100,7 @@ class Outcome:
     fault: Fault | None = None
     example: Example | None = None
     cause: str | None = None
+    remedy: str = ""
 
 
 @stored_as("Audit")
@@ -110,6 +112,8 @@ class Audit:
         explainer: Its name, or None for stored values.
         background: The number of background rows, or None for the path-dependent game.
         rules: The strongest pairs of features, if they were asked for.
+        given_rows: The rows of X, of which `own.rows` were judged.
+        decimals: As the user stated it, like `tolerance`.
     """
 
     explainer: str | None
@@ -122,6 +126,9 @@ class Audit:
     own: Outcome
     generated: tuple[Outcome, ...]
     rules: tuple[Structure, ...]
+    given_rows: int | None = None
+    decimals: int | None = None
+    tolerance: float | None = None
 
     @property
     def failures(self) -> list[Outcome]:
@@ -133,4 +140,4 @@ class Audit:
         return self.own.status == "passed" and others <= {"passed", "skipped"}
 
 
-AUDIT_FORMAT = Format("audit", Audit, depth=2)
+AUDIT_FORMAT = Format("audit", Audit, depth=2, migrations=(unchanged,))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.reference import with_columns
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extras import require
+from shapcheck.contract.words import listed
 from shapcheck.patterns.inputs import names_of
 from shapcheck.tables.containers import is_frame, is_sparse
 
@@ -52,13 +52,13 @@ def read_stored(values: Any, base: Any, X: Any, names: Sequence[str], outputs: i
     try:
         found = as_attribution(values if base is None else replace(values, base=base), shape)
     except BadOutput as error:
-        problem = error.problem
+        problem = str(error) if error.name.endswith("shape") else error.problem
         is_flat = outputs > 1 and getattr(values.values, "shape", None) == X.shape
         hint = f" The model has {outputs} outputs. {_ONE_CLASS}" if is_flat else ""
         raise UsageError(f"The stored values do not fit X. {problem}{hint}") from None
     spelled = [] if labels is None else list(map(str, labels))
     if len(set(spelled)) == len(names) and set(spelled) == set(names):
-        return with_columns(found, np.array([spelled.index(name) for name in names]))
+        return found.with_columns(np.array([spelled.index(name) for name in names]))
     return found
 
 
@@ -77,9 +77,8 @@ def _from_frame(table: Any, names: Sequence[str], outputs: int, has_names: bool)
     if is_numbered or (not has_names and names[0] == "x0"):
         return Attribution(_numbers(table, rest), base)
     hint = f" The model has {outputs} outputs. {_ONE_CLASS}" if set(names) <= set(table) else ""
-    more = f" and {len(lacking) - 8} more" * (len(lacking) > 8)
     raise UsageError(
-        f"The stored values lack the columns {', '.join(map(repr, lacking[:8]))}{more}."
+        f"The stored values lack the columns {listed(map(repr, lacking), 8)}."
         + (hint or " Name their columns as in X, or pass an array in its column order.")
     )
 

@@ -5,8 +5,8 @@ from shapcheck.cases.case import Case
 from shapcheck.cases.fitted import Fitted
 from shapcheck.cases.foreign import ClosedForm, Foreign
 from shapcheck.cases.spec import ModelSpec
-from shapcheck.cases.truth import Truth
 from shapcheck.cases.written import Written
+from shapcheck.models import Truth
 
 __all__ = [
     "Analytic",

@@ -6,25 +6,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shapcheck.cases.built import Built, BuiltFunction, BuiltTrees
+from shapcheck.cases.callables import CALLABLE_SOURCE, CallableModel
 from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.games import Shapley
+from shapcheck.models import Formula, Model, Origin, Truth
 from shapcheck.oracles import Oracle, Product, as_ensemble, as_tree_model, factorial_example
 from shapcheck.oracles.terms import Term
+from shapcheck.tables.containers import dense
+from shapcheck.tables.schema import Schema
 from shapcheck.trees import formats
 
-CALLABLE_SOURCE = """\
-def make_model():
-    def model(X):
-        X = np.atleast_2d(np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float))
-        return np.zeros(len(X)) + {}
-
-    return model
-"""
 _LINEAR_SOURCE = """\
 def make_model():
     from sklearn.linear_model import LinearRegression
@@ -57,18 +53,33 @@ class Analytic(ModelSpec):
     def traits(self) -> frozenset[str]:
         return frozenset({"interacting"} if self.oracle.order > 1 else ())
 
-    def build(self, model_class: str) -> Built:
-        oracle = self.oracle
+    def build(self, model_class: str) -> Any:
         if kinds.is_tree(model_class):
-            return BuiltTrees(as_tree_model(oracle, model_class), oracle)
+            return as_tree_model(self.oracle, model_class)
         if model_class == kinds.LINEAR:
-            return BuiltFunction(self._linear_model(), oracle)
+            return self._linear_model()
+        return CallableModel(Formula(self.oracle))
 
-        # A plain function, so that an explainer cannot ask the oracle for the answer.
-        def model(X: Any) -> Floats:
-            return oracle.predict(X)
+    def read(self, built: Any, model_class: str) -> Model:
+        if kinds.is_tree(model_class):
+            return super().read(built, model_class)
+        if model_class != kinds.LINEAR:
+            return Formula(self.oracle)
+        schema = Schema(self.n_features, None, model_class)
+        origin = Origin(built, schema, dense, lambda rows: built.predict(dense(rows))[:, None])
+        return Formula(self.oracle, origin=origin)
 
-        return BuiltFunction(model, oracle)
+    def confirm(self, truth: Truth) -> None:
+        """An oracle that was written as trees must keep its closed form."""
+        problem = truth.problem.encoded
+        if problem.model.trees is None or not isinstance(problem.index, Shapley):
+            return
+        if problem.game.is_plain:
+            wanted = problem.index.interactions
+            exact = self.oracle.explain(problem.X, problem.game.background, interactions=wanted)
+            truth.confirm("the closed form", exact.values, truth.values)
+            if exact.interactions is not None and truth.interactions is not None:
+                truth.confirm("the closed form", exact.interactions, truth.interactions)
 
     def describe(self) -> str:
         return str(self.oracle)
@@ -140,8 +151,8 @@ class Factorial(Analytic):
 
     name: Literal["linear", "product"]
 
-    def build(self, model_class: str) -> Built:
-        return BuiltTrees(factorial_example(self.name).fit(), self.oracle)
+    def build(self, model_class: str) -> Any:
+        return factorial_example(self.name).fit()
 
     def describe(self) -> str:
         return f"one tree, fitted on a factorial design to {self.oracle}"

@@ -1,19 +1,24 @@
 """One input for an explainer."""
 
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.cases.spec import Dimension, ModelSpec
-from shapcheck.cases.truth import Truth
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.games import Game, Index, Shapley, game_of
+from shapcheck.models import Model, Problem, Truth
+from shapcheck.tables.containers import contents
+
+_ORDINARY_BYTES = 100_000
 
 
 @stored_as("Case")
@@ -24,6 +29,7 @@ class Case:
     Attributes:
         model_class: What the model is built as: "callable", or a class such as "xgboost.Booster".
         containers: The forms in which X and the background are passed.
+        variant: The game, without its background, if that alone does not define it.
     """
 
     model: ModelSpec
@@ -31,13 +37,14 @@ class Case:
     background: Floats | None
     model_class: str = kinds.CALLABLE
     containers: tuple[str, str] = ("array", "array")
+    variant: Game | None = None
 
     def __post_init__(self) -> None:
         if self.model_class not in kinds.KIND_OF:
             raise unknown("model class", self.model_class, kinds.KIND_OF)
         for container in set(self.containers) - CONTAINERS.keys():
             raise unknown("container", container, CONTAINERS)
-        if self.background is None and not kinds.is_tree(self.model_class):
+        if self.game.name == "path_dependent" and not kinds.is_tree(self.model_class):
             raise UsageError("Only a tree model can do without a background.")
         for rows in self._matrices:
             if rows.ndim != 2 or rows.shape[1] != self.n_features or not rows.size:
@@ -48,6 +55,12 @@ class Case:
         return self.model.n_features
 
     @property
+    def game(self) -> Game:
+        if self.variant is None:
+            return game_of(self.background)
+        return replace(self.variant, background=self.background)
+
+    @cached_property
     def traits(self) -> frozenset[str]:
         """The names by which an explainer can decline this case."""
         passed = self.containers[: len(self._matrices)]
@@ -58,8 +71,13 @@ class Case:
 
     @cached_property
     def key(self) -> tuple[object, ...]:
-        contents = (rows.tobytes() for rows in self._matrices)
-        return self.model.key, self.model_class, self.containers, *contents
+        rows, variant = map(contents, self._matrices), self.variant and pickle.dumps(self.variant)
+        return self.model.key, self.model_class, self.containers, variant, *rows
+
+    @property
+    def cost(self) -> int:
+        """How many ordinary cases could be tried in the time that this one takes."""
+        return 1 + len(pickle.dumps(self)) // _ORDINARY_BYTES
 
     def inputs(self) -> tuple[Any, Any]:
         """Fresh copies of X and the background, in their containers."""
@@ -70,38 +88,58 @@ class Case:
 
     def build(self) -> Any:
         """The model object that an explainer gets."""
-        return self.model.build(self.model_class).model
+        return self.model.build(self.model_class)
 
     def truth(self, *, interactions: bool = True) -> Truth:
-        return self.model.build(self.model_class).truth(*self.inputs(), interactions=interactions)
+        return self.solve(self.model.read(self.build(), self.model_class), Shapley(interactions))
 
-    def with_rows(self, keep: Sequence[int]) -> "Case":
+    def solve(self, model: Model, index: Index) -> Truth:
+        """The truth, given the model that was built and read for this case."""
+        X, background = self.inputs()
+        truth = Truth.of(Problem(model, X, replace(self.game, background=background), index))
+        self.model.confirm(truth)
+        return truth
+
+    def with_game(self, game: Game) -> Self:
+        is_plain = game.is_plain and game.name == game_of(game.background).name
+        variant = None if is_plain else replace(game, background=None)
+        return replace(self, background=game.background, variant=variant)
+
+    def with_rows(self, keep: Sequence[int]) -> Self:
         return replace(self, X=self.X[list(keep)])
 
-    def with_background(self, keep: Sequence[int]) -> "Case":
-        assert self.background is not None
-        return replace(self, background=self.background[list(keep)])
+    def with_background(self, keep: Sequence[int]) -> Self:
+        return self.with_game(self.game.with_background_rows(keep))
 
-    def with_features(self, keep: Sequence[int]) -> "Case | None":
+    def with_features(self, keep: Sequence[int]) -> Self | None:
         model = self.model.restricted(keep)
         if model is None:
             return None
-        background = None if self.background is None else self.background[:, list(keep)]
-        return replace(self, model=model, X=self.X[:, list(keep)], background=background)
+        game = self.game.with_columns(keep)
+        narrow = replace(self, model=model, X=self.X[:, list(keep)], background=game.background)
+        return narrow.with_game(game)
 
-    def dimensions(self) -> Iterator[Dimension["Case"]]:
-        yield Dimension("explained rows", len(self.X), self.with_rows)
+    def dimensions(self) -> Iterator[Dimension[Self]]:
+        yield Dimension("explained rows", self.X.shape[0], self.with_rows, axis="row")
         if self.background is not None:
-            yield Dimension("background rows", len(self.background), self.with_background)
+            yield Dimension("background rows", self.background.shape[0], self.with_background)
         # With one feature there is nothing to share out, which hides what went wrong.
         yield Dimension("features", self.n_features, self.with_features, least=2)
         for own in self.model.dimensions():
             yield Dimension(own.unit, own.size, partial(self._with_less, own), own.least, own.aside)
 
-    def simpler(self) -> Iterator["Case"]:
+    def simpler(self) -> Iterator[Self]:
         return (replace(self, model=model) for model in self.model.simpler(self.model_class))
 
-    def _with_less(self, dimension: Dimension[ModelSpec], keep: Sequence[int]) -> "Case | None":
+    def variations(self) -> Iterator[tuple[str, Self]]:
+        """Cases of the same shapes with one argument changed, which a careless cache confuses."""
+        if (model := self.model.scaled(-2.0)) is not None:
+            yield "model", replace(self, model=model)
+        if self.background is not None:
+            yield "background", replace(self, background=np.resize(self.X, self.background.shape))
+        yield "X", replace(self, X=np.column_stack([self.X[::-1, 0], self.X[:, 1:]]))
+
+    def _with_less(self, dimension: Dimension[ModelSpec], keep: Sequence[int]) -> Self | None:
         model = dimension.keep(keep)
         return None if model is None else replace(self, model=model)
 

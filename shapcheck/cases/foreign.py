@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
-from shapcheck.cases.built import Built, BuiltFunction, dense
+from shapcheck.cases.callables import CallableModel
 from shapcheck.cases.spec import ModelSpec
-from shapcheck.cases.subject import MAX_TABLE_FEATURES
-from shapcheck.cases.truth import Truth
 from shapcheck.contract import extensions
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import as_attribution
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
+from shapcheck.games import Interventional, Shapley
+from shapcheck.models import Function, Model, Problem, Truth
+from shapcheck.models.problem import MAX_TABLE_FEATURES
 
 
 @runtime_checkable
@@ -50,11 +49,23 @@ class Foreign(ModelSpec):
     def traits(self) -> frozenset[str]:
         return frozenset({"interacting"})
 
-    def __call__(self, X: Any) -> Floats:
-        return self.closed_form.predict(np.atleast_2d(dense(X)))
+    def build(self, model_class: str) -> Any:
+        return CallableModel(self.read(None, model_class))
 
-    def build(self, model_class: str) -> Built:
-        return _BuiltForeign(lambda X: self(X), self, self.closed_form)
+    def read(self, built: Any, model_class: str) -> Model:
+        return Function(self._predict, self.n_features)
+
+    def confirm(self, truth: Truth) -> None:
+        model, X = truth.problem.model, truth.problem.encoded.X
+        game = Interventional(self.closed_form.background)
+        own = Truth.of(Problem(model, X, game, Shapley(interactions=True)))
+        claimed = as_attribution(self.closed_form.explain(X), own.values.shape)
+        for part in ("values", "base", "interactions"):
+            if getattr(claimed, part) is not None:
+                own.confirm(f"the oracle's {part}", getattr(claimed, part), getattr(own, part))
+
+    def _predict(self, X: Floats) -> Floats:
+        return self.closed_form.predict(X)
 
     def describe(self) -> str:
         return f"the oracle {self.name}"
@@ -63,19 +74,6 @@ class Foreign(ModelSpec):
         target = extensions.offered("oracles")[self.name].value
         body = f"import pkgutil\n\n    return pkgutil.resolve_name({target!r}).predict"
         return f"def make_model():\n    {body}\n"
-
-
-@dataclass(frozen=True, eq=False)
-class _BuiltForeign(BuiltFunction):
-    closed_form: ClosedForm
-
-    def truth(self, X: Any, background: Any, *, interactions: bool) -> Truth:
-        own = super().truth(X, self.closed_form.background, interactions=True)
-        claimed = as_attribution(self.closed_form.explain(dense(X)), own.values.shape)
-        for part in ("values", "base", "interactions"):
-            if getattr(claimed, part) is not None:
-                own.confirm(f"the oracle's {part}", getattr(claimed, part), getattr(own, part))
-        return super().truth(X, background, interactions=interactions)
 
 
 @cache

@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from shapcheck.cases.built import Built
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import Attribution, as_attribution
+from shapcheck.models import Model, Trees, Truth
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class Dimension(Generic[T]):
         unit: What is counted, in the plural.
         keep: The smaller thing with only the items at these indices, or None if there is none.
         aside: Another size that grows with this one, and may be the real limit.
+        axis: The axis of a `Mismatch` that counts these items, if one does.
     """
 
     unit: str
@@ -31,6 +33,7 @@ class Dimension(Generic[T]):
     keep: Callable[[Sequence[int]], T | None]
     least: int = 1
     aside: str = ""
+    axis: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,8 @@ class ModelSpec(ABC):
         """Which of "interacting", "multi_output", "categorical" and the like it has."""
 
     @abstractmethod
-    def build(self, model_class: str) -> Built: ...
+    def build(self, model_class: str) -> Any:
+        """A new object for an explainer, such as a function or a library's model."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -56,6 +60,17 @@ class ModelSpec(ABC):
     @abstractmethod
     def source(self, model_class: str) -> str:
         """Python text that defines `make_model()` without shapcheck. NumPy is there as `np`."""
+
+    def read(self, built: Any, model_class: str) -> Model:
+        """The model that the truth comes from, given the result of `build`."""
+        return Trees.read(built)
+
+    def confirm(self, truth: Truth) -> None:  # noqa: B027
+        """Raise OracleError if a second source of truth disagrees."""
+
+    def attribution(self, returned: object, shape: tuple[int, ...]) -> Attribution:
+        """What an explainer returned, given the shape of the true values."""
+        return as_attribution(returned, shape)
 
     def present(self, rows: Floats, container: str) -> object:
         """A fresh copy of the rows, as the explainer gets them."""

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.cases.analytic import CALLABLE_SOURCE
-from shapcheck.cases.built import Built, BuiltFunction, BuiltTrees, dense
+from shapcheck.cases.callables import CALLABLE_SOURCE, CallableModel
 from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.contract import kinds
-from shapcheck.contract.arrays import Floats
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import number
+from shapcheck.models import Model, Trees
 from shapcheck.trees import formats, nodes
 from shapcheck.trees.ensemble import Ensemble
 from shapcheck.trees.nodes import Leaf, Node, Split
@@ -57,15 +56,13 @@ class Written(ModelSpec):
         trees = tuple(map(nodes.flatten, self.trees))
         return Ensemble(trees, self.width, np.full(self._outputs, float(self.base)))
 
-    def build(self, model_class: str) -> Built:
-        ensemble = self.ensemble
+    def build(self, model_class: str) -> Any:
         if kinds.is_tree(model_class):
-            return BuiltTrees(formats.write(ensemble, model_class))
+            return formats.write(self.ensemble, model_class)
+        return CallableModel(Trees(self.ensemble))
 
-        def model(X: Any) -> Floats:
-            return ensemble.predict(np.atleast_2d(dense(X)))[:, 0]
-
-        return BuiltFunction(model, ensemble)
+    def read(self, built: Any, model_class: str) -> Model:
+        return Trees.read(built) if kinds.is_tree(model_class) else Trees(self.ensemble)
 
     def describe(self) -> str:
         lines = [f"base {number(self.base)}"] if self.base else []

@@ -17,7 +17,8 @@ def efficiency(trial: Trial) -> Verdict:
     answer, truth = trial.answer(), trial.truth
     total = answer.values.sum(axis=1) + (truth.base if answer.base is None else answer.base)
     message = "The base and the values do not add up to the model's prediction."
-    return trial.compare(message, truth.prediction, total, PREDICTIONS, terms=2)
+    added = 1 + answer.values.shape[1]
+    return trial.compare(message, truth.prediction, total, PREDICTIONS, terms=2, added=added)
 
 
 @declare("axioms", part="values")
@@ -38,7 +39,7 @@ def symmetry(trial: Trial) -> Verdict:
 @declare("axioms", part="values")
 def unused(trial: Trial) -> Verdict:
     """A feature that the model never reads gets zero."""
-    actual, features = trial.values, trial.truth.subject.unused
+    actual, features = trial.values, trial.truth.problem.unused
     if not features:
         raise NotApplicable("the model uses every feature")
     expected = actual.copy()
@@ -58,21 +59,21 @@ def linearity(trial: Trial) -> Verdict:
     message = "The values of a sum of two models differ from the sum of their values."
     compared = trial.compare(message, first.values + second.values, whole, VALUES)
     bound = trial.bound + first.bound + second.bound
-    return replace(compared, bound=trial.truth.spread(bound, whole))
+    return replace(compared, bound=trial.truth.spread(bound, whole), passing=None)
 
 
 def _twins(trial: Trial) -> dict[tuple[int, int], int]:
     """For a row and a feature j, the first i with v(S ∪ i) = v(S ∪ j) for every S without both."""
-    subject = trial.truth.subject
-    if not subject.has_table:
+    problem = trial.truth.problem
+    if not problem.has_table:
         return {}
-    members = coalitions(subject.n_features)
+    members = coalitions(problem.n_players)
     # Far finer than any bound, so that a near miss never counts as interchangeable.
-    slack = trial.truth.scale.reshape(len(subject.X), -1, 1) * 2.0**-48
+    slack = trial.truth.scale.reshape(len(trial.truth), -1, 1) * 2.0**-48
     twins: dict[tuple[int, int], int] = {}
-    for i, j in combinations(range(subject.n_features), 2):
-        with_i = subject.table[..., members[:, i] & ~members[:, j]]
-        with_j = subject.table[..., members[:, j] & ~members[:, i]]
+    for i, j in combinations(range(problem.n_players), 2):
+        with_i = problem.table[..., members[:, i] & ~members[:, j]]
+        with_j = problem.table[..., members[:, j] & ~members[:, i]]
         for row in np.flatnonzero((np.abs(with_i - with_j) <= slack).all(axis=(1, 2))).tolist():
             twins.setdefault((row, j), i)
     return twins

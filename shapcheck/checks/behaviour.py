@@ -1,11 +1,9 @@
 """A result depends on the arguments of its call alone, and the call leaves them as they were."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from shapcheck.cases import Case
 from shapcheck.checks.check import declare
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, NotApplicable, Verdict
@@ -30,9 +28,9 @@ def inputs_unchanged(trial: Trial) -> Verdict:
 def batch(trial: Trial) -> Verdict:
     """A row's values do not depend on the other rows of its call."""
     together, case = trial.values, trial.case
-    if len(case.X) < 2:
+    if len(together) < 2:
         raise NotApplicable("the case has one row")
-    alone = [trial.on(case.with_rows([row])).values for row in range(len(case.X))]
+    alone = [trial.on(case.with_rows([row])).values for row in range(len(together))]
     message = "The values of a row differ from those that it gets when it is explained alone."
     return trial.compare(message, np.concatenate(alone), together, VALUES, terms=2)
 
@@ -54,7 +52,7 @@ def repeatable(trial: Trial) -> Verdict:
 def history(trial: Trial) -> Verdict:
     """A result does not depend on earlier calls or models, and later calls leave it alone."""
     trial.answer()
-    for varied, case in _variations(trial.case):
+    for varied, case in trial.case.variations():
         before, other, what = _anew(trial), trial.on(case), _VARIATIONS[varied]
         between = other.reply(again=True)
         if between.overwrote:
@@ -67,15 +65,6 @@ def history(trial: Trial) -> Verdict:
         if fault := _differs(trial, before, _anew(trial), message):
             return replace(fault, inputs=(varied,))
     return None
-
-
-def _variations(case: Case) -> Iterator[tuple[str, Case]]:
-    """Cases of the same shapes, which a careless cache takes for this one."""
-    if (model := case.model.scaled(-2.0)) is not None:
-        yield "model", replace(case, model=model)
-    if case.background is not None:
-        yield "background", replace(case, background=np.resize(case.X, case.background.shape))
-    yield "X", replace(case, X=np.column_stack([case.X[::-1, 0], case.X[:, 1:]]))
 
 
 def _is_stale(first: Trial, second: Trial, before: Floats, after: Floats) -> bool:

@@ -4,7 +4,6 @@ import numpy as np
 
 from shapcheck import games
 from shapcheck.cases import Analytic
-from shapcheck.cases.truth import squeezed
 from shapcheck.checks.check import declare
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import VALUES, NotApplicable, Verdict
@@ -24,15 +23,16 @@ def main_effects(trial: Trial) -> Verdict:
 @declare("axioms", part="interactions")
 def marginal_effects(trial: Trial) -> Verdict:
     """The diagonal equals v(i) − v(∅), where no three features interact."""
-    actual, subject = diagonal(trial.matrix), trial.truth.subject
+    actual, problem = diagonal(trial.matrix), trial.truth.problem
     trial.require_shapley()
-    if not subject.has_table:
+    if not problem.has_table:
         raise NotApplicable("the model is too wide for a table of coalitions")
-    dividends = np.moveaxis(games.mobius(subject.table), 1, -1)
-    sizes = games.coalitions(subject.n_features).sum(axis=1)
-    if (squeezed(np.abs(dividends[:, sizes > 2]).sum(axis=1)) > trial.bound / 4).any():
+    dividends = np.moveaxis(games.mobius(problem.table), 1, -1)
+    sizes = games.coalitions(problem.n_players).sum(axis=1)
+    higher = np.abs(dividends[:, sizes > 2]).sum(axis=1).reshape(trial.bound.shape)
+    if (higher > trial.bound / 4).any():
         raise NotApplicable("three features interact, so main effects are not v(i) − v(∅)")
-    expected = squeezed(dividends[:, sizes == 1])
+    expected = dividends[:, sizes == 1].reshape(actual.shape)
     message = "The main effects differ from v(i) − v(∅), though no three features interact."
     return trial.compare(message, expected, actual, VALUES, terms=3)
 

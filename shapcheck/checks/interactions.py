@@ -1,7 +1,5 @@
 """The interaction matrix."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from shapcheck.checks.check import declare
@@ -27,11 +25,11 @@ def off_diagonals(trial: Trial) -> Verdict:
     """Each off-diagonal entry equals half of its pair's Shapley interaction."""
     actual = trial.matrix
     trial.require_shapley()
-    whole = trial.compare("The interaction values are wrong.", trial.true_matrix, actual, MATRICES)
     # The diagonal has its own check.
-    bound, diagonal = whole.bound.copy(), np.arange(trial.case.n_features)
-    bound[:, diagonal, diagonal] = np.inf
-    return replace(whole, bound=bound)
+    whole = trial.compare("The interaction values are wrong.", trial.true_matrix, actual, MATRICES)
+    is_diagonal = np.zeros(actual.shape, dtype=np.bool_)
+    is_diagonal[:, np.arange(actual.shape[1]), np.arange(actual.shape[1])] = True
+    return whole.without(is_diagonal)
 
 
 @declare("axioms", part="interactions")

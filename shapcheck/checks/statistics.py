@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapcheck.checks.trial import FIRST_BUDGET, Trial
-from shapcheck.checks.verdicts import Comparison, Verdict
+from shapcheck.checks.verdicts import Comparison, Judgement, Verdict
 from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.faults import Fault
 
@@ -31,14 +31,6 @@ _MAX_NUMBERS = 2**26
 Stages = Sequence[tuple[int, int]]
 BRIEF: Stages = ((8, FIRST_BUDGET), (8, 32), (SEEDS, 64), (SEEDS, 256))
 DEEP: Stages = ((SEEDS, 512), (SEEDS, 2048), (SEEDS, 8192))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`resolution` is the bias, as a share of the model's scale, that a pass would have seen."""
-
-    fault: Fault | None = None
-    resolution: float | None = None
 
 
 @dataclass(frozen=True)
@@ -72,14 +64,14 @@ def reseeded(trial: Trial, count: int, budget: int) -> list[Trial]:
     return [trial, *trials[1:]] if budget == trial.budget else trials
 
 
-def on_average(judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages) -> Outcome:
+def on_average(judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages) -> Judgement:
     first = judge(trial)
     if not isinstance(first, Comparison):
-        return Outcome(first)
+        return Judgement(first)
     scale = trial.truth.spread(trial.truth.scale, first.expected)
     # A small budget can hit the truth by chance, so the deep stages always run.
     if first.fault() is None and stages[0][1] == trial.budget:
-        return Outcome()
+        return Judgement()
 
     def sample(count: int, budget: int) -> _Sample:
         verdicts = map(judge, reseeded(trial, count, budget))
@@ -87,22 +79,22 @@ def on_average(judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages) 
 
     screen = sample(*stages[0])
     if not np.isfinite(screen.errors).all():
-        return Outcome(
+        return Judgement(
             next(run.fault() for run in screen.runs if not np.isfinite(run.actual).all())
         )
     if screen.is_constant:
         if screen.runs[0].fault() is None:
-            return Outcome()
+            return Judgement()
         budgets = _affordable(trial, [_SINGLE_BOOST * budget for _, budget in stages[1:]])
-        outcome = _without_seeds(screen, [sample(2, budgets[0])], budgets[1:], sample, scale)
-        if outcome is not None:
-            return outcome
+        judged = _without_seeds(screen, [sample(2, budgets[0])], budgets[1:], sample, scale)
+        if judged is not None:
+            return judged
     return _with_seeds(screen, stages[1:], sample, scale)
 
 
 def _with_seeds(
     screen: _Sample, stages: Stages, sample: Callable[[int, int], _Sample], scale: Floats
-) -> Outcome:
+) -> Judgement:
     rounding, last = screen.runs[0].bound, stages[-1][1]
     floor = rounding + RARE * scale / last
     suspects = _most_suspect(screen, floor)
@@ -112,13 +104,13 @@ def _with_seeds(
         latest = sample(count, budget)
         allowed = rounding + RARE * scale / budget + ACCUSE_T * latest.standard_error
         if count >= SEEDS and (fault := _accusation(latest, suspects, allowed)):
-            return Outcome(fault)
+            return Judgement(fault)
         alike = latest.mean * np.sign(screen.mean)
         suspects &= ~(alike <= np.maximum(floor, SUSPECT_T * latest.standard_error))
     # A bias two standard errors past both the first and the last threshold is nearly always seen.
     gain = np.sqrt(len(screen.runs) * screen.budget / (SEEDS * last))
     seen = np.maximum(SUSPECT_T + 2, (ACCUSE_T + 2) * gain) * screen.standard_error + floor
-    return Outcome(resolution=_share(seen, scale))
+    return Judgement(resolution=_share(seen, scale))
 
 
 def _without_seeds(
@@ -127,7 +119,7 @@ def _without_seeds(
     budgets: Sequence[int],
     sample: Callable[[int, int], _Sample],
     scale: Floats,
-) -> Outcome | None:
+) -> Judgement | None:
     """Judge by single runs at large budgets. None if the seed turns out to matter."""
     rounding, waiting = screen.runs[0].bound, list(budgets)
     while (latest := taken[-1]).is_constant:
@@ -136,9 +128,9 @@ def _without_seeds(
         odds = _LOG_ODDS / latest.budget
         allowed = rounding + 2 * scale * np.where(still & (len(taken) > 1), odds, np.sqrt(odds / 2))
         if fault := _accusation(latest, np.ones(scale.shape, dtype=np.bool_), allowed):
-            return Outcome(fault)
+            return Judgement(fault)
         if not waiting or (np.abs(latest.mean) <= rounding + RARE * scale / latest.budget).all():
-            return Outcome(resolution=_share(allowed, scale))
+            return Judgement(resolution=_share(allowed, scale))
         taken.append(sample(2, waiting.pop(0)))
     return None
 
@@ -159,8 +151,7 @@ def _accusation(sample: _Sample, suspects: Bools, allowed: Floats) -> Fault | No
         f"{first.message} This is the mean of {len(sample.runs)} seeds at a budget of "
         f"{sample.budget}, and the bound includes the sampling error."
     )
-    bound = np.where(suspects, allowed, np.inf)
-    fault = replace(first, message=message, expected=expected, actual=actual, bound=bound).fault()
+    fault = Comparison(message, expected, actual, allowed, first.axes).without(~suspects).fault()
     return fault and replace(fault, budget=sample.budget)
 
 

@@ -3,15 +3,35 @@
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from shapcheck.cases import Case, Truth
+from shapcheck.cases import Case
+from shapcheck.checks.tolerance import Tolerance
 from shapcheck.checks.verdicts import Comparison, NotApplicable
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import Unsupported
-from shapcheck.contract.explainer import Explainer
+from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.faults import Fault, Faulted
+from shapcheck.games import SHAPLEY, Index
+from shapcheck.models import Truth
 
 FIRST_BUDGET = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One call of an explainer.
+
+    Attributes:
+        shape: That of the true values.
+        seconds: Time for the call's work, which is added to a worker's time limit.
+    """
+
+    case: Case
+    index: Index
+    shape: tuple[int, ...]
+    seed: int = 0
+    budget: int = FIRST_BUDGET
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,20 +60,27 @@ class Reply:
 class Runner(Protocol):
     """Builds models and calls the explainer, in this process or in a worker."""
 
-    def truth(self, case: Case, interactions: bool) -> Truth: ...
+    def truth(self, case: Case, index: Index) -> Truth: ...
 
-    def call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply: ...
+    def call(self, request: Request) -> Reply: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Each call is made once. `on` and `at` give related trials that share this memory."""
+    """Each call is made once. `on` and `at` give related trials that share this memory.
+
+    Attributes:
+        index: What the explainer is asked for, and held to.
+        stated: The tolerance that a user stated, in place of the one that the explainer implies.
+    """
 
     explainer: Explainer
     case: Case
     runner: Runner
     seed: int = 0
     budget: int = FIRST_BUDGET
+    index: Index = SHAPLEY
+    stated: Tolerance | None = None
     _derived: bool = False
     _truths: dict[object, Truth] = field(default_factory=dict)
     _replies: dict[tuple[object, ...], Reply] = field(default_factory=dict)
@@ -68,9 +95,19 @@ class Trial:
         """A trial that takes this one's place, as in shrinking."""
         return replace(self, case=case)
 
+    def knowing(self, truth: Truth) -> "Trial":
+        """This trial, told a truth that was computed before."""
+        for interactions in {False, truth.interactions is not None}:
+            self._truths[self.case.key, interactions] = truth
+        return self
+
+    def remember(self, reply: Reply) -> None:
+        """Take the reply to `request()`, from a call that was made elsewhere."""
+        self._replies[self.case.key, self.request().index, self.seed, self.budget] = reply
+
     @property
     def fatalities(self) -> list[Fault]:
-        """The calls on this case that cost the worker."""
+        """The faults on this case that ended the worker."""
         outcomes = (
             reply.outcome for key, reply in self._replies.items() if key[0] == self.case.key
         )
@@ -87,21 +124,27 @@ class Trial:
         return matrix
 
     @property
+    def tolerance(self) -> Tolerance:
+        return self.stated or Tolerance(precision_for(self.explainer, self.case))
+
+    @property
     def bound(self) -> Floats:
         """The rounding error allowed, for each row and output."""
-        narrow = "float32" in self.case.traits
-        return self.truth.bound("float32" if narrow else self.explainer.precision)
+        return self.truth.bound(self.tolerance.precision)
+
+    def request(self, *, interactions: bool = False) -> Request:
+        wanted = interactions and "interactions" in self.explainer.arguments
+        index = replace(self.index, interactions=wanted)
+        return Request(self.case, index, self.truth.values.shape, self.seed, self.budget)
 
     def reply(self, *, interactions: bool = False, again: bool = False) -> Reply:
         """The call's outcome as it is. With `again`, a new call that is not remembered."""
-        interactions = interactions and "interactions" in self.explainer.arguments
-        key = self.case.key, interactions, self.seed, self.budget
-        if again or key not in self._replies:
-            self._truth(interactions=False)
-            reply = self.runner.call(self.case, interactions, self.seed, self.budget)
-            if again:
-                return reply
-            self._replies[key] = reply
+        request = self.request(interactions=interactions)
+        if again:
+            return self.runner.call(request)
+        key = self.case.key, request.index, self.seed, self.budget
+        if key not in self._replies:
+            self._replies[key] = self.runner.call(request)
         return self._replies[key]
 
     def answer(self, *, interactions: bool = False) -> Attribution:
@@ -133,18 +176,29 @@ class Trial:
         """Owen values are held to Shapley values only where the two must be equal."""
         if self.explainer.index == "shapley" or "interacting" not in self.case.traits:
             return
-        if self.case.n_features - len(self.truth.subject.unused) > 2:
+        if self.case.n_features - len(self.truth.problem.unused) > 2:
             raise NotApplicable("Owen values need not equal Shapley values here")
 
     def compare(
-        self, message: str, expected: Floats, actual: Floats, axes: tuple[str, ...], terms: int = 1
+        self,
+        message: str,
+        expected: Floats,
+        actual: Floats,
+        axes: tuple[str, ...],
+        terms: int = 1,
+        added: int = 1,
     ) -> Comparison:
         """A comparison in which `terms` of the explainer's numbers can each be rounded."""
-        bound = terms * self.truth.spread(self.bound, expected)
-        return Comparison(message, expected, actual, bound, axes)
+        return self.tolerance.compare(self.truth, message, expected, actual, axes, terms, added)
 
     def _truth(self, *, interactions: bool) -> Truth:
         key = self.case.key, interactions
         if key not in self._truths:
-            self._truths[key] = self.runner.truth(self.case, interactions)
+            index = replace(self.index, interactions=interactions)
+            self._truths[key] = self.runner.truth(self.case, index)
         return self._truths[key]
+
+
+def precision_for(explainer: Explainer, case: Case) -> Precision:
+    """An explainer may compute in the precision of the rows that it is given."""
+    return "float32" if "float32" in case.traits else explainer.precision

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extras import require
@@ -33,6 +33,19 @@ class Attribution:
     interactions: Floats | None = None
     data: Any = None
     feature_names: tuple[str, ...] | None = None
+
+    def indexed(self, *index: Any) -> "Attribution":
+        """The same index into each array: rows, or `..., k` for one output."""
+        base, matrix = (None if a is None else a[index] for a in (self.base, self.interactions))
+        return Attribution(self.values[index], base, matrix)
+
+    def with_columns(self, columns: Ints) -> "Attribution":
+        """The features in another order."""
+        if (np.diff(columns) > 0).all():
+            return self
+        matrix = self.interactions
+        matrix = None if matrix is None else matrix[:, columns[:, None], columns]
+        return Attribution(self.values[:, columns], self.base, matrix)
 
     def to_shap(self, *, interactions: bool = False) -> Any:
         """The values, or the interactions, as a `shap.Explanation` for shap's plots."""

@@ -80,6 +80,10 @@ class Format(Generic[T]):
         return body
 
 
+def unchanged(data: dict[str, Any]) -> None:
+    """The migration to a version that only adds fields with defaults."""
+
+
 class _OtherFormat(UsageError):
     """The file may be whole, so the user must not be told to delete it."""
 

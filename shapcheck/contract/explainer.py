@@ -13,9 +13,9 @@ from shapcheck.contract.errors import UsageError, unknown
 # A wrong declaration is the user's line to look at, so pytest leaves these frames out.
 __tracebackhide__ = True
 
-Game = Literal["interventional", "path_dependent"]
+GameName = Literal["interventional", "path_dependent"]
 Precision = Literal["float32", "float64"]
-Index = Literal["shapley", "owen"]
+IndexName = Literal["shapley", "owen"]
 
 TRAITS = {
     "nan": "missing values",
@@ -40,14 +40,14 @@ class Explainer:
 
     function: Callable[..., Any] = field(repr=False)
     name: str
-    game: Game
+    game: GameName
     models: tuple[str, ...]
     sampling: bool = False
     max_features: int | None = None
     max_background: int | None = None
     unsupported: frozenset[str] = frozenset()
     precision: Precision = "float32"
-    index: Index = "shapley"
+    index: IndexName = "shapley"
     requires: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class Explainer:
         return self.function(**{name: offered[name] for name in self.arguments})
 
     def _check_options(self) -> None:
-        for option, choices in (("game", Game), ("precision", Precision), ("index", Index)):
+        for option, choices in (("game", GameName), ("precision", Precision), ("index", IndexName)):
             if getattr(self, option) not in get_args(choices):
                 raise unknown(option, getattr(self, option), get_args(choices))
         for trait in sorted(self.unsupported - TRAITS.keys()):
@@ -117,14 +117,14 @@ class Explainer:
 
 def explainer(
     *misplaced: object,
-    game: Game | None = None,
+    game: GameName | None = None,
     models: str | Iterable[str] = "callable",
     sampling: bool = False,
     max_features: int | None = None,
     max_background: int | None = None,
     unsupported: str | Iterable[str] = (),
     precision: Precision = "float32",
-    index: Index = "shapley",
+    index: IndexName = "shapley",
     requires: str | Iterable[str] = (),
     name: str | None = None,
     **unknown_options: object,

@@ -60,7 +60,7 @@ class Fault:
 
     @property
     def is_fatal(self) -> bool:
-        """Whether it cost the worker process."""
+        """Whether the worker process ended."""
         return self.kind in ("crashed", "hung", "memory")
 
 

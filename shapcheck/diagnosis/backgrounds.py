@@ -8,7 +8,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.diagnosis.observation import Guess, Observation
-from shapcheck.trees.ensemble import Ensemble
+from shapcheck.games import PathDependent
 
 ROUND_NUMBERS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 50, 64, 100, 128, 200, 256, 500, 512, 1000)
 _SHAP_LIMIT = 100
@@ -18,16 +18,17 @@ _AVERAGES: dict[str, Callable[..., Floats]] = {"mean": np.mean, "median": np.med
 
 
 def guesses(seen: Observation) -> Iterator[Guess]:
-    rows = seen.subject.background
+    rows = seen.problem.game.background
     if rows is None:
         return
 
-    def using(key: str, text: str, make: Callable[[], Floats | None]) -> Guess:
-        return seen.instead(f"background {key}", text, lambda: {"background": make()})
+    def using(key: str, text: str, make: Callable[[], Floats]) -> Guess:
+        return seen.instead(f"background {key}", text, lambda: seen.over(make()))
 
-    if isinstance(seen.subject.model, Ensemble):
+    if seen.problem.model.trees is not None:
         text = "This is the path-dependent game: the covers are used, and the background is not."
-        yield using("ignored", text, lambda: None)
+        by_covers = replace(seen.problem, game=PathDependent(groups=seen.problem.game.groups))
+        yield seen.instead("background ignored", text, lambda: by_covers)
     for key, text, indices in _subsets(len(rows)):
         yield using(key, text, partial(_picked, rows, indices))
     for name, average in _AVERAGES.items():
@@ -36,7 +37,7 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     yield using(
         "zeros", "A row of zeros stands in for the background.", lambda: np.zeros_like(rows[:1])
     )
-    yield using("rows", "The explained rows are used as the background.", lambda: seen.subject.X)
+    yield using("rows", "The explained rows are used as the background.", lambda: seen.problem.X)
     text = "Repeated background rows count only once."
     yield using("distinct", text, lambda: np.unique(rows, axis=0))
     if rows.shape[1] <= 8 and len(rows) ** rows.shape[1] <= _MAX_PRODUCT:
@@ -92,16 +93,13 @@ def _product(rows: Floats) -> Floats:
 def _mean_of_means(seen: Observation, rows: Floats, batch: int) -> Floats:
     """The whole batches count as one mean, since they are equally large."""
     whole = len(rows) // batch
-    first, last = (
-        seen.part_of(replace(seen.subject, background=part))
-        for part in np.split(rows, [whole * batch])
-    )
+    first, last = (seen.part_of(seen.over(part)) for part in np.split(rows, [whole * batch]))
     return np.asarray((whole * first + last) / (whole + 1))
 
 
 def _nearest_without_one(seen: Observation, rows: Floats) -> Floats:
     """The output is a mean over the background, so each row's share can be taken out of it."""
-    singles = np.array([seen.part_of(replace(seen.subject, background=row[None])) for row in rows])
+    singles = np.array([seen.part_of(seen.over(row[None])) for row in rows])
     without = (singles.sum(axis=0) - singles) / (len(rows) - 1)
     distances = [np.abs(each - seen.actual).max() for each in without]
     return np.asarray(without[distances.index(min(distances))])

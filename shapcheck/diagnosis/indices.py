@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from shapcheck import games
-from shapcheck.cases.subject import Subject
 from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.models import Problem
 from shapcheck.trees.ensemble import LEAF, Ensemble
 
 # From the `(2^M, M)` membership matrix, each member's share of its coalition's Möbius coefficient.
@@ -38,16 +38,16 @@ _RULES: dict[str, Shares] = {
 
 
 def guesses(seen: Observation) -> Iterator[Guess]:
-    subject = seen.subject
+    problem = seen.problem
     if seen.part != "values":
         return
-    if isinstance(subject.model, Ensemble):
+    if problem.model.trees is not None and problem.game.groups is None:
         text = (
             "These are Saabas values, which follow the row's own path and are not Shapley values. "
             "Turn off approximate=True or approx_contribs."
         )
-        yield Guess("saabas", text, partial(_saabas, subject.model, subject.X))
-    if not subject.has_table:
+        yield Guess("saabas", text, partial(_saabas, problem.model.trees, problem.X))
+    if not problem.has_table:
         return
     total = seen.true.sum(axis=1, keepdims=True)
     mends: dict[str, Callable[[Floats], Floats]] = {
@@ -58,11 +58,11 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     for mended, mend in mends.items():
         for name, rule in _RULES.items():
             text = f"These are {name}{mended}. They are not Shapley values."
-            yield Guess(name + mended, text, partial(_shared, subject, rule, mend))
+            yield Guess(name + mended, text, partial(_shared, problem, rule, mend))
 
 
-def _shared(subject: Subject, rule: Shares, mend: Callable[[Floats], Floats]) -> Floats:
-    values = games.mobius(subject.table) @ rule(games.coalitions(subject.n_features))
+def _shared(problem: Problem, rule: Shares, mend: Callable[[Floats], Floats]) -> Floats:
+    values = games.mobius(problem.table) @ rule(games.coalitions(problem.n_players))
     return mend(np.moveaxis(values, 1, -1))
 
 

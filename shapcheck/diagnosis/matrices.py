@@ -23,7 +23,7 @@ _INDICES: dict[str, Callable[[Floats], Floats]] = {
 def guesses(seen: Observation) -> Iterator[Guess]:
     if seen.part != "interactions":
         return
-    width, true = seen.subject.n_features, seen.true
+    width, true = seen.problem.n_players, seen.true
     on_diagonal = np.eye(width, dtype=np.bool_)[:, :, None]
     upper = np.triu(np.ones((width, width)), 1)[:, :, None]
 
@@ -42,7 +42,7 @@ def guesses(seen: Observation) -> Iterator[Guess]:
         for half in (upper, upper.swapaxes(0, 1), 2 * upper):
             text = "Only one triangle of the matrix is filled."
             yield pairs("one triangle", text, partial(np.multiply, true, half))
-        for name, share in _INDICES.items() if seen.subject.has_table else ():
+        for name, share in _INDICES.items() if seen.problem.has_table else ():
             text = f"The pairs follow {name}, which is not the Shapley interaction index."
             for part in (0.5, 1.0):
                 yield pairs(name, text, partial(_index, seen, share, part))
@@ -55,17 +55,17 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     )
     text = "Whole pairs are subtracted from the diagonal, where halves belong."
     yield diagonal("diagonal twice", text, lambda: 2 * main - values)
-    if seen.subject.has_table:
+    if seen.problem.has_table:
         text = "The diagonal holds v(i) − v(∅). That is no main effect if three features interact."
         singles = [1 << feature for feature in range(width)]
         yield diagonal("diagonal marginal", text, lambda: _coefficients(seen)[:, singles])
 
 
 def _coefficients(seen: Observation) -> Floats:
-    return np.moveaxis(games.mobius(seen.subject.table), 1, -1)
+    return np.moveaxis(games.mobius(seen.problem.table), 1, -1)
 
 
 def _index(seen: Observation, share: Callable[[Floats], Floats], part: float) -> Floats:
-    members = games.coalitions(seen.subject.n_features) * 1.0
+    members = games.coalitions(seen.problem.n_players) * 1.0
     shares = part * share(np.maximum(members.sum(axis=1), 2))
     return np.asarray(np.einsum("nsk,s,si,sj->nijk", _coefficients(seen), shares, members, members))

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from shapcheck.cases.subject import Subject
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Part
+from shapcheck.games import Interventional
+from shapcheck.models import Problem
 
 _AXES = {"base": 2, "values": 3, "interactions": 4}
 
@@ -25,13 +25,13 @@ class Guess:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """One part of one output. Here, the arrays always have a trailing axis of outputs.
+    """One part of one output. Here, rows are encoded and arrays end in an axis of outputs.
 
     Attributes:
         slack: How far each entry may lie from what the explainer means to compute.
     """
 
-    subject: Subject
+    problem: Problem
     part: Part
     true: Floats
     actual: Floats
@@ -39,11 +39,11 @@ class Observation:
 
     @classmethod
     def of(
-        cls, subject: Subject, part: Part, true: Floats, actual: Floats, slack: Floats
+        cls, problem: Problem, part: Part, true: Floats, actual: Floats, slack: Floats
     ) -> "Observation":
         """From arrays in the explainer's layout."""
         arrays = (a if a.ndim == _AXES[part] else a[..., None] for a in (true, actual, slack))
-        return cls(subject, part, *arrays)
+        return cls(problem, part, *arrays)
 
     @cached_property
     def is_wrong(self) -> bool:
@@ -72,10 +72,16 @@ class Observation:
         miss, error = (np.abs(self.actual - each).max() for each in (guessed, self.true))
         return self.equals(guessed) and (not self.is_wrong or bool(miss <= error / 4))
 
-    def instead(self, key: str, text: str, change: Callable[[], dict[str, Any]]) -> Guess:
-        """The guess that the output is exact for the subject with some fields changed."""
-        return Guess(key, text, lambda: self.part_of(replace(self.subject, **change())))
+    def instead(self, key: str, text: str, change: Callable[[], Problem]) -> Guess:
+        """The guess that the output is exact for another problem."""
+        return Guess(key, text, lambda: self.part_of(change()))
 
-    def part_of(self, subject: Subject) -> Floats:
-        exact = subject.explain(interactions=self.part == "interactions")
-        return np.asarray(getattr(exact, self.part))
+    def part_of(self, problem: Problem) -> Floats:
+        index = replace(problem.index, interactions=self.part == "interactions")
+        return np.asarray(getattr(replace(problem, index=index).solve(), self.part))
+
+    def over(self, background: Floats) -> Problem:
+        """The problem with these background rows, all of equal weight."""
+        game = self.problem.game
+        game = replace(game, weights=None) if isinstance(game, Interventional) else game
+        return replace(self.problem, game=replace(game, background=background))

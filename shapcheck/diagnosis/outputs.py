@@ -7,12 +7,14 @@ from functools import partial
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.words import counted
 from shapcheck.diagnosis.observation import Guess, Observation
-from shapcheck.trees.ensemble import Ensemble
+from shapcheck.models import Function, Problem
 
 _NOUNS = {"values": "values are", "base": "base value is", "interactions": "interaction values are"}
 _SMALL = "Small values are set to zero."
 _MAX_ROWS = 200
+_MAX_DECIMALS = 8
 
 
 def _logistic(margin: Floats) -> Floats:
@@ -28,9 +30,16 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
 
 def empty(seen: Observation) -> Iterator[Guess]:
     """Mistakes that can leave nothing at all."""
-    subject = seen.subject
-    if subject.background is not None and len(subject.X) <= _MAX_ROWS and seen.part == "values":
-        near = (np.isclose(subject.background, x) & (subject.background != x) for x in subject.X)
+    problem = seen.problem
+    if (
+        problem.game.background is not None
+        and len(problem.X) <= _MAX_ROWS
+        and seen.part == "values"
+    ):
+        near = (
+            np.isclose(problem.game.background, x) & (problem.game.background != x)
+            for x in problem.X
+        )
         if any(each.any() for each in near):
             text = (
                 "A feature that is close to the background, by a tolerance such as np.isclose's, "
@@ -47,25 +56,37 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     yield from _bases(seen) if seen.part == "base" else _rearranged(seen)
     yield from _scales(seen)
     yield from _multiples(seen)
+    if (decimals := decimals_of(seen.true, seen.actual, seen.slack)) is not None:
+        text = f"The numbers are right, but rounded to {counted(decimals, 'decimal')}."
+        yield Guess("rounded", text, lambda: seen.actual)
     if seen.part == "values":
         yield from _tidied(seen)
 
 
+def decimals_of(true: Floats, actual: Floats, slack: Floats) -> int | None:
+    """The decimals to which the truth was rounded, perhaps after an error within the slack."""
+    # A few whole or short numbers can be near by chance.
+    if len(np.unique(actual)) <= 2:
+        return None
+    for decimals in range(_MAX_DECIMALS + 1):
+        if np.isclose(actual, np.round(actual, decimals), rtol=2**-23, atol=0).all():
+            is_near = (np.abs(actual - true) <= 0.5 * 10.0**-decimals + slack).all()
+            return decimals if is_near else None
+    return None
+
+
 def _without_close(seen: Observation) -> Floats:
-    background = seen.subject.background
+    background = seen.problem.game.background
     assert background is not None
     each = (
-        replace(
-            seen.subject, X=x[None], background=np.where(np.isclose(background, x), x, background)
-        )
-        for x in seen.subject.X
+        replace(seen.over(np.where(np.isclose(background, x), x, background)), X=x[None])
+        for x in seen.problem.X
     )
-    return np.concatenate([seen.part_of(subject) for subject in each])
+    return np.concatenate([seen.part_of(problem) for problem in each])
 
 
 def _bases(seen: Observation) -> Iterator[Guess]:
-    subject, model = seen.subject, seen.subject.model
-    intercept = model.base if isinstance(model, Ensemble) else getattr(model, "intercept", 0.0)
+    problem, intercept = seen.problem, seen.problem.model.intercept
     text = "The base value lacks the model's intercept."
     yield Guess("base lacks intercept", text, lambda: seen.true - intercept)
     text = "The base value counts the model's intercept twice."
@@ -73,7 +94,7 @@ def _bases(seen: Observation) -> Iterator[Guess]:
     text = "The base value is the model's intercept alone, and not its mean prediction."
     yield Guess("base is intercept", text, lambda: 0 * seen.true + intercept)
     text = "The base value is the row's own prediction, and not v(∅)."
-    yield Guess("base is prediction", text, lambda: subject.predict(subject.X))
+    yield Guess("base is prediction", text, lambda: problem.model.evaluate(problem.X))
 
 
 def _rearranged(seen: Observation) -> Iterator[Guess]:
@@ -96,10 +117,10 @@ def _rearranged(seen: Observation) -> Iterator[Guess]:
 
 
 def _scales(seen: Observation) -> Iterator[Guess]:
-    subject = seen.subject
+    problem = seen.problem
     if seen.true.shape[-1] > 1:
         return
-    if subject.background is not None and subject.has_table:
+    if problem.game.background is not None and problem.has_table:
         for name, link in _LINKS.items():
             text = f"Another output scale is explained: {name}."
             yield seen.instead(name, text, partial(_linked, seen, link))
@@ -109,24 +130,26 @@ def _scales(seen: Observation) -> Iterator[Guess]:
         "These are margin values, rescaled to add up to a probability, as shap's "
         "model_output='probability' gives. They are not Shapley values on either output scale."
     )
-    yield Guess("rescaled margins", text, lambda: _rescaled(seen, subject.background))
-    if subject.background is not None and len(subject.background) <= _MAX_ROWS:
-        rows = subject.background[:, None]
+    yield Guess("rescaled margins", text, lambda: _rescaled(problem))
+    if problem.game.background is not None and len(problem.game.background) <= _MAX_ROWS:
+        rows = problem.game.background[:, None]
         yield Guess(
-            "rescaled margins", text, lambda: np.mean([_rescaled(seen, r) for r in rows], 0)
+            "rescaled margins", text, lambda: np.mean([_rescaled(seen.over(r)) for r in rows], 0)
         )
 
 
 def _base(seen: Observation) -> Floats:
-    return replace(seen, part="base").part_of(seen.subject)
+    return replace(seen, part="base").part_of(seen.problem)
 
 
-def _linked(seen: Observation, link: Callable[[Floats], Floats]) -> dict[str, object]:
-    return {"model": lambda rows: link(seen.subject.predict(rows)[:, 0])}
+def _linked(seen: Observation, link: Callable[[Floats], Floats]) -> Problem:
+    model = seen.problem.model
+    linked = Function(lambda rows: link(model.evaluate(rows)), model.width)
+    return replace(seen.problem, model=linked)
 
 
-def _rescaled(seen: Observation, background: Floats | None) -> Floats:
-    exact = replace(seen.subject, background=background).explain()
+def _rescaled(problem: Problem) -> Floats:
+    exact = problem.solve()
     assert exact.base is not None
     gap, low = exact.values.sum(axis=1), _logistic(exact.base)
     secant, tangent = (_logistic(exact.base + gap) - low) / gap, low * (1 - low)
@@ -136,14 +159,14 @@ def _rescaled(seen: Observation, background: Floats | None) -> Floats:
 
 
 def _multiples(seen: Observation) -> Iterator[Guess]:
-    subject, true = seen.subject, seen.true
+    problem, true = seen.problem, seen.true
     known = {"The sign is flipped, as for the other class of a binary model.": -1.0}
-    if isinstance(subject.model, Ensemble):
-        trees = max(1, sum(tree.output == 0 for tree in subject.model.trees))
+    if problem.model.trees is not None:
+        trees = max(1, sum(tree.output == 0 for tree in problem.model.trees.trees))
         known["The trees of a forest are summed, and the model averages them."] = trees
         known["The trees are averaged, and the model sums them."] = 1 / trees
-    if subject.background is not None:
-        known["The background rows are summed, and not averaged."] = len(subject.background)
+    if problem.game.background is not None:
+        known["The background rows are summed, and not averaged."] = len(problem.game.background)
     for text, factor in known.items():
         if factor != 1:
             yield Guess(text, text, partial(np.multiply, true, factor))
@@ -162,9 +185,6 @@ def _multiples(seen: Observation) -> Iterator[Guess]:
 def _tidied(seen: Observation) -> Iterator[Guess]:
     true, actual = seen.true, seen.actual
     yield Guess("absolute", "These are absolute values: the signs are lost.", lambda: np.abs(true))
-    for digits in range(9):
-        text = f"The values are rounded to {digits} decimals."
-        yield Guess("rounded", text, partial(true.round, digits))
     text = "The base value is shared out among the features, and belongs in the base alone."
     yield Guess("zero base", text, lambda: true + _base(seen)[:, None] / true.shape[1])
     kept = int((actual != 0).sum(axis=1).max())

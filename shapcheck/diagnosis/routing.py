@@ -10,21 +10,23 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.diagnosis.backgrounds import ROUND_NUMBERS
 from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.games import PathDependent
+from shapcheck.models import Problem, Trees
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 
 _OTHER_WAY = "A split is routed the other way:"
 
 
 def guesses(seen: Observation) -> Iterator[Guess]:
-    model = seen.subject.model
-    if isinstance(model, Ensemble):
+    model = seen.problem.model.trees
+    if model is not None:
         for key, text, make in _misread(seen, model):
-            yield seen.instead(key, text, partial(_as_model, make))
+            yield seen.instead(key, text, partial(_with_trees, seen.problem, make))
     yield from _altered_rows(seen)
 
 
-def _as_model(make: Callable[[], Ensemble]) -> dict[str, Any]:
-    return {"model": make()}
+def _with_trees(problem: Problem, make: Callable[[], Ensemble]) -> Problem:
+    return replace(problem, model=Trees(make()))
 
 
 def _misread(
@@ -59,7 +61,7 @@ def _misread(
     if any(tree.categories for tree in model.trees):
         text = f"{_OTHER_WAY} a categorical split is read as a numeric one."
         yield "categories", text, each(lambda _: {"categories": {}})
-    if seen.subject.background is None:
+    if isinstance(seen.problem.game, PathDependent):
         text = "The covers are ignored: an unknown feature takes each branch with equal chance."
         yield "equal covers", text, each(lambda tree: {"cover": np.ones_like(tree.cover)})
         if all(map(_is_symmetric, model.trees)):
@@ -126,31 +128,36 @@ def _prefixes(seen: Observation, model: Ensemble) -> list[int]:
     """Likely numbers of trees: the one whose predictions vary as the row sums do, or round ones."""
     total = len(model.trees)
     if seen.part == "values" and len(seen.actual) > 8 and total > 1:
-        alone = (replace(model, trees=(tree,)).predict(seen.subject.X) for tree in model.trees)
+        alone = (replace(model, trees=(tree,)).predict(seen.problem.X) for tree in model.trees)
         misses = (np.cumsum(list(alone), axis=0) - seen.actual.sum(axis=1)).std(axis=1).sum(axis=1)
         return [int(misses[:-1].argmin()) + 1]
     return sorted({n for n in (*range(1, 13), *ROUND_NUMBERS, total - 1) if 0 < n < total})
 
 
 def _altered_rows(seen: Observation) -> Iterator[Guess]:
-    subject = seen.subject
+    problem = seen.problem
     changes: dict[str, Callable[[Floats], Floats]] = {
         "are rounded to float32, which the model does not do": _float32,
         "have their missing values replaced by zero": lambda x: np.where(np.isnan(x), 0.0, x),
         "have their infinite values replaced by finite ones": np.nan_to_num,
         "have their fractions cut off, as an integer array does": np.trunc,
     }
-    present = [name for name in ("X", "background") if getattr(subject, name) is not None]
+    given = {"X": problem.X, "background": problem.game.background}
     for what, change in changes.items():
-        changed = {name: change(getattr(subject, name)) for name in present}
         moved = {
-            name: rows
-            for name, rows in changed.items()
-            if not np.array_equal(rows, getattr(subject, name), equal_nan=True)
+            name: changed
+            for name, rows in given.items()
+            if rows is not None
+            and not np.array_equal(changed := change(rows), rows, equal_nan=True)
         }
         choices = [moved, *({name: rows} for name, rows in moved.items())][: 2 * len(moved) - 1]
-        for fields in choices if moved else ():
-            yield seen.instead(f"inputs {what}", f"The inputs {what}.", fields.copy)
+        for rows in choices if moved else ():
+            make = partial(_with_rows, problem, **given | rows)
+            yield seen.instead(f"inputs {what}", f"The inputs {what}.", make)
+
+
+def _with_rows(problem: Problem, X: Floats, background: Floats | None) -> Problem:
+    return replace(problem, X=X, game=replace(problem.game, background=background))
 
 
 def _float32(numbers: Floats) -> Floats:

@@ -9,13 +9,14 @@ from shapcheck.cases import Case
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.results import Result
-from shapcheck.runners.worker import CRASHED
+from shapcheck.contract.faults import Kind
+from shapcheck.engine.migrations import baseline_from_1
+from shapcheck.engine.results import Result, Unexplained
 
 
 @stored_as("Entry")
 @dataclass(frozen=True, eq=False)
-class Entry:
+class KnownFailure:
     """One item that is known to fail. `reason` is the user's to edit."""
 
     id: str
@@ -24,6 +25,8 @@ class Entry:
     cause: str | None
     seed: int
     case: Case
+    kind: Kind
+    unexplained: Unexplained | None = None
 
     @property
     def explainer(self) -> str:
@@ -48,7 +51,7 @@ class Review:
 @stored_as("Baseline")
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[KnownFailure, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.by_id) < len(self.entries):
@@ -64,13 +67,13 @@ class Baseline:
         return cls()
 
     @cached_property
-    def by_id(self) -> dict[str, Entry]:
+    def by_id(self) -> dict[str, KnownFailure]:
         return {entry.id: entry for entry in self.entries}
 
     @cached_property
     def crashing(self) -> set[tuple[str, str]]:
         """The pairs of explainer and model kind that are known to crash."""
-        return {_kind_of(entry.id) for entry in self.entries if entry.group.startswith(CRASHED)}
+        return {_kind_of(entry.id) for entry in self.entries if entry.kind == "crashed"}
 
     def review(self, results: Iterable[Result], planned: Collection[str]) -> Review:
         """`planned` has the ids of all the items of the run's explainers, selected or not."""
@@ -93,11 +96,13 @@ class Baseline:
                 old = entries.get(result.id)
                 reason = old.reason if old else failure.cause or failure.fault.message
                 fields = failure.group, failure.cause, failure.seed, failure.case
-                entries[result.id] = Entry(result.id, reason, *fields)
+                entries[result.id] = KnownFailure(
+                    result.id, reason, *fields, failure.fault.kind, failure.unexplained
+                )
         return Baseline(tuple(entries[each] for each in sorted(entries)))
 
 
-BASELINE_FORMAT = Format("baseline", Baseline, depth=3)
+BASELINE_FORMAT = Format("baseline", Baseline, depth=3, migrations=(baseline_from_1,))
 
 
 def _kind_of(item_id: str) -> tuple[str, str]:

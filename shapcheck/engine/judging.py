@@ -1,7 +1,8 @@
 """One check on one trial, for exact explainers and samplers alike."""
 
 from shapcheck.checks import Check, Comparison, Fault, NotApplicable, Trial
-from shapcheck.checks.statistics import BRIEF, DEEP, Outcome, on_average
+from shapcheck.checks.statistics import BRIEF, DEEP, on_average
+from shapcheck.checks.verdicts import Judgement
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.contract.faults import Faulted
 
@@ -10,20 +11,23 @@ def is_statistical(check: Check, trial: Trial) -> bool:
     return trial.explainer.sampling and check.samplers != "each run"
 
 
-def judge(check: Check, trial: Trial, *, deep: bool = False) -> Outcome:
+def judge(check: Check, trial: Trial, *, deep: bool = False) -> Judgement:
     """Raises NotApplicable, Unsupported or OracleError where there is no verdict."""
     try:
         if trial.explainer.sampling and check.samplers == "on average":
             return on_average(check.judge, trial, DEEP if deep else BRIEF)
         verdict = check.judge(trial)
     except Faulted as failed:
-        return Outcome(failed.fault)
-    return Outcome(verdict.fault() if isinstance(verdict, Comparison) else verdict)
+        return Judgement(failed.fault)
+    if isinstance(verdict, Comparison):
+        return Judgement(verdict.fault(), comparison=verdict)
+    return Judgement(verdict)
 
 
 def verdict_of(check: Check, trial: Trial, *, deep: bool = False) -> Fault | bool:
     """The fault, or True for a pass, or False where there is no verdict."""
     try:
-        return judge(check, trial, deep=deep).fault or True
+        judged = judge(check, trial, deep=deep)
     except (NotApplicable, Unsupported, OracleError):
         return False
+    return judged.fault or not judged.is_doubtful

@@ -6,7 +6,7 @@ from typing import Literal
 from shapcheck.cases import Case
 from shapcheck.checks import Fault
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.codec import stored_as
 
 Status = Literal["passed", "failed", "known", "refused", "skipped", "error"]
@@ -20,6 +20,18 @@ class Plane:
     X: Floats
     expected: Floats
     actual: Floats
+
+
+@stored_as("Unexplained")
+@dataclass(frozen=True)
+class Unexplained:
+    """A wrong part of the output that no known cause fits. Plain input has no hazard."""
+
+    part: Part
+    hazard: str | None = None
+
+    def __str__(self) -> str:
+        return f"unexplained {self.part}: {self.hazard or 'plain input'}"
 
 
 @stored_as("Failure")
@@ -39,6 +51,7 @@ class Failure:
         command: The command that replays it.
         test: A standalone regression test, for the failure that its finding shows.
         plane: For the first wrong values of a group, if the model has two features.
+        unexplained: What the group stands for, if no cause is known.
     """
 
     fault: Fault
@@ -53,6 +66,7 @@ class Failure:
     command: str | None = None
     test: str | None = None
     plane: Plane | None = None
+    unexplained: Unexplained | None = None
 
     @property
     def insight(self) -> tuple[bool, bool]:

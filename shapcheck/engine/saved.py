@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shapcheck.cases import Case
 from shapcheck.contract.codec import stored_as
-from shapcheck.contract.documents import Format, write_text
+from shapcheck.contract.documents import Format, unchanged, write_text
 from shapcheck.engine.plan import Item
 
 
@@ -23,7 +23,7 @@ class SavedCase:
     case: Case
 
 
-CASE_FORMAT = Format("case", SavedCase, depth=2)
+CASE_FORMAT = Format("case", SavedCase, depth=2, migrations=(unchanged,))
 
 
 class Store:

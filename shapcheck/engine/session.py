@@ -9,8 +9,9 @@ from typing import Self
 
 from shapcheck.checks import CHECKS, Fault, NotApplicable, Trial
 from shapcheck.contract.errors import OracleError, Unsupported, UsageError
-from shapcheck.engine.baseline import Baseline, Entry
-from shapcheck.engine.failures import Investigator, failure_of
+from shapcheck.engine.baseline import Baseline, KnownFailure
+from shapcheck.engine.causes import Suspicion
+from shapcheck.engine.investigation import Investigator, failure_of
 from shapcheck.engine.judging import judge, verdict_of
 from shapcheck.engine.plan import Item, Unit
 from shapcheck.engine.results import Failure, Result, Status
@@ -22,8 +23,12 @@ from shapcheck.runners.host import Host
 from shapcheck.runners.isolated import Isolated
 from shapcheck.runners.targets import Target
 
-# After this many calls that cost the worker, a check gives up on its remaining cases.
+# After this many calls that end the worker, a check gives up on its remaining cases.
 _STRIKES = 2
+_DOUBT = (
+    "an error is too large for a pass, but the model's terms are so large that rounding could "
+    "explain it"
+)
 
 
 class Session:
@@ -77,7 +82,9 @@ class Session:
             self._sweep = Sweep(unit, self._settings, self._current[1])
         return self._sweep
 
-    def _excuse(self, unit: Unit, entry: Entry | None, failure: Failure) -> Entry | None:
+    def _excuse(
+        self, unit: Unit, entry: KnownFailure | None, failure: Failure
+    ) -> KnownFailure | None:
         """The entry that covers a failure, though no stored case of its item failed."""
         if entry and failure.cause and failure.group == entry.group:
             return entry
@@ -85,7 +92,7 @@ class Session:
         crash = self._known_crash(unit)
         return (entry or crash) if crash and (entry or failure.fault.kind != "wrong") else None
 
-    def _known_crash(self, unit: Unit) -> Entry | None:
+    def _known_crash(self, unit: Unit) -> KnownFailure | None:
         """An entry by which the unit gives no usable output, on a kind that is known to crash.
 
         Damaged memory need not have crashed in this very unit when the baseline was written.
@@ -106,12 +113,14 @@ class Session:
         first = filter(None, (sweep.stored(each.case, each.seed) for each in saved))
         return chain(first, sweep.trials(interactions=item.wants_interactions))
 
-    def _still_known(self, item: Item, sweep: Sweep, entry: Entry) -> Result | None:
+    def _still_known(self, item: Item, sweep: Sweep, entry: KnownFailure) -> Result | None:
         trial = sweep.stored(entry.case, entry.seed)
         fault = trial and verdict_of(item.check, trial, deep=item.is_deep)
         if trial is None or not isinstance(fault, Fault):
             return None
-        failure = failure_of(item, trial, fault, entry.group, entry.cause)
+        failure = failure_of(
+            item, trial, fault, Suspicion(entry.group, entry.cause, entry.unexplained)
+        )
         return replace(_result(item, "known", entry.reason), failure=failure)
 
     def _judge(self, item: Item, sweep: Sweep, trials: Iterable[Trial]) -> Result:
@@ -119,7 +128,7 @@ class Session:
         refusals: Counter[str] = Counter()
         excuses: Counter[str] = Counter()
         resolutions: list[float | None] = []
-        strikes = 0
+        strikes, has_doubt = 0, False
         result = partial(_result, item)
         for trial in trials:
             try:
@@ -133,12 +142,15 @@ class Session:
                     failure = self._current[2].investigate(item, sweep, trial, outcome.fault)
                     failed = result("failed", failure.fault.message)
                     return replace(failed, cases=len(resolutions), failure=failure)
+                has_doubt |= outcome.is_doubtful
                 resolutions.append(outcome.resolution)
             strikes += max(
                 (_STRIKES if f.kind == "hung" else 1 for f in trial.fatalities), default=0
             )
             if strikes >= _STRIKES:
                 break
+        if has_doubt:
+            return result("skipped", _DOUBT)
         if resolutions:
             note = sweep.note(interactions=item.wants_interactions) or _commonest(
                 refusals, "refused: "

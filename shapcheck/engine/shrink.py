@@ -3,36 +3,53 @@
 It edits the case and not the choices behind it, so fixed and saved cases shrink too.
 """
 
-import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import Generic, Protocol, Self, TypeVar
 
-from shapcheck.cases import Case
 from shapcheck.cases.spec import Dimension
 from shapcheck.checks import Fault
 
-# A fault, or True for a pass, or False where there is no verdict.
-Test = Callable[[Case], Fault | bool]
+
+class Shrinkable(Protocol):
+    """Such as a `Case`."""
+
+    @property
+    def key(self) -> object: ...
+
+    @property
+    def cost(self) -> int: ...
+
+    def dimensions(self) -> Iterator[Dimension[Self]]: ...
+
+    def simpler(self) -> Iterator[Self]: ...
+
+
+T = TypeVar("T", bound=Shrinkable)
 
 # Items are dropped one by one only from this few.
 _FEW = 8
 # Any fault needs a few features and rows. Only a larger least size tells of a limit.
 _TELLING_SIZE = 6
 _PAST_ROUND = (9, 11, 17, 33, 65, 101, 129)
-# A case of this many bytes costs about as much as one more attempt.
-_BYTES = 100_000
 
 
 class _Spent(Exception):
     """The attempts are used up."""
 
 
-class Shrinker:
-    """`case` and `fault` are the smallest that have been seen to fail in the same way."""
+class Shrinker(Generic[T]):
+    """`case` and `fault` are the smallest that have been seen to fail in the same way.
 
-    def __init__(self, case: Case, fault: Fault, test: Test, attempts: int) -> None:
-        self.case, self.fault = case, fault
-        self._test, self._attempts = test, attempts
+    `test` gives a fault, or True for a pass, or False where there is no verdict.
+    """
+
+    def __init__(
+        self, case: T, fault: Fault, test: Callable[[T], Fault | bool], attempts: int
+    ) -> None:
+        self.case, self.fault, self.attempts = case, fault, attempts
+        self.is_finished = False
+        self._test = test
         self._verdicts: dict[object, Fault | bool] = {}
 
     def shrink(self) -> None:
@@ -40,25 +57,23 @@ class Shrinker:
             before = None
             while before is not self.case:
                 before = self.case
-                self._try_worst_row()
                 for unit in [dimension.unit for dimension in self.case.dimensions()]:
                     self._cut(unit)
                 while any(self._accept(simpler) for simpler in self.case.simpler()):
                     pass
+            self.is_finished = True
 
     def boundary(self) -> str | None:
         """The size of the shrunk case that cannot be one less, if that tells of a limit."""
         with suppress(_Spent):
-            self._attempts += _FEW * (self._attempts > 0)
+            self.attempts += _FEW if self.attempts > 0 else 0
             return next(filter(None, map(self._boundary, self.case.dimensions())), None)
         return None
 
-    def _try_worst_row(self) -> None:
-        mismatch = self.fault.mismatch
-        if mismatch is not None and len(self.case.X) > 1 and mismatch.axes[:1] == ("row",):
-            self._accept(self.case.with_rows(mismatch.where[:1]))
-
     def _cut(self, unit: str) -> None:
+        whole, mismatch = self._dimension(unit), self.fault.mismatch
+        if mismatch and whole.size > 1 and mismatch.axes[:1] == (whole.axis,):
+            self._accept(whole.keep(mismatch.where[:1]))
         whole = self._dimension(unit)
         if whole.least == 1 and whole.size > _FEW:
             any(self._accept(whole.keep([at])) for at in _spaced(whole.size))
@@ -85,7 +100,7 @@ class Shrinker:
             else:
                 passing = guess
 
-    def _boundary(self, dimension: Dimension[Case]) -> str | None:
+    def _boundary(self, dimension: Dimension[T]) -> str | None:
         size = dimension.size
         if size < _TELLING_SIZE:
             return None
@@ -96,35 +111,29 @@ class Shrinker:
         aside = f", which makes {dimension.aside}" if dimension.aside else ""
         return f"right with {size - 1:,} {dimension.unit}, wrong with {size:,}{aside}"
 
-    def _dimension(self, unit: str) -> Dimension[Case]:
+    def _dimension(self, unit: str) -> Dimension[T]:
         found = (dimension for dimension in self.case.dimensions() if dimension.unit == unit)
         return next(found, Dimension(unit, 0, lambda _: None))
 
-    def _accept(self, case: Case | None) -> bool:
+    def _accept(self, case: T | None) -> bool:
         verdict = self._verdict(case)
-        if case is None or not isinstance(verdict, Fault) or not _alike(verdict, self.fault):
+        if case is None or not isinstance(verdict, Fault) or verdict.key != self.fault.key:
             return False
         self.case, self.fault = case, verdict
         return True
 
-    def _verdict(self, case: Case | None) -> Fault | bool:
+    def _verdict(self, case: T | None) -> Fault | bool:
         if case is None:
             return False
         if case.key not in self._verdicts:
-            if self._attempts <= 0:
+            if self.attempts <= 0:
                 raise _Spent
             verdict = self._verdicts[case.key] = self._test(case)
             is_hang = isinstance(verdict, Fault) and verdict.kind == "hung"
-            self._attempts -= 10 if is_hang else 1 + len(pickle.dumps(case)) // _BYTES
+            self.attempts -= 10 if is_hang else case.cost
         return self._verdicts[case.key]
 
 
 def _spaced(size: int) -> list[int]:
     """A few indices from the first to the last."""
     return sorted({step * (size - 1) // 5 for step in range(6)})
-
-
-def _alike(new: Fault, old: Fault) -> bool:
-    """The same kind of fault, and for an exception the same class."""
-    same_class = new.message.partition(":")[0] == old.message.partition(":")[0]
-    return new.kind == old.kind and (new.kind != "raised" or same_class)

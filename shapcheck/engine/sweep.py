@@ -7,38 +7,39 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from shapcheck.cases import Case, Truth
+from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
 from shapcheck.checks.statistics import BRIEF
-from shapcheck.checks.trial import Reply, Runner
+from shapcheck.checks.trial import Reply, Request, Runner
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.kinds import library_of
 from shapcheck.engine.generation import examples
 from shapcheck.engine.pace import Pace
 from shapcheck.engine.plan import Unit
 from shapcheck.engine.settings import Settings
+from shapcheck.games import Index
+from shapcheck.models import Truth
 from shapcheck.scenarios import Ladder, Scope
 
-TOO_COSTLY = "it takes too long at this size"
 # Wide enough that enumeration fails at once or never ends, and so cannot fill the memory.
 _LEAP = 65
 
 
 class Attempter(Runner, Protocol):
-    def attempt(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply | None: ...
+    def attempt(self, request: Request) -> Reply | None: ...
 
 
 @dataclass(frozen=True)
-class _Wary:
-    """A runner for sizes that a right explainer may be unable to finish."""
+class _QuickOrRefused:
+    """A runner that gives up on a slow call, at sizes that a right explainer may not finish."""
 
     runner: Attempter
 
-    def truth(self, case: Case, interactions: bool) -> Truth:
-        return self.runner.truth(case, interactions)
+    def truth(self, case: Case, index: Index) -> Truth:
+        return self.runner.truth(case, index)
 
-    def call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply:
-        return self.runner.attempt(case, interactions, seed, budget) or Reply(TOO_COSTLY)
+    def call(self, request: Request) -> Reply:
+        return self.runner.attempt(request) or Reply("it takes too long at this size")
 
 
 class Sweep:
@@ -143,8 +144,8 @@ class Sweep:
         wide = min(_LEAP, sizes[-1])
         wanted = ladder.steep and not (interactions or explainer.sampling) and size < wide
         if wanted and (leap := self._rung(wide)):
-            trial = Trial(explainer, leap.case, _Wary(self._runner), leap.seed)
-            if trial.reply().outcome != TOO_COSTLY:
+            trial = Trial(explainer, leap.case, _QuickOrRefused(self._runner), leap.seed)
+            if isinstance(trial.reply().outcome, Attribution):
                 yield trial
 
     def _rung(self, size: int) -> Trial | None:

@@ -1,10 +1,15 @@
-"""Shapley mathematics on arrays."""
+"""Games and indices, and their mathematics on arrays."""
 
+from typing import Any
+
+from shapcheck.games.game import Game
+from shapcheck.games.index import SHAPLEY, Index, Shapley
+from shapcheck.games.interventional import Interventional, interventional_table
+from shapcheck.games.path_dependent import PathDependent
 from shapcheck.games.product import product_interactions, product_values
 from shapcheck.games.table import (
     coalitions,
     interaction_matrix,
-    interventional_table,
     main_effects,
     mobius,
     shapley_values,
@@ -12,7 +17,14 @@ from shapcheck.games.table import (
 )
 
 __all__ = [
+    "SHAPLEY",
+    "Game",
+    "Index",
+    "Interventional",
+    "PathDependent",
+    "Shapley",
     "coalitions",
+    "game_of",
     "interaction_matrix",
     "interventional_table",
     "main_effects",
@@ -22,3 +34,8 @@ __all__ = [
     "shapley_values",
     "with_main_effects",
 ]
+
+
+def game_of(background: Any) -> Game:
+    """The game that a user means by passing this background, or none."""
+    return PathDependent() if background is None else Interventional(background)

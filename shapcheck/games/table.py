@@ -4,8 +4,6 @@ The last axis of a table has 2^M entries. Entry s is the coalition that holds fe
 s is set. Any leading axes are kept.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,24 +21,6 @@ def coalitions(features: int) -> Bools:
             f"The limit is {MAX_FEATURES} features."
         )
     return (np.arange(2**features)[:, None] >> np.arange(features) & 1).astype(np.bool_)
-
-
-def interventional_table(
-    model: Callable[[Floats], ArrayLike], X: Floats, background: Floats
-) -> Floats:
-    """v(S) = the mean over background rows b of f(x_S, b_rest), as `(n, 2^M)` or `(n, K, 2^M)`."""
-    features = X.shape[1]
-    members = coalitions(features)
-    step = max(1, 2**22 // background.size)
-
-    def means(x: Floats, chunk: Bools) -> Floats:
-        hybrids = np.where(chunk[:, None, :], x, background).reshape(-1, features)
-        outputs = np.asarray(model(hybrids), dtype=np.float64)
-        return np.asarray(outputs.reshape(len(chunk), len(background), *outputs.shape[1:]).mean(1))
-
-    starts = range(0, len(members), step)
-    table = [np.concatenate([means(x, members[s : s + step]) for s in starts]) for x in X]
-    return np.moveaxis(np.array(table), 1, -1)
 
 
 def mobius(table: ArrayLike) -> Floats:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
+from shapcheck.models.exact import exact
 from shapcheck.oracles import Oracle, and_model, factorial_example, or_model, sum_threshold
 from shapcheck.oracles.factorial import least_squares_effects
 from shapcheck.oracles.marginals import midpoints
@@ -20,7 +21,6 @@ from shapcheck.patterns import panels
 from shapcheck.patterns.noise import fit_noisy
 from shapcheck.patterns.plots import atlas
 from shapcheck.patterns.relations import structure
-from shapcheck.trees.truth import exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure

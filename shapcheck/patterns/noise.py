@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from shapcheck import models
+from shapcheck.checks.tolerance import Tolerance
+from shapcheck.checks.verdicts import VALUES
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import as_attribution
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.extras import require
-from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.models.exact import problem_of
 from shapcheck.oracles import Oracle
 from shapcheck.patterns.decomposition import table_of
-from shapcheck.trees import formats
-from shapcheck.trees.truth import explain_model
 
 FOREST = "sklearn.RandomForestRegressor"
 # Regressors, since their output estimates the regression function itself.
@@ -56,8 +57,8 @@ class Assessment:
     """Two answers that must not be mixed.
 
     Attributes:
-        explainer_error: The explainer's largest error against the fitted model's exact values.
-        bound: The error that rounding allows.
+        explainer_error: The explainer's worst error against the fitted model's exact values.
+        bound: The error that a pass allows in that row.
         fit_error: The mean absolute gap between the fitted model's exact values and the truth.
             The explainer has no part in it.
     """
@@ -73,7 +74,7 @@ class Assessment:
     def __str__(self) -> str:
         return (
             f"Explainer against the fitted model: {'exact' if self.exact else 'WRONG'} "
-            f"(largest error {self.explainer_error:.2g}, bound {self.bound:.2g})\n"
+            f"(worst error {self.explainer_error:.2g}, bound {self.bound:.2g})\n"
             f"Fitted model against the truth: mean absolute gap {self.fit_error:.2g}"
         )
 
@@ -94,29 +95,27 @@ class NoisyFit:
         """
         if not isinstance(explainer, Explainer) or explainer.sampling:
             raise UsageError("assess() takes an exact explainer, declared by shapcheck.explainer.")
-        read, rows = formats.read(self.model), table_of("X", X)
-        if read.model_class not in explainer.classes:
-            raise UsageError(f"{explainer.name} does not claim to explain a {read.model_class}.")
+        read, rows = models.read(self.model), table_of("X", X)
+        if read.schema.model_class not in explainer.classes:
+            raise UsageError(
+                f"{explainer.name} does not claim to explain a {read.schema.model_class}."
+            )
         if explainer.game == "path_dependent":
             if background is not None:
                 raise UsageError(f"{explainer.name} is path-dependent, so it takes no background.")
         elif background is None:
             background = self.X[: min(_BACKGROUND_ROWS, explainer.max_background or len(self.X))]
-        fitted = explain_model(read, rows, background)[0].values
-        fit_error = np.abs(fitted - self.truth.values(rows, background)).mean()
+        fitted = models.Truth.of(problem_of(read, rows, background))
+        fit_error = np.abs(fitted.values - self.truth.values(rows, background)).mean()
         returned = explainer.run(
             model=self.model, X=rows, background=background, interactions=False
         )
-        error = np.abs(as_attribution(returned, rows.shape).values - fitted).max()
-        chain = rows.shape[1] + len(read.ensemble.trees)
-        share = relative_bound(
-            coarser(explainer.precision, read.precision),
-            chain=chain + (0 if background is None else len(background)),
-            scattered=read.ensemble.n_leaves,
-        )
-        return Assessment(
-            float(error), float(share * np.max(read.ensemble.scale)), float(fit_error)
-        )
+        actual = as_attribution(returned, rows.shape).values
+        found = Tolerance(explainer.precision).compare(fitted, "", fitted.values, actual, VALUES)
+        assert found.passing is not None
+        worst = np.argmax(found.error - found.passing)
+        error, bound = found.error.flat[worst], found.passing.flat[worst]
+        return Assessment(float(error), float(bound), float(fit_error))
 
 
 def fit_noisy(

@@ -11,6 +11,7 @@ from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
 from shapcheck.contract.words import counted, listed
 from shapcheck.engine.grouping import grouped
+from shapcheck.engine.migrations import report_from_1
 from shapcheck.engine.results import Failure, Result, Status
 
 _LIBRARIES = (
@@ -103,7 +104,7 @@ class Run:
         return [*self.findings(), *self.findings("known")]
 
 
-REPORT_FORMAT = Format("report", Run, depth=2)
+REPORT_FORMAT = Format("report", Run, depth=2, migrations=(report_from_1,))
 
 
 def installed_versions() -> dict[str, str]:

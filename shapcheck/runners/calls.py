@@ -1,7 +1,6 @@
 """Calls an explainer, and turns whatever it does into a reply."""
 
 import bdb
-import pickle
 import re
 import time
 import traceback
@@ -13,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from shapcheck.checks.trial import Reply
-from shapcheck.contract.attribution import Attribution, as_attribution
+from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import BadOutput, Unsupported
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.faults import Fault
+from shapcheck.tables.containers import contents
 
 _PACKAGE = Path(__file__).parents[1]
 _MAX_FRAMES = 12
@@ -31,10 +31,10 @@ class Caller:
         self._explainer = explainer
         self._is_untouched: Callable[[], bool] = lambda: True
 
-    def call(self, shape: tuple[int, ...], **offered: Any) -> Reply:
-        """`shape` is that of the values. `offered` are the explainer's possible arguments."""
+    def call(self, read: Callable[[object], Attribution], **offered: Any) -> Reply:
+        """`read` takes what the explainer returns. `offered` are its possible arguments."""
         inputs = {name: offered[name] for name in ("X", "background")}
-        before = {name: _contents(rows) for name, rows in inputs.items()}
+        before = {name: contents(rows) for name, rows in inputs.items()}
         outcome: Attribution | Fault | str
         returned, start = None, time.process_time()
         try:
@@ -48,11 +48,11 @@ class Caller:
         except BaseException as error:
             outcome = raised(error)
         else:
-            outcome = _read(returned, shape)
+            outcome = _outcome(read, returned)
         seconds = time.process_time() - start
         overwrote = not self._is_untouched()
         self._is_untouched = _watcher(returned)
-        changed = tuple(name for name, rows in inputs.items() if _contents(rows) != before[name])
+        changed = tuple(name for name, rows in inputs.items() if contents(rows) != before[name])
         return Reply(outcome, changed, overwrote, seconds)
 
 
@@ -73,9 +73,9 @@ def _is_ours(file: Path) -> bool:
     return file.is_relative_to(_PACKAGE) and "adapters" not in file.parts
 
 
-def _read(returned: object, shape: tuple[int, ...]) -> Attribution | Fault:
+def _outcome(read: Callable[[object], Attribution], returned: object) -> Attribution | Fault:
     try:
-        return as_attribution(returned, shape)
+        return read(returned)
     except BadOutput as error:
         return Fault("malformed", str(error), name=error.name)
 
@@ -84,19 +84,3 @@ def _watcher(returned: Any) -> Callable[[], bool]:
     parts = returned if isinstance(returned, tuple) else [getattr(returned, "values", returned)]
     kept = [(part, part.tobytes()) for part in parts if isinstance(part, np.ndarray)]
     return lambda: all(part.tobytes() == contents for part, contents in kept)
-
-
-def _contents(rows: Any) -> object:
-    """What a caller relies on. The order of a sparse matrix's entries is no part of it."""
-    if isinstance(rows, np.ndarray):
-        return rows.shape, rows.dtype, rows.tobytes()
-    if hasattr(rows, "tocoo"):
-        entries = rows.tocoo(copy=True)
-        entries.sum_duplicates()
-        return rows.shape, rows.dtype, entries.data.tobytes(), entries.col.tolist(), entries.nnz
-    if hasattr(rows, "columns"):
-        columns = [
-            (name, str(column.dtype), repr(column.tolist())) for name, column in rows.items()
-        ]
-        return rows.index.tolist(), columns
-    return pickle.dumps(rows)

@@ -1,21 +1,24 @@
 """Builds the models of cases, and calls the explainer on them, in this process."""
 
+import copy
+import pickle
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeGuard
+from functools import partial
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from shapcheck.cases import Case, Truth
-from shapcheck.cases.built import Built
-from shapcheck.checks.trial import Reply
-from shapcheck.contract import kinds
+from shapcheck.cases import Case
+from shapcheck.checks.trial import Reply, Request
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError, ShapcheckError
 from shapcheck.contract.explainer import Explainer
+from shapcheck.games import Index
+from shapcheck.models import Model, Truth
 from shapcheck.runners.calls import Caller
 from shapcheck.runners.forked import attempt
 from shapcheck.runners.targets import Locator
@@ -24,12 +27,18 @@ _KEPT_MODELS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class _Model:
-    """A built model, and what it predicted for one row before any explainer had it."""
+class _Built:
+    """A model object that is kept between calls.
 
-    built: Built
-    row: object = field(repr=False)
-    prediction: Floats
+    Attributes:
+        model: What was read from it. None for a user's object, which is not read here.
+        prediction: What it predicted for `rows` before any explainer had it.
+    """
+
+    source: Any
+    model: Model | None = None
+    rows: object = None
+    prediction: Floats | None = None
     inputs: list[object] = field(default_factory=lambda: [None, None])
 
     def refilled(self, case: Case) -> list[object]:
@@ -41,59 +50,83 @@ class _Model:
                 self.inputs[at] = new
         return self.inputs
 
-    def is_unchanged(self) -> bool:
-        try:
-            return bool(np.allclose(self.built.predict(self.row), self.prediction, 1e-9, 0))
-        except Exception:
+    def is_changed(self) -> bool:
+        if self.model is None or self.prediction is None:
             return False
+        try:
+            return not np.allclose(self.model.predict(self.rows), self.prediction, 1e-9, 0)
+        except Exception:
+            return True
 
 
 class Host:
-    """A `Runner`. In a worker, its methods are what the engine asks for."""
+    """A `Runner`. In an audit, the explainer gets a copy of `user_model`."""
 
-    def __init__(self, explainer: Explainer | Locator) -> None:
-        self._caller = Caller(explainer if isinstance(explainer, Explainer) else explainer.load())
-        self._models: dict[tuple[bytes, str], _Model] = {}
+    def __init__(self, explainer: Explainer | Locator, user_model: Any = None) -> None:
+        self._explainer = explainer if isinstance(explainer, Explainer) else explainer.load()
+        self._caller, self._user_model = Caller(self._explainer), user_model
+        self._built: dict[tuple[bytes, str], _Built] = {}
 
-    def truth(self, case: Case, interactions: bool) -> Truth:
-        with _our_side(case):
-            return self._model(case).built.truth(*case.inputs(), interactions=interactions)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets a host with no history."""
+        return Host, (self._explainer, self._user_model)
 
-    def call(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply:
-        with _our_side(case):
-            model = self._model(case)
-            X, background = model.refilled(case)
-        outputs = model.prediction.shape[1]
+    def truth(self, case: Case, index: Index) -> Truth:
+        with _as_own_error(case):
+            model = self._build(case).model
+            assert model is not None
+            truth = case.solve(model, index)
+            # The library's object stays here, so that the truth can leave a worker.
+            return replace(truth, problem=truth.problem.encoded)
+
+    def call(self, request: Request) -> Reply:
+        case = request.case
+        with _as_own_error(case):
+            built = self._build(case)
+            X, background = built.refilled(case)
         reply = self._caller.call(
-            case.X.shape + ((outputs,) if outputs > 1 else ()),
-            model=model.built.model,
+            partial(case.model.attribution, shape=request.shape),
+            model=built.source,
             X=X,
-            background=background,
-            interactions=interactions,
-            seed=seed,
-            budget=budget,
+            interactions=request.index.interactions,
+            seed=request.seed,
+            budget=request.budget,
+            **replace(case.game, background=background).arguments(),
         )
-        with _our_side(case):
-            if case.model_class == kinds.CALLABLE or model.is_unchanged():
+        with _as_own_error(case):
+            if not built.is_changed():
                 return reply
-        del self._models[case.model.key, case.model_class]
+        del self._built[case.model.key, case.model_class]
         return replace(reply, changed=(*reply.changed, "model"))
 
-    def attempt(self, case: Case, interactions: bool, seed: int, budget: int) -> Reply | None:
+    def attempt(self, request: Request) -> Reply | None:
         """Like `call`, but None unless an answer comes quickly."""
-        return attempt(lambda: self.call(case, interactions, seed, budget))
+        return attempt(lambda: self.call(request))
 
-    def _model(self, case: Case) -> _Model:
+    def _build(self, case: Case) -> _Built:
         key = case.model.key, case.model_class
-        model = self._models.pop(key, None)
-        if model is None:
-            built = case.model.build(case.model_class)
-            row = case.model.present(case.X[:4], case.containers[0])
-            model = _Model(built, row, built.predict(row))
-        self._models[key] = model
-        if len(self._models) > _KEPT_MODELS:
-            del self._models[next(iter(self._models))]
-        return model
+        built = self._built[key] = self._built.pop(key, None) or self._new(case)
+        if len(self._built) > _KEPT_MODELS:
+            del self._built[next(iter(self._built))]
+        return built
+
+    def _new(self, case: Case) -> _Built:
+        if self._user_model is not None:
+            return _Built(_private_copy(self._user_model))
+        source = case.build()
+        model = case.model.read(source, case.model_class)
+        if model.origin is None:
+            return _Built(source, model)
+        rows = case.model.present(case.X[:4], case.containers[0])
+        return _Built(source, model, rows, model.predict(rows))
+
+
+def _private_copy(model: Any) -> Any:
+    """A deep copy of a LightGBM booster forgets its best iteration, and a pickle does not."""
+    try:
+        return pickle.loads(pickle.dumps(model))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return copy.deepcopy(model)
 
 
 def _is_plain(rows: object) -> TypeGuard[Floats]:
@@ -101,7 +134,7 @@ def _is_plain(rows: object) -> TypeGuard[Floats]:
 
 
 @contextmanager
-def _our_side(case: Case) -> Iterator[None]:
+def _as_own_error(case: Case) -> Iterator[None]:
     """Whatever goes wrong here is never the explainer's fault."""
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,7 +1,7 @@
 """The process that forks workers, watches their memory, and ends them.
 
 It imports libraries but never runs them, so it is safe to fork and a new worker starts at once.
-It ends its worker when the line to the engine closes, however the engine ended.
+It ends its worker when the line to the main process closes, however that process ended.
 """
 
 import contextlib

@@ -19,7 +19,6 @@ from shapcheck.contract.faults import Fault, Faulted
 from shapcheck.runners.supervisor import OUT_OF_MEMORY, socket_of
 
 AVAILABLE = hasattr(os, "fork")
-CRASHED = "The explainer crashed"
 
 _START_SECONDS = 300
 _LOG_LINES = 14
@@ -131,4 +130,4 @@ class Worker:
             how = f"was killed by {name} ({signal.strsignal(-ending)})"
         else:
             name, how = "exit", f"exited with the status {ending}"
-        return Fault("crashed", f"{CRASHED}: its process {how}.", detail, name=name)
+        return Fault("crashed", f"The explainer crashed: its process {how}.", detail, name=name)

@@ -1,10 +1,11 @@
 """What an explainer claims, which bounds the cases that it gets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from shapcheck.cases import Case
 from shapcheck.contract import kinds
-from shapcheck.contract.explainer import Explainer, Game
+from shapcheck.contract.explainer import TRAITS, Explainer, GameName
+from shapcheck.games import PathDependent
 from shapcheck.trees import formats
 
 
@@ -13,7 +14,7 @@ class Scope:
     """One model class, and the limits of `shapcheck.explainer`."""
 
     model_class: str = kinds.CALLABLE
-    game: Game = "interventional"
+    game: GameName = "interventional"
     max_features: int | None = None
     max_background: int | None = None
     unsupported: frozenset[str] = frozenset()
@@ -38,14 +39,25 @@ class Scope:
     def width(self, wanted: int) -> int:
         return min(wanted, self.max_features or wanted)
 
+    def excess(self, case: Case) -> str | None:
+        """How the case goes beyond the declared limits, if it does."""
+        if case.n_features > (self.max_features or case.n_features):
+            return (
+                f"claims at most {self.max_features} features, and the model has {case.n_features}"
+            )
+        if self.max_background and case.game.background_size > self.max_background:
+            return f"claims at most {self.max_background} background rows"
+        traits = sorted(case.traits & self.unsupported)
+        return f"does not claim {TRAITS[traits[0]]}" if traits else None
+
     def admit(self, case: Case) -> Case | None:
         """The case cut down to the limits, or None if it cannot be."""
         if self.game == "path_dependent":
-            case = replace(case, background=None)
-        elif case.background is None:
+            case = case.with_game(PathDependent(groups=case.game.groups))
+        if self.game != case.game.name:
             return None
-        else:
-            case = replace(case, background=case.background[: self.max_background])
+        if self.max_background and case.game.background_size > self.max_background:
+            case = case.with_background(range(self.max_background))
         width = self.width(case.n_features)
         narrow = case if width == case.n_features else case.with_features(range(width))
-        return None if narrow is None or narrow.traits & self.unsupported else narrow
+        return None if narrow is None or self.excess(narrow) else narrow

@@ -38,26 +38,6 @@ def dtype_of(rows: Any, column: int) -> Any:
     return rows.dtypes.iloc[column] if is_frame(rows) else rows.dtype
 
 
-def held(values: Any, dtype: Any) -> list[Any]:
-    """Those of the numbers that a column of this dtype holds exactly."""
-    values = np.asarray(values, dtype=np.float64)
-    if dtype.name == "category":
-        return [v for v in values.tolist() if np.isnan(v) or v in dtype.categories]
-    storage = storage_of(dtype)
-    with np.errstate(all="ignore"):
-        cast = values.astype(storage)
-    kept: list[Any] = cast[cast == values].tolist()
-    # pandas' own dtypes can all hold a missing value.
-    is_nullable = storage.kind == "f" or storage is not dtype
-    return kept + [np.nan] * bool(is_nullable and np.isnan(values).any())
-
-
-def storage_of(dtype: Any) -> Any:
-    """The NumPy dtype in which a column keeps its numbers."""
-    plain = getattr(dtype, "numpy_dtype", dtype)
-    return plain if isinstance(plain, np.dtype) and plain.kind in "biuf" else np.dtype(np.float64)
-
-
 def is_missing(cell: Any) -> bool:
     return cell is None or bool(cell != cell)
 

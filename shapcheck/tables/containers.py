@@ -20,6 +20,44 @@ def take(rows: Any, part: slice | Ints) -> Any:
     return rows.iloc[part] if is_frame(rows) else rows[part]
 
 
+def contents(rows: Any) -> object:
+    """All that a caller would notice a change of. The order of sparse entries is no part of it."""
+    if is_sparse(rows):
+        entries = rows.tocoo(copy=True)
+        entries.sum_duplicates()
+        return rows.shape, contents(entries.data), contents(entries.col), contents(entries.row)
+    if is_frame(rows):
+        columns = ((name, str(c.dtype), contents(c.to_numpy())) for name, c in rows.items())
+        return contents(rows.index.to_numpy()), tuple(columns)
+    if isinstance(rows, np.ndarray):
+        return (
+            rows.shape,
+            rows.dtype,
+            repr(rows.tolist()) if rows.dtype == object else rows.tobytes(),
+        )
+    return repr(rows)
+
+
+def container_traits(rows: Any) -> set[str]:
+    """The names by which an explainer can decline the container of these rows."""
+    dtypes = list(rows.dtypes) if is_frame(rows) else [rows.dtype]
+    found = {
+        "dataframe": is_frame(rows),
+        "sparse": is_sparse(rows),
+        "integer": not is_frame(rows) and rows.dtype.kind in "iu",
+        "float32": any(dtype.name.lower() == "float32" for dtype in dtypes),
+    }
+    return {trait for trait, has in found.items() if has}
+
+
+def as_float32(rows: Any) -> Any:
+    """The rows with their float64 columns narrowed."""
+    with np.errstate(over="ignore"):
+        if is_frame(rows):
+            return rows.astype({n: np.float32 for n, t in rows.dtypes.items() if t == np.float64})
+        return rows.astype(np.float32) if rows.dtype == np.float64 else rows
+
+
 def dense(rows: Any) -> Floats:
     return np.asarray(rows.toarray() if is_sparse(rows) else rows, dtype=np.float64)
 

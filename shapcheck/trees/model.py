@@ -30,6 +30,7 @@ class TreeModel:
             if the model stores them, or else codes. Empty if it keeps only hashes of the labels.
         takes_nan: Whether the library predicts on missing values in its numeric columns.
         takes_inf: Whether it predicts on infinite values there, by every route.
+        source: The library's object.
     """
 
     ensemble: Ensemble
@@ -42,6 +43,7 @@ class TreeModel:
     categories: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
     takes_nan: bool = True
     takes_inf: bool = True
+    source: Any = None
 
     @property
     def schema(self) -> Schema:

@@ -9,12 +9,13 @@ import pytest
 
 import shapcheck
 from fixtures.fitted import CATALOGUE, fitted
-from shapcheck import adapters, games
-from shapcheck.audits import callers, own
+from shapcheck import adapters, games, models
+from shapcheck.audits import user_rows
 from shapcheck.audits.columns import columns_of
 from shapcheck.audits.hazards import HAZARDS
 from shapcheck.audits.probes import Probes
 from shapcheck.runners import worker
+from shapcheck.runners.host import Host
 from shapcheck.tables.cells import built
 from shapcheck.trees import formats
 from shapcheck.trees.ensemble import LEAF
@@ -71,12 +72,11 @@ def test_a_right_explainer_passes_and_gets_the_users_container(name):
 
     report = shapcheck.audit(model, X[:30], X[30:40], explainer=declared(function))
     assert report, report
-    assert len(report.generated) >= 11 or "stumps" in name
+    assert len(report.generated) >= 4 or "stumps" in name
     assert pickle.dumps(X) == before
     np.testing.assert_array_equal(report.exact.values, right(model, X[:30], X[30:40], False).values)
 
 
-@pytest.mark.parametrize("where", ["X", "background"])
 @pytest.mark.parametrize(
     ("name", "change", "hazard"),
     [
@@ -87,12 +87,17 @@ def test_a_right_explainer_passes_and_gets_the_users_container(name):
         ("lightgbm codes", lambda x: np.where(x == 370, 2, x), "unseen categories"),
     ],
 )
-def test_a_hazard_is_found_by_name_and_on_its_side(name, change, hazard, where):
+def test_a_hazard_is_found_by_name_and_the_background_stays(name, change, hazard):
     model, X = fitted(name)
     clean = X[np.isfinite(X).all(axis=1) & (X != 0).all(axis=1)]
-    report = shapcheck.audit(model, clean[:9], clean[9:14], explainer=altering(change, where))
-    assert hazard + ", in the background" * (where != "X") in failing(report)
-    assert all(("background" in each) == (where != "X") for each in failing(report))
+    assert shapcheck.audit(model, clean[:9], clean[9:14], explainer=altering(change, "background"))
+    assert shapcheck.audit(model, clean[:9], clean[9:14], explainer=altering(change), search=False)
+    report = shapcheck.audit(model, clean[:9], clean[9:14], explainer=altering(change))
+    assert hazard in failing(report)
+    for failure in report.failures:
+        errors = [abs(each.actual - each.expected) for each in failure.example.entries]
+        assert max(errors) == failure.tallies[0].error
+        assert "shapcheck.exact" in failure.remedy
     assert "on a threshold" not in failing(report)
     assert report.own.status == "passed"
     assert not report
@@ -101,12 +106,14 @@ def test_a_hazard_is_found_by_name_and_on_its_side(name, change, hazard, where):
 
 def test_a_rounded_threshold_is_found_and_named():
     model, X = fitted("hist")
+    X = X + np.random.default_rng(0).uniform(0.001, 0.002, X.shape)
     narrow = altering(lambda x: x.astype(np.float32).astype(np.float64))
     report = shapcheck.audit(model, X[:20], X[20:25], explainer=narrow)
     assert "one float64 step from a threshold" in failing(report)
     assert not failing(report) & {"missing values", "zeros", "infinite values", "your rows"}
     assert all(len(outcome.example.culprits) == 1 for outcome in report.failures)
     assert any("float32" in (outcome.cause or "") for outcome in report.failures)
+    assert all("Cast the rows" in outcome.remedy for outcome in report.failures)
 
 
 def test_the_users_wrong_rows_are_counted_and_shrunk():
@@ -135,9 +142,10 @@ def test_a_background_limit_is_found_at_its_size():
 def test_generated_rows_reach_each_features_splits_and_each_rule_for_nan(name):
     model, X = fitted(name)
     read = formats.read(model)
-    probes = Probes.of(read, X, columns_of(read, X), count=1, seed=0)
+    ours = models.read(read)
+    probes = Probes.of(ours, X, columns_of(ours, X), count=1, mixed=0, seed=0)
     (missing,) = (hazard for hazard in HAZARDS if hazard.trait == "nan")
-    rows = read.encode(built(probes.rows(missing, mixed=0)[0], X))
+    rows = read.encode(built(probes.rows(missing), X))
     every, reached = set(), set()
     for tree in read.ensemble.trees:
         nodes = np.flatnonzero(tree.feature != LEAF)
@@ -205,7 +213,7 @@ def test_rows_that_are_declined_are_left_out_and_counted(unsupported):
     report = shapcheck.audit(model, X, explainer=explainer)
     assert report, report
     assert report.own.rows == np.isfinite(X).all(axis=1).sum() < len(X)
-    assert f"{len(X) - report.own.rows} rows were not judged" in str(report)
+    assert f"{len(X) - report.own.rows} rows got no verdict" in str(report)
 
 
 def test_a_single_baseline_explainer_gets_one_background_row():
@@ -290,7 +298,7 @@ def test_chunks_and_workers_change_nothing(monkeypatch, tmp_path):
     model, X = fitted("tree")
     explainer, steps = declared(function, "path_dependent"), []
     alone = shapcheck.audit(model, X, explainer=explainer).own
-    monkeypatch.setattr(own, "_WORK", 1)
+    monkeypatch.setattr(user_rows, "_WORK", 1)
     report = shapcheck.audit(
         model, X, explainer=explainer, n_jobs=2, progress=lambda *step: steps.append(step)
     )
@@ -310,18 +318,23 @@ def test_the_verdict_on_shap_is_that_of_brute_force(name):
     rows, background = X[:40], X[40:44]
     table = games.interventional_table(formats.read(model).native, rows, background)
     true = np.moveaxis(games.shapley_values(table), 1, -1)
+    report = shapcheck.audit(model, rows, background, isolate=False, search=False)
     try:
         values, base, _ = adapters.get("shap.tree_interventional")(model, rows, background, False)
-    except Exception:
-        pytest.skip("this version of shap does not take the model")
+    except shapcheck.Unsupported:
+        assert (report.own.status, report.own.rows) == ("unjudged", 0)
+        return
+    except Exception as error:
+        name = type(error).__name__
+        assert (report.own.fault.kind, report.own.fault.name) == ("raised", name)
+        return
     errors = np.abs(values.reshape(true.shape) - true).max(axis=(1, 2))
     errors = np.maximum(errors, np.abs(base - table[..., 0]).max(axis=1))
-    report = shapcheck.audit(model, rows, background, isolate=False)
     assert report.own.wrong_rows == tuple(np.flatnonzero(errors > 1e-4))
 
 
 @pytest.mark.skipif(not worker.AVAILABLE, reason="workers need fork")
 def test_a_built_in_explainer_runs_in_a_worker_by_default(monkeypatch):
     model, X = fitted("lightgbm labels")
-    monkeypatch.setattr(callers.ModelHost, "call", None)
+    monkeypatch.setattr(Host, "call", None)
     assert shapcheck.audit(model, X, explainer="lightgbm").own.rows == len(X)

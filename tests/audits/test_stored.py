@@ -51,7 +51,12 @@ def test_a_large_model_or_intercept_hides_no_error_and_raises_no_alarm(library, 
     values = shapcheck.exact(model, X[:10]).values
     # What float32 makes of a sum of many terms of the size of the output.
     blurred = (values + np.float32(intercept)).astype(np.float32) - np.float32(intercept)
-    assert shapcheck.audit(model, X[:10], values=blurred)
+    assert not shapcheck.audit(model, X[:10], values=blurred).failures
+    assert shapcheck.audit(model, X[:10], values=blurred, tolerance=0.01)
+    if intercept:
+        # Rounding could explain a few percent here, and that is no pass.
+        assert not shapcheck.audit(model, X[:10], values=1.02 * values)
+        return
     values[3, :2] += np.array([0.03, -0.03]) * np.abs(values).max()
     assert shapcheck.audit(model, X[:10], values=values).own.wrong_rows == (3,)
 

@@ -1,16 +1,21 @@
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from shapcheck.api.checking import run_targets
 from shapcheck.api.outputs import Outputs
+from shapcheck.contract.faults import Faulted
 from shapcheck.engine.settings import Settings
 from shapcheck.runners.targets import resolve
+from shapcheck.runners.worker import Worker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -79,3 +84,15 @@ def test_no_process_outlives_the_run(ending, tmp_path, pytestconfig):
     run.wait(60)
     processes = (tmp_path / "processes").read_text().split()
     assert eventually(lambda: all(map(is_gone, processes)))
+
+
+def test_a_default_socket_timeout_does_not_garble_a_crash():
+    socket.setdefaulttimeout(0.01)
+    try:
+        with closing(Worker(4096)) as worker:
+            worker.start([], import_module, "os")
+            with pytest.raises(Faulted) as lost:
+                worker.request("abort", seconds=60)
+    finally:
+        socket.setdefaulttimeout(None)
+    assert (lost.value.fault.kind, lost.value.fault.name) == ("crashed", "SIGABRT")

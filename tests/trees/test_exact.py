@@ -9,7 +9,8 @@ import pytest
 import shapcheck
 from fixtures.reference import by_enumeration, by_recursion
 from shapcheck.contract.errors import OracleError, UsageError
-from shapcheck.trees import formats, truth
+from shapcheck.models import truth
+from shapcheck.trees import formats
 from shapcheck.trees.shapley import assembly, memory
 
 sklearn_tree = pytest.importorskip("sklearn.tree")
@@ -46,14 +47,13 @@ def test_the_result_is_the_definition_with_an_axis_only_for_several_outputs(outp
     model = regressor() if outputs == 0 else classifier
     predict = getattr(model, "predict_proba", lambda rows: model.predict(rows)[:, None])
     read = formats.read(model)
-    found, prediction = truth.explain_model(read, X, background, interactions=True)
+    found = shapcheck.exact(read, X, background, interactions=True)
     if background is None:
         expected = by_recursion(read.ensemble, X)
     else:
         expected = by_enumeration(predict, X, background)
     for part in ("values", "base", "interactions"):
         assert_close(getattr(found, part), getattr(expected, part)[..., outputs])
-    assert_close(prediction, predict(X)[:, outputs])
     assert shapcheck.exact(model, X, background).interactions is None
 
 
@@ -72,11 +72,20 @@ def test_the_result_follows_the_columns_of_x(fit):
     rows, order = frame(), [2, 0, 1]
     model, shuffled = fit(rows), rows.iloc[:5, order]
     expected = shapcheck.exact(model, rows[:5], rows[5:12], interactions=True)
-    for background in (rows.iloc[5:12, ::-1], BACKGROUND):
+    for background in (rows.iloc[5:12, ::-1], rows[5:12]):
         found = shapcheck.exact(model, shuffled, background, interactions=True)
         assert found.feature_names == ("c", "age in years", "b")
         assert_close(found.values, expected.values[:, order])
         assert_close(found.interactions, expected.interactions[:, order][:, :, order])
+
+
+def test_an_array_beside_a_reordered_frame_is_ambiguous():
+    rows = frame()
+    model, turned = regressor(rows), rows.iloc[:, ::-1]
+    for given in ((turned, turned.to_numpy()), (turned.to_numpy(), turned)):
+        with pytest.raises(UsageError, match="ambiguous"):
+            shapcheck.exact(model, *given)
+    assert_close(*(shapcheck.exact(model, rows, b).values for b in (rows, rows.to_numpy())))
 
 
 def test_an_array_gets_the_names_of_the_model():
@@ -128,18 +137,18 @@ def test_a_misread_model_is_caught_on_any_row(name, monkeypatch):
     arguments = {"X": X.copy(), "background": BACKGROUND.copy()}
     arguments[name][-1, 0] = 9
     with pytest.raises(OracleError, match=f"count from row [1-9] of {name}"):
-        truth.explain_model(misread, **arguments)
+        shapcheck.exact(misread, **arguments)
 
 
 @pytest.mark.parametrize("error", [1e-8, np.nan])
 def test_values_that_do_not_add_up_are_never_returned(error, monkeypatch):
     def faulty(*arguments, **options):
         found = assembly.explain(*arguments, **options)
-        found.values[3, 0] += error
+        found.values[3:4, 0] += error
         return found
 
-    monkeypatch.setattr(truth, "explain", faulty)
-    with pytest.raises(OracleError, match="row 3 add up"):
+    monkeypatch.setattr("shapcheck.trees.shapley.explain", faulty)
+    with pytest.raises(OracleError, match="row 3 differ from the model's prediction"):
         shapcheck.exact(regressor(), X)
 
 
@@ -148,7 +157,7 @@ def test_a_result_that_cannot_fit_is_refused_before_any_prediction(monkeypatch):
     read = replace(formats.read(regressor()), native=None, encode=None)
     rows = np.broadcast_to(X[0], (10**8, 3))
     with pytest.raises(UsageError, match=r"take 10\.4 GB.* at most 4,807,692 rows.* leave out"):
-        truth.explain_model(read, rows, interactions=True)
+        shapcheck.exact(read, rows, interactions=True)
 
 
 @pytest.mark.parametrize("text", ["4096\n", "max\n"])

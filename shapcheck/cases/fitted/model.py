@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shapcheck.cases.built import Built, BuiltTrees
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.cases.fitted.fitting import FITTERS, with_labels
 from shapcheck.cases.fitted.options import SIZES, Option, check_options, dispensable
@@ -92,14 +91,14 @@ class Fitted(ModelSpec):
         }
         return frozenset(trait for trait, has in found.items() if has)
 
-    def build(self, model_class: str) -> Built:
+    def build(self, model_class: str) -> Any:
         if model_class != self.model_class:
             raise UsageError(f"This is the recipe for a {self.model_class}, not a {model_class}.")
         X, fit = self.present(self.X, self.container, training=True), FITTERS[self._library]
         given: dict[str, Any] = {name: np.array(value) for name, value in self._given.items()}
         given |= {"categorical": list(self.categorical)} if self.categorical else {}
         with warnings.catch_warnings(action="ignore"):
-            return BuiltTrees(fit(self._name, X, self._target.copy(), dict(self.options), **given))
+            return fit(self._name, X, self._target.copy(), dict(self.options), **given)
 
     def describe(self) -> str:
         call = f"{self._library}.train" if self._name == "Booster" else self._name

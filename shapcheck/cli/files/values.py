@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.request import feature_names
+from shapcheck.audits.running import feature_names
 from shapcheck.audits.stored import as_frame, headings
 from shapcheck.cli.files.rows import listed
 from shapcheck.cli.files.sheets import Sheet, is_index, is_number, read_sheet
@@ -20,7 +20,7 @@ SUFFIXES = (".csv", ".parquet", ".npy")
 
 def load_values(path: Path, read: TreeModel, X: Any, outputs: int) -> tuple[Any, list[str]]:
     """An array in the column order of X, or a frame, and notes on how it was read."""
-    names = feature_names(read, X)
+    names = feature_names(read.schema, X)
     wanted, bases = headings(names, outputs)
     sheet = read_sheet(path, wanted)
     if not isinstance(sheet, Sheet) or sheet.heads is None:

@@ -109,7 +109,7 @@ def check_request(
             "This model has negative or missing covers, so it has no path-dependent game. "
             "Pass a background for the interventional game."
         )
-    check_room(X.shape[0], ensemble, interactions, player_count)
+    check_room(X.shape[0], player_count or ensemble.n_features, ensemble.n_outputs, interactions)
 
 
 def _checked_players(

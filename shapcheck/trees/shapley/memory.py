@@ -23,8 +23,8 @@ def row_size(ensemble: Ensemble, interactions: bool, player_count: int | None = 
     return (1 + features + interactions * features**2) * ensemble.n_outputs
 
 
-def check_room(rows: int, ensemble: Ensemble, interactions: bool, player_count: int | None) -> None:
-    limit, each = memory_limit(), 8 * row_size(ensemble, interactions, player_count)
+def check_room(rows: int, features: int, outputs: int, interactions: bool) -> None:
+    limit, each = memory_limit(), 8 * (1 + features + interactions * features**2) * outputs
     if limit is None or rows * each <= _RESULT_SHARE * limit:
         return
     ways = ["use a machine with more memory"]
@@ -34,7 +34,7 @@ def check_room(rows: int, ensemble: Ensemble, interactions: bool, player_count: 
         ways.insert(0, f"explain at most {fitting:,} rows at a time and save or reduce each part")
     raise UsageError(
         f"The {'interactions' if interactions else 'values'} for {rows:,} rows, "
-        f"{player_count or ensemble.n_features:,} features and {ensemble.n_outputs:,} output(s) "
+        f"{features:,} features and {outputs:,} output(s) "
         f"take {rows * each / 1e9:,.1f} GB, and there is room for "
         f"{_RESULT_SHARE * limit / 1e9:,.1f} GB. {', or '.join(ways).capitalize()}."
     )

@@ -49,7 +49,7 @@ def read(model: Any) -> TreeModel:
             native(rows)  # The library decides, and gives its reason.
         return encoded
 
-    return replace(bare, encode=encode, native=native)
+    return replace(bare, encode=encode, native=native, source=model)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.inquiry import Inquiry, Suspicion, at_boundary
+from shapcheck.engine.causes import Causes, Setting, Suspicion, at_boundary
 from shapcheck.engine.judging import is_statistical, verdict_of
 from shapcheck.engine.plan import Item, Unit, units
 from shapcheck.engine.plane import plane_of
@@ -17,7 +17,7 @@ from shapcheck.engine.saved import SavedCase, Store
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.shrink import Shrinker
 from shapcheck.engine.sweep import Attempter, Sweep
-from shapcheck.scenarios import SCENARIOS
+from shapcheck.scenarios import SCENARIOS, Scope
 
 # Attempts to shrink the first failure of a group, which the report shows, and any later one.
 _FIRST, _LATER = 200, 4
@@ -26,35 +26,35 @@ _SAMPLER = 8
 
 
 class Investigator:
-    """Serves one explainer. It shrinks each group of failures in full only once."""
+    """Investigates the failures of one explainer. Of each group, only the first is fully shrunk."""
 
     def __init__(self, settings: Settings, runner: Attempter, store: Store | None) -> None:
         self._settings, self._runner, self._store = settings, runner, store
-        self._inquiries: dict[str, Inquiry] = {}
+        self._causes: dict[str, Causes] = {}
         self._shrunk_in_full: set[tuple[str, bool, bool]] = set()
         self._pictured: set[object] = set()
         self._latest: tuple[Unit, str, Trial, str | None] | None = None
 
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
-        suspicion = self._inquiry(item.unit).suspicion(sweep, item.check, trial, fault)
+        suspicion = self._causes_for(item.unit).suspicion(item.check, trial, fault, _setting(sweep))
         trial, fault, boundary = self._shrunk(item, suspicion, trial, fault)
         if boundary and not suspicion.cause:
             suspicion = at_boundary(item.check, trial, boundary)
-        failure = failure_of(item, trial, fault, suspicion.group, suspicion.cause)
+        failure = failure_of(item, trial, fault, suspicion)
         failure = replace(failure, boundary=boundary)
         if item.check.name == "values" and (failure.group, failure.insight) not in self._pictured:
             self._pictured.add((failure.group, failure.insight))
             failure = replace(failure, plane=plane_of(trial))
         return self._saved(item, failure)
 
-    def _inquiry(self, unit: Unit) -> Inquiry:
-        if unit.kind not in self._inquiries:
+    def _causes_for(self, unit: Unit) -> Causes:
+        if unit.kind not in self._causes:
             ordinary = (
                 u for u in units(unit.target, [SCENARIOS["ordinary"]]) if u.kind == unit.kind
             )
             sweeps = (Sweep(each, self._settings, self._runner) for each in ordinary)
-            self._inquiries[unit.kind] = Inquiry(next(sweeps, None))
-        return self._inquiries[unit.kind]
+            self._causes[unit.kind] = Causes([trial for sweep in sweeps for trial in sweep.fixed])
+        return self._causes[unit.kind]
 
     def _shrunk(
         self, item: Item, suspicion: Suspicion, trial: Trial, fault: Fault
@@ -67,7 +67,7 @@ class Investigator:
                 return small, verdict, boundary
 
         def test(case: Case) -> Fault | bool:
-            if trial.explainer.unsupported & case.traits:
+            if Scope.of(trial.explainer, case.model_class).excess(case):
                 return False
             verdict = verdict_of(item.check, trial.instead(case), deep=item.is_deep)
             is_other = isinstance(verdict, Fault) and not suspicion.holds_for(trial.instead(case))
@@ -107,7 +107,20 @@ class Investigator:
         return replace(failure, saved=path, command=shlex.join(words))
 
 
-def failure_of(item: Item, trial: Trial, fault: Fault, group: str, cause: str | None) -> Failure:
+def failure_of(item: Item, trial: Trial, fault: Fault, suspicion: Suspicion) -> Failure:
     matrix = trial.true_matrix if item.wants_interactions else None
     truth = Attribution(trial.truth.values, trial.truth.base, matrix)
-    return Failure(fault, trial.case, trial.seed, truth, trial.bound, group, cause)
+    fields = trial.case, trial.seed, truth, trial.bound, suspicion.group, suspicion.cause
+    return Failure(fault, *fields, unexplained=suspicion.unexplained)
+
+
+def _setting(sweep: Sweep) -> Setting:
+    unit, scenario = sweep.unit, sweep.unit.scenario
+    hazard = f"{scenario.hazard or scenario.name} in {unit.kind.partition('_')[0]}"
+    # The other trials of a ladder or a sampler take too long to be evidence.
+    is_costly = scenario.ladder or unit.target.explainer.sampling
+    return Setting(
+        scenario.name,
+        hazard=None if scenario.is_plain or "deep" in scenario.groups else hazard,
+        related=lambda: () if is_costly else sweep.trials(interactions=False),
+    )

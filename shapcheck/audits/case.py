@@ -1,0 +1,121 @@
+"""A user's model and rows as a `Case`, so that the engine treats them as it does generated ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from shapcheck.cases import Case, ModelSpec
+from shapcheck.cases.spec import Dimension
+from shapcheck.contract.arrays import Ints
+from shapcheck.contract.attribution import Attribution, as_attribution
+from shapcheck.contract.errors import BadOutput
+from shapcheck.models import Model
+from shapcheck.tables.containers import container_traits, take
+
+
+@dataclass(frozen=True, eq=False)
+class UserModel(ModelSpec):
+    """A worker has its own copy of the object, so a pickle of this leaves `model` out.
+
+    Attributes:
+        outputs: How many the object has.
+        output: The one of them that `model` gives, if the user chose one.
+    """
+
+    model: Model | None
+    outputs: int
+    output: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserModel, (None, self.outputs, self.output)
+
+    @property
+    def n_features(self) -> int:
+        return self.read().schema.width
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        return self.read().traits | ({"multi_output"} if self.outputs > 1 else set())
+
+    def build(self, model_class: str = "") -> Any:
+        origin = self.read().origin
+        return origin and origin.source
+
+    def read(self, built: Any = None, model_class: str = "") -> Model:
+        assert self.model is not None
+        return self.model
+
+    def describe(self) -> str:
+        model = self.read()
+        assert model.origin is not None
+        kind = type(model.origin.source)
+        facts = "; ".join(filter(None, [model.describe(), model.origin.output]))
+        return f"{model.schema.model_class.partition('.')[0]}.{kind.__name__} ({facts})"
+
+    def source(self, model_class: str) -> str:
+        raise NotImplementedError("A user's model has no source text.")
+
+    def attribution(self, returned: object, shape: tuple[int, ...]) -> Attribution:
+        """For a chosen output, an explainer may return all the outputs or that one."""
+        if self.output is None or self.outputs == 1:
+            return as_attribution(returned, shape)
+        try:
+            return as_attribution(returned, shape)
+        except BadOutput:
+            return as_attribution(returned, (*shape, self.outputs)).indexed(..., self.output)
+
+    def present(self, rows: Any, container: str) -> object:
+        if isinstance(rows, np.ndarray):
+            return rows.copy(order="C" if container == "array" else "K")
+        return rows.copy()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UserCase(Case):
+    """X and the background stay in the user's containers, in the model's column order.
+
+    Attributes:
+        positions: The places of its rows among those that are judged together.
+        background_positions: The places of its background rows in the user's background.
+        is_background_fixed: True for a function that holds the background itself.
+    """
+
+    model: UserModel
+    X: Any
+    background: Any
+    positions: Ints
+    background_positions: Ints = field(default_factory=lambda: np.arange(0))
+    is_background_fixed: bool = False
+
+    def __post_init__(self) -> None:
+        """The model's schema has checked the rows."""
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        """Missing and infinite values are no part of it, since an audit sorts those out by row."""
+        return self.model.traits.union(*map(container_traits, self._matrices))
+
+    @property
+    def cost(self) -> int:
+        return 1
+
+    def with_rows(self, keep: Sequence[int] | Ints) -> Self:
+        rows = np.asarray(keep)
+        return replace(self, X=take(self.X, rows), positions=self.positions[rows])
+
+    def with_other_rows(self, X: Any) -> Self:
+        return replace(self, X=X, positions=np.arange(X.shape[0]))
+
+    def with_background(self, keep: Sequence[int]) -> Self:
+        positions = self.background_positions[list(keep)]
+        return replace(super().with_background(keep), background_positions=positions)
+
+    def dimensions(self) -> Iterator[Dimension[Self]]:
+        units = ("explained rows", None if self.is_background_fixed else "background rows")
+        return (dimension for dimension in super().dimensions() if dimension.unit in units)
+
+    def variations(self) -> Iterator[tuple[str, Self]]:
+        yield "X", self.with_rows(range(len(self.positions) - 1, -1, -1))

@@ -1,0 +1,130 @@
+"""The two sources of an audit's answers: an explainer, and stored values."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from shapcheck.audits.case import UserCase
+from shapcheck.cases import Case
+from shapcheck.checks.trial import Reply, Request, Trial
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.explainer import explainer
+from shapcheck.contract.extras import require
+from shapcheck.contract.faults import Fault
+from shapcheck.games import Index
+from shapcheck.models import Truth
+from shapcheck.runners import spares
+from shapcheck.runners.host import Host
+from shapcheck.runners.isolated import Isolated
+from shapcheck.runners.spares import Limits
+from shapcheck.runners.targets import Target
+from shapcheck.runners.worker import Worker
+from shapcheck.trees.shapley.workers import count_workers
+
+# The time limit grows by this many seconds for each unit of `work`. shap takes 1/50 of it or less.
+_SECONDS = 2e-5
+# Reading a model costs an explainer as much as this many rows.
+_SETUP_ROWS = 50
+
+
+def work(case: UserCase, *, interactions: bool = False) -> float:
+    """What one row costs a tree explainer, in leaves."""
+    leaves = max(1, case.model.read().term_counts[1])
+    return leaves * (1 + case.game.background_size / 10) * (case.n_features if interactions else 1)
+
+
+class AuditRunner:
+    """A `Runner` that computes the truth here, where the user's model was read.
+
+    Attributes:
+        changed: The inputs that some call altered.
+        has_hung: Whether a call ran out of time, so that further calls are not worth the wait.
+    """
+
+    def __init__(self) -> None:
+        self.changed: set[str] = set()
+        self.has_hung = False
+
+    def truth(self, case: Case, index: Index) -> Truth:
+        assert isinstance(case, UserCase)
+        return case.solve(case.model.read(), index)
+
+    def answered(self, trials: Iterable[Trial]) -> Iterator[Trial]:
+        """The trials. Their calls may have been made ahead."""
+        return iter(trials)
+
+    def close(self) -> None:
+        """Give back what it holds."""
+
+
+class StoredRunner(AuditRunner):
+    """Replies with the stored values of the case's rows."""
+
+    explainer = explainer(game="interventional", name="stored values")(lambda interactions: None)
+
+    def __init__(self, stored: Attribution) -> None:
+        super().__init__()
+        self._stored = stored
+
+    def call(self, request: Request) -> Reply:
+        assert isinstance(request.case, UserCase)
+        return Reply(self._stored.indexed(request.case.positions))
+
+
+class ExplainerRunner(AuditRunner):
+    """Calls an explainer in this process or, with `limits`, in workers."""
+
+    def __init__(
+        self, target: Target, model: Any, limits: Limits | None, n_jobs: int | None
+    ) -> None:
+        super().__init__()
+        self.explainer, self._n_jobs = target.explainer, n_jobs
+        width = count_workers(n_jobs)
+        self._limits = limits
+        self._workers: list[Worker] = [spares.take(limits) for _ in range(width)] if limits else []
+        self._runners: list[Host | Isolated] = [
+            Isolated(worker, target, limits and limits.seconds, model) for worker in self._workers
+        ] or [Host(target.explainer, model)] * width
+
+    def call(self, request: Request) -> Reply:
+        return self._noted(self._runners[0].call(_with_time(request)))
+
+    def answered(self, trials: Iterable[Trial]) -> Iterator[Trial]:
+        """joblib spreads the calls, in waves that bound the memory."""
+        trials, width = iter(trials), len(self._runners)
+        while wave := list(islice(trials, width)):
+            # An explainer that cannot be sent to another process is called here.
+            with suppress(pickle.PicklingError):
+                for trial, reply in zip(
+                    wave, self._spread(wave) if width > 1 else (), strict=False
+                ):
+                    trial.remember(self._noted(reply))
+            yield from wave
+
+    def close(self) -> None:
+        for worker in self._workers:
+            assert self._limits is not None
+            spares.give_back(worker, self._limits)
+
+    def _spread(self, wave: list[Trial]) -> Any:
+        joblib = require("joblib", "n_jobs")
+        calls = (
+            joblib.delayed(runner.call)(_with_time(trial.request()))
+            for runner, trial in zip(self._runners, wave, strict=False)
+        )
+        # Workers are processes already, so threads are enough to wait for them.
+        return joblib.Parallel(self._n_jobs, require="sharedmem" if self._workers else None)(calls)
+
+    def _noted(self, reply: Reply) -> Reply:
+        self.changed.update(reply.changed)
+        self.has_hung |= isinstance(reply.outcome, Fault) and reply.outcome.kind == "hung"
+        return reply
+
+
+def _with_time(request: Request) -> Request:
+    assert isinstance(request.case, UserCase)
+    each = work(request.case, interactions=request.index.interactions)
+    return replace(request, seconds=_SECONDS * each * (request.shape[0] + _SETUP_ROWS))

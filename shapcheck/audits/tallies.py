@@ -1,0 +1,135 @@
+"""Counts, row by row, what the checks found."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from shapcheck.audits.results import Aspect, Tally
+from shapcheck.checks import CHECKS, Check, Comparison, NotApplicable, Trial
+from shapcheck.contract.arrays import Bools, Ints
+from shapcheck.contract.errors import Unsupported
+from shapcheck.contract.faults import Fault
+from shapcheck.engine.judging import judge
+
+TOP = 3
+ASPECTS: Mapping[Aspect, tuple[str, ...]] = {
+    "values": ("values",),
+    "base": ("base",),
+    "sum": ("efficiency",),
+    "interactions": ("off-diagonals", "main-effects"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Miss:
+    """The entry of a comparison with the largest error, among the wrong or the doubtful ones."""
+
+    trial: Trial
+    aspect: Aspect
+    check: Check
+    compared: Comparison
+    where: tuple[int, ...]
+
+    @property
+    def fault(self) -> Fault:
+        fault = self.compared.fault()
+        assert fault is not None
+        assert fault.mismatch is not None
+        return replace(fault, mismatch=replace(fault.mismatch, where=self.where))
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Wrong values tell more than a wrong sum, however large that error is."""
+        return -list(ASPECTS).index(self.aspect), float(self.compared.error[self.where])
+
+
+@dataclass(eq=False)
+class Tallies:
+    """It keeps a few numbers for each row, so that the answers themselves need not be kept."""
+
+    rows: int = 0
+    reranked: int = 0
+    flipped: int = 0
+    worst: Miss | None = None
+    most_doubtful: Miss | None = None
+    _wrong: list[Ints] = field(default_factory=list)
+    _parts: dict[Aspect, list[Tally]] = field(default_factory=dict)
+
+    def add(self, trial: Trial, positions: Ints, aspects: Iterable[Aspect]) -> None:
+        """Judge a trial that has an answer. `positions` are those of its rows."""
+        self.rows += len(positions)
+        for aspect in aspects:
+            if compared := dict(_comparisons(trial, aspect)):
+                self._add_aspect(trial, positions, aspect, compared)
+
+    @property
+    def wrong_rows(self) -> tuple[int, ...]:
+        return tuple(np.unique(np.concatenate([np.arange(0), *self._wrong])).tolist())
+
+    def by_aspect(self) -> tuple[Tally, ...]:
+        return tuple(map(_merged, self._parts.values()))
+
+    def _add_aspect(
+        self, trial: Trial, positions: Ints, aspect: Aspect, compared: dict[Check, Comparison]
+    ) -> None:
+        wrong = np.any([_by_row(each.wrong) for each in compared.values()], axis=0)
+        doubtful = np.any([_by_row(each.doubtful) for each in compared.values()], axis=0) & ~wrong
+        self._wrong.append(positions[wrong])
+        found = []
+        for check, each in compared.items():
+            marked = each.wrong if wrong.any() else each.doubtful if doubtful.any() else None
+            marked = np.isfinite(each.bound) if marked is None else marked
+            errors = np.where(marked, each.error, 0)
+            where = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+            with np.errstate(all="ignore"):
+                shares = trial.truth.gathered(errors) / trial.truth.largest
+            share = np.where(trial.truth.largest > 0, shares, 0).max()
+            assert each.passing is not None
+            found.append((float(errors[where]), float(share), float(each.passing[where])))
+            entry = Miss(trial, aspect, check, each, where)
+            if each.wrong.any():
+                self.worst = _worse(self.worst, entry)
+            elif doubtful.any():
+                self.most_doubtful = _worse(self.most_doubtful, entry)
+        tally = Tally(aspect, int(wrong.sum()), int(doubtful.sum()), *max(found))
+        self._parts.setdefault(aspect, []).append(tally)
+        if aspect == "values":
+            self._count_changes(compared[CHECKS["values"]], wrong)
+
+    def _count_changes(self, values: Comparison, rows: Bools) -> None:
+        """The rows with other top features, and with an opposite sign. Near ties count as ties."""
+        true, actual, bound = values.expected[rows], values.actual[rows], values.bound[rows][:, :1]
+        ours, theirs = (np.argsort(-abs(a), axis=1, kind="stable")[:, :TOP] for a in (true, actual))
+        top = np.take_along_axis(true, ours, axis=1)
+        moved = abs(abs(top) - abs(np.take_along_axis(true, theirs, axis=1))) > 2 * bound
+        opposite = np.sign(top) * np.sign(np.take_along_axis(actual, ours, axis=1)) < 0
+        self.reranked += int(_by_row(moved).sum())
+        self.flipped += int(_by_row(opposite & (abs(top) > bound)).sum())
+
+
+def _comparisons(trial: Trial, aspect: Aspect) -> Iterable[tuple[Check, Comparison]]:
+    for check in map(CHECKS.__getitem__, ASPECTS[aspect]):
+        try:
+            compared = judge(check, trial).comparison
+        except (NotApplicable, Unsupported):
+            continue
+        if compared is not None:
+            yield check, compared
+
+
+def _by_row(entries: Bools) -> Bools:
+    return np.asarray(entries.any(axis=tuple(range(1, entries.ndim))))
+
+
+def _worse(old: Miss | None, new: Miss) -> Miss:
+    return new if old is None or new.rank > old.rank else old
+
+
+def _merged(parts: list[Tally]) -> Tally:
+    """The figures are those of the wrong rows, or else of the doubtful ones, or else of all."""
+    wrong, doubtful = sum(part.wrong for part in parts), sum(part.doubtful for part in parts)
+    telling = [p for p in parts if p.wrong] or [p for p in parts if p.doubtful] or parts
+    worst = max(telling, key=lambda part: part.error)
+    share = max(part.share for part in telling)
+    return Tally(worst.aspect, wrong, doubtful, worst.error, share, worst.bound)

@@ -1,0 +1,109 @@
+"""How far a number may lie from the truth. Each row is judged by its own size."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from shapcheck.checks.verdicts import Comparison
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.explainer import Precision
+from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.models import Truth
+
+# A pass allows at most this share of a row's largest true value, whatever rounding could explain.
+PASSING_SHARE = 1e-3
+# The part of the least rounding bound that is a few roundings of one number.
+_FEW_ROUNDINGS = 1 / 4
+# The float64 rounding of the truth itself, as a share of the terms.
+_OWN_NOISE = 2.0**-46
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """What is known of the numbers that are judged.
+
+    Attributes:
+        precision: That of the arithmetic behind them.
+        decimals: They were rounded to this many decimals.
+        share: They are estimates, and may be off by this share of a row's largest true value.
+    """
+
+    precision: Precision
+    decimals: int | None = None
+    share: float | None = None
+
+    def __post_init__(self) -> None:
+        decimals, share = self.decimals, self.share
+        is_whole = isinstance(decimals, Integral) and not isinstance(decimals, bool)
+        if decimals is not None and not (is_whole and abs(decimals) <= 30):
+            raise UsageError(f"decimals must be a whole number from -30 to 30, not {decimals!r}.")
+        if share is not None and not (isinstance(share, Real) and 0 < share < 1):
+            raise UsageError(
+                "tolerance is a share of each row's largest true value, above 0 and below 1, "
+                f"such as 0.05, and not {share!r}."
+            )
+
+    def compare(
+        self,
+        truth: Truth,
+        message: str,
+        expected: Floats,
+        actual: Floats,
+        axes: tuple[str, ...],
+        terms: int = 1,
+        added: int = 1,
+    ) -> Comparison:
+        """A comparison of arrays that have entries for each prediction of the truth.
+
+        Args:
+            terms: How many times the rounding bound an entry may be off.
+            added: How many of the given numbers an entry adds up. Each has the declared error.
+        """
+        declared = added * self._declared(truth)
+        with np.errstate(invalid="ignore"):
+            error = (truth.gathered(np.abs(actual - expected)) - declared) / terms
+        bound = truth.bound(self.precision, error)
+        is_value = expected.ndim > truth.prediction.ndim
+        passing = _passing_value(truth, error, bound) if is_value else self._passing_total(truth)
+        coarse, fine = (
+            truth.spread(terms * each + declared, expected)
+            for each in (bound, np.minimum(bound, passing))
+        )
+        return Comparison(message, expected, actual, coarse, axes, fine)
+
+    def _declared(self, truth: Truth) -> Floats:
+        rounded = 0.0 if self.decimals is None else 0.5 * 10.0**-self.decimals
+        return rounded + (self.share or 0.0) * truth.largest
+
+    def _passing_total(self, truth: Truth) -> Floats:
+        """A base or a sum is as large as the output, and cannot be finer than its rounding."""
+        coarsest = coarser(self.precision, truth.problem.model.precision)
+        few = _FEW_ROUNDINGS * relative_bound(coarsest, chain=0, scattered=0)
+        own = np.abs(truth.values.sum(axis=1) + truth.base - truth.prediction)
+        size = np.maximum(truth.size, np.abs(truth.base))
+        return np.asarray(PASSING_SHARE * np.abs(truth.values).sum(axis=1) + few * size + own)
+
+
+def _passing_value(truth: Truth, error: Floats, bound: Floats) -> Floats:
+    """A share of the row's largest true value, or of one feature's effect if that is zero."""
+    passing: Floats = PASSING_SHARE * truth.largest
+    is_open = (error > passing) & (error <= bound)
+    if (rows := np.flatnonzero(is_open.reshape(len(truth), -1).any(axis=1))).size:
+        part = truth[rows]
+        noise = _OWN_NOISE * part.reach
+        is_zero = part.largest <= noise
+        if is_zero.any():
+            passing[rows] += np.where(is_zero, PASSING_SHARE * _largest_single_effect(part), 0)
+        passing[rows] += noise
+    return passing
+
+
+def _largest_single_effect(truth: Truth) -> Floats:
+    """The largest |v(i) − v(∅)|. It gives a size to a row whose true values cancel to zero."""
+    problem = truth.problem.encoded
+    alone = np.arange(problem.n_players)[:, None] == problem.game.players(problem.model.width)
+    singles = problem.game.values(problem.model, problem.X, alone)
+    effects = np.abs(singles - truth.base.reshape(len(truth), -1, 1)).max(axis=-1)
+    return np.asarray(effects.reshape(truth.base.shape))

@@ -1,0 +1,183 @@
+"""What shapcheck needs to know about a model of any family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Bools, Floats, Ints
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.contract.explainer import Precision
+from shapcheck.contract.tolerance import relative_bound
+from shapcheck.games import Game, Index
+from shapcheck.tables.containers import dense
+from shapcheck.tables.schema import Schema
+from shapcheck.trees.ensemble import Ensemble
+from shapcheck.trees.shapley import Progress
+from shapcheck.trees.shapley.assembly import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The object that a model was read from, and how that object takes rows.
+
+    Attributes:
+        encode: Turns the caller's rows into the float64 matrix that `Model.evaluate` takes.
+        predict: The object's own output for the caller's rows, as `(n, K)`.
+        output: What is explained, such as "margin" or "predict_proba".
+        categories: For each categorical column, the values that the caller may put in it.
+        refuses: Of "nan" and "inf", the values on which the object does not predict.
+        chosen_output: The one output that the model gives, if the object has `all_outputs`.
+    """
+
+    source: Any
+    schema: Schema
+    encode: Callable[[Any], Floats]
+    predict: Callable[[Any], Floats]
+    output: str = "predict"
+    categories: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
+    refuses: frozenset[str] = frozenset()
+    chosen_output: int | None = None
+    all_outputs: int | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """How a long computation is spread and shown. See `shapcheck.exact`."""
+
+    n_jobs: int | None = None
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.progress is not None and not callable(self.progress):
+            raise UsageError(
+                f"progress must be a function of (done, total), not {self.progress!r}."
+            )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(ABC):
+    """A function of encoded rows, with K outputs. A family of models is one subclass.
+
+    Only `encode`, `predict` and `verified` take the caller's rows. All else takes encoded rows, and
+    a game whose background and groups are encoded too. Results end in an axis of outputs.
+
+    Attributes:
+        precision: The precision in which the original object computes.
+        origin: None for a model whose rows need no encoding. Such a model can be pickled.
+    """
+
+    precision: Precision = "float64"
+    origin: Origin | None = None
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of encoded columns."""
+
+    @abstractmethod
+    def evaluate(self, rows: Floats) -> Floats:
+        """The output, as `(n, K)`."""
+
+    @abstractmethod
+    def extent(self, X: Floats, game: Game) -> Floats:
+        """For each row and output, an upper bound on the terms that any coalition adds up."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.width, None, "model") if self.origin is None else self.origin.schema
+
+    @property
+    def columns(self) -> Ints:
+        """For each encoded column, the column of the schema that it comes from."""
+        return np.arange(self.width)
+
+    @property
+    def trees(self) -> Ensemble | None:
+        """The splits, if it is made of trees."""
+        return None
+
+    @property
+    def used(self) -> set[int]:
+        """The encoded columns that it may read."""
+        return set(range(self.width))
+
+    @property
+    def intercept(self) -> Floats:
+        return np.zeros(self.n_outputs)
+
+    @property
+    def traits(self) -> frozenset[str]:
+        """The names by which an explainer can decline it."""
+        found = {
+            "interacting": self.is_interacting,
+            "multi_output": self.n_outputs > 1,
+            "categorical": self.origin is not None and self.origin.categories,
+        }
+        return frozenset(trait for trait, has in found.items() if has)
+
+    @property
+    def is_interacting(self) -> bool:
+        return True
+
+    @property
+    def term_counts(self) -> tuple[int, int]:
+        """The `chain` and `scattered` terms of one output. See `relative_bound`."""
+        return 0, 0
+
+    def describe(self) -> str:
+        """Its size in a few words, such as "200 trees"."""
+        return ""
+
+    def evaluate_with_size(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The output, and the summed size of the terms that make it up."""
+        output = self.evaluate(rows)
+        return output, np.abs(output)
+
+    def reach(self, X: Floats, game: Game) -> Floats:
+        """Like `extent`, but a term counts only as far as it enters this row's game."""
+        return self.extent(X, game)
+
+    def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
+        """The exact answer by a fast method, or None if coalitions must be enumerated."""
+        return None
+
+    def mean_by_covers(self, X: Floats, known: Bools) -> Floats:
+        raise UsageError("Only a tree model has a path-dependent game. Pass a background.")
+
+    def one_output(self, output: int) -> "Model":
+        """The model that gives only this output. A family with several outputs overrides it."""
+        return self
+
+    def encode(self, rows: Any) -> Floats:
+        return dense(rows) if self.origin is None else self.origin.encode(rows)
+
+    def predict(self, rows: Any) -> Floats:
+        return self.evaluate(dense(rows)) if self.origin is None else self.origin.predict(rows)
+
+    def verified(self, rows: Any) -> tuple[Floats, Floats]:
+        """The object's own prediction and the size of its terms, if `evaluate` agrees with it."""
+        ours, size = self.evaluate_with_size(self.encode(rows))
+        if self.origin is None:
+            return ours, size
+        theirs, name = self.origin.predict(rows), self.schema.model_class
+        if ours.shape != theirs.shape:
+            raise OracleError(
+                f"shapcheck read {ours.shape[1]} outputs from this {name}, "
+                f"which predicts the shape {theirs.shape}. No explainer is at fault."
+            )
+        bound = size * relative_bound(self.precision, chain=self.term_counts[0], scattered=0)
+        for row in np.flatnonzero(~(np.abs(ours - theirs) <= bound).all(axis=1)):
+            raise OracleError(
+                f"shapcheck's reading of this {name} gives {ours[row].tolist()} for "
+                f"row {row}, and the library gives {theirs[row].tolist()}. No explainer is at "
+                "fault. Please report this with the model and the library's version."
+            )
+        return theirs, size

@@ -1,0 +1,155 @@
+"""The right answer to a problem, and how far rounding can take an explainer from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import OracleError
+from shapcheck.contract.explainer import Precision
+from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.models.model import Model, Work
+from shapcheck.models.problem import Problem
+from shapcheck.tables.containers import take
+from shapcheck.trees.shapley import slices
+from shapcheck.trees.shapley.memory import check_room
+
+# Above this width, no explainer adds up every coalition.
+_ENUMERABLE = 24
+# The cells that are made dense, and handed to the model's library, at one time.
+_CELLS = 2**22
+# Up to this many rows, `reach` is computed for all of them at once and kept.
+_FEW_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Arrays are in the explainer's layout, with an axis of outputs only if there are several.
+
+    Attributes:
+        prediction: What the model object itself predicts for the rows, on the game's scale.
+        size: For each prediction, the summed size of its own terms.
+    """
+
+    problem: Problem
+    values: Floats
+    base: Floats
+    interactions: Floats | None
+    prediction: Floats
+    size: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, work: Work | None = None) -> "Truth":
+        """Solve the problem, and check the answer against the model's own predictions.
+
+        Raises:
+            OracleError: if the model as it was read, or the sum of the values, disagrees with them.
+        """
+        model, game = problem.model, problem.game
+        check_room(
+            problem.X.shape[0], problem.n_players, model.n_outputs, problem.index.interactions
+        )
+        prediction, size = _verified(model, "X", problem.X)
+        if game.background is not None:
+            _verified(model, "background", game.background)
+        outputs: Any = 0 if model.n_outputs == 1 else slice(None)
+        exact = problem.solve(work).indexed(..., outputs)
+        assert exact.base is not None
+        total, size = game.total(prediction[:, outputs]), size[:, outputs]
+        truth = cls(problem, exact.values, exact.base, exact.interactions, total, size)
+        truth.confirm("the model's prediction", total, exact.base + exact.values.sum(axis=1))
+        return truth
+
+    def __len__(self) -> int:
+        return len(self.prediction)
+
+    def __getitem__(self, rows: slice | Ints) -> "Truth":
+        problem = replace(self.problem, X=take(self.problem.X, rows))
+        matrix = None if self.interactions is None else self.interactions[rows]
+        values, base, prediction = self.values[rows], self.base[rows], self.prediction[rows]
+        return Truth(problem, values, base, matrix, prediction, self.size[rows])
+
+    @property
+    def attribution(self) -> Attribution:
+        return Attribution(self.values, self.base, self.interactions)
+
+    @cached_property
+    def largest(self) -> Floats:
+        """For each prediction, the size of its largest true value."""
+        return np.asarray(np.maximum(self.values.max(axis=1), -self.values.min(axis=1)))
+
+    @cached_property
+    def scale(self) -> Floats:
+        """For each prediction, an upper bound on the terms of any coalition."""
+        encoded = self.problem.encoded
+        return self._at_least(encoded.model.extent(encoded.X, encoded.game))
+
+    @cached_property
+    def reach(self) -> Floats:
+        """For each prediction, the size of the terms that its own game adds up."""
+        encoded = self.problem.encoded
+        return self._at_least(encoded.model.reach(encoded.X, encoded.game))
+
+    def bound(self, precision: Precision, error: Floats | None = None) -> Floats:
+        """The rounding error allowed in any number that explains each prediction.
+
+        Args:
+            error: For each prediction, the error that is to be judged. Where a quick lower
+                estimate of the bound covers it, the estimate is given, since `reach` is costly.
+        """
+        unit = self._relative_bound(precision)
+        if error is None:
+            return unit * self.reach
+        bound = unit * self._at_least(self.size)
+        if (rows := np.flatnonzero(~(error <= bound).reshape(len(self), -1).all(axis=1))).size:
+            bound[rows] = unit * (self.reach[rows] if len(self) <= _FEW_ROWS else self[rows].reach)
+        return bound
+
+    def spread(self, per_prediction: Floats, like: Floats) -> Floats:
+        """Repeat an array such as the bound along the feature axes that `like` has."""
+        return np.broadcast_to(np.expand_dims(per_prediction, self._feature_axes(like)), like.shape)
+
+    def gathered(self, errors: Floats) -> Floats:
+        """For each prediction, the largest of its errors."""
+        return np.asarray(errors.max(axis=self._feature_axes(errors)))
+
+    def confirm(self, source: str, theirs: Floats, ours: Floats) -> None:
+        """Raise OracleError unless a second source agrees with this truth."""
+        error = self.gathered(np.abs(theirs - ours))
+        for row, *_ in np.argwhere(~(error <= self.bound("float64", error))):
+            raise OracleError(
+                f"shapcheck's exact values for row {row} differ from {source} by "
+                f"{error[row].max():.3g}. No explainer is at fault. Please report this with the "
+                "model and its library's version."
+            )
+
+    def _feature_axes(self, array: Floats) -> tuple[int, ...]:
+        return tuple(range(1, 1 + array.ndim - self.prediction.ndim))
+
+    def _at_least(self, size: Floats) -> Floats:
+        """No size is below the numbers that the answer itself holds."""
+        parts = [size.reshape(self.size.shape), self.size, np.abs(self.base), self.largest]
+        return np.asarray(np.max(parts, axis=0))
+
+    def _relative_bound(self, precision: Precision) -> float:
+        model, players = self.problem.model, self.problem.n_players
+        chain, scattered = model.term_counts
+        return relative_bound(
+            coarser(precision, model.precision),
+            chain=chain + players + self.problem.game.background_size,
+            scattered=scattered + (2 ** min(players, 20) if players <= _ENUMERABLE else players**2),
+        )
+
+
+def _verified(model: Model, name: str, rows: Any) -> Floats:
+    """The predictions and their sizes, as `(2, n, K)`."""
+    found = np.empty((2, rows.shape[0], model.n_outputs))
+    for part in slices(rows.shape[0], _CELLS // model.width):
+        try:
+            found[:, part] = model.verified(take(rows, part))
+        except OracleError as error:
+            raise OracleError(f"{error} (Rows count from row {part.start} of {name}.)") from None
+    return found
