@@ -62,10 +62,10 @@ class UnusualCells:
         return replace(self.given, **rows)
 
     def dimensions(self) -> Iterator[Dimension[Self]]:
-        def keep(places: Sequence[int]) -> Self:
-            return replace(self, key=tuple(self.key[at] for at in places))
+        yield Dimension("unusual cells", len(self.key), self._keeping, least=0)
 
-        yield Dimension("unusual cells", len(self.key), keep, least=0)
+    def _keeping(self, places: Sequence[int]) -> Self:
+        return replace(self, key=tuple(self.key[at] for at in places))
 
     def simpler(self) -> Iterator[Self]:
         return iter(())

@@ -83,10 +83,10 @@ class ExplainerRunner(AuditRunner):
         super().__init__()
         self.explainer, self._n_jobs = target.explainer, n_jobs
         width = count_workers(n_jobs)
-        self._limits = limits
+        self._limits, seconds = limits, limits.seconds if limits else None
         self._workers: list[Worker] = [spares.take(limits) for _ in range(width)] if limits else []
         self._runners: list[Host | Isolated] = [
-            Isolated(worker, target, limits and limits.seconds, model) for worker in self._workers
+            Isolated(worker, target, seconds, model) for worker in self._workers
         ] or [Host(target.explainer, model)] * width
 
     def call(self, request: Request) -> Reply:

@@ -139,17 +139,17 @@ def _in_order(truth: Truth, case: UserCase, order: Ints) -> Truth:
 
 
 def _judged(auditor: Auditor, *, is_searched: bool) -> tuple[Outcome, tuple[Outcome, ...]]:
-    probes, skipped = None, ()
     try:
         probes = search.prepare(auditor) if is_searched else None
     except UsageError as error:
-        skipped = (Outcome("ordinary values", "skipped", f"No rows could be generated. {error}"),)
+        skipped = Outcome(search.CONTROL.name, "skipped", f"No rows could be generated. {error}")
+        return judge_user_rows(auditor), (skipped,)
     own = judge_user_rows(auditor)
-    # Without a verdict on the user's rows, generated ones would only repeat the reason.
-    if probes is None or auditor.runner.has_hung or (own.status == "unjudged" and own.wrong_rows):
-        return own, skipped
-    is_worth_it = own.rows or own.status == "failed"
-    return own, tuple(search.search(auditor, probes, own)) if is_worth_it else ()
+    # After a refusal of all rows, or by another convention, generated rows would repeat that.
+    is_settled = own.status == "unjudged" and (own.wrong_rows or not own.rows)
+    if probes is None or is_settled or auditor.runner.has_hung:
+        return own, ()
+    return own, tuple(search.search(auditor, probes, own))
 
 
 def _shares(advance: Callable[[float], None], share: float) -> Progress:

@@ -14,7 +14,7 @@ from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.engine.causes import Setting
 from shapcheck.tables.cells import Cells, built
 
-_CONTROL = Setting("ordinary values")
+CONTROL = Setting("ordinary values")
 _STOPPED = "No hazard was searched, since that takes right answers on these rows."
 # The sites and the mixed rows where a row costs up to `_WORK`. Costlier rows get fewer.
 _SITES, _MIXED, _WORK = 96, 24, 20_000
@@ -39,7 +39,7 @@ def search(auditor: Auditor, probes: Probes, own: Outcome) -> Iterator[Outcome]:
     # A base that is wrong on the user's rows would be wrong for every hazard, and hide it.
     has_wrong_base = any(each.aspect == "base" and each.wrong == own.rows for each in own.tallies)
     aspects: Sequence[Aspect] = ["values"] if has_wrong_base else ["values", "base", "sum"]
-    control = _outcome(auditor, _CONTROL, probes.anchors, aspects)
+    control = _outcome(auditor, CONTROL, probes.anchors, aspects)
     sound = np.delete(np.arange(len(probes.anchors)), control.wrong_rows)
     if not control.rows or len(sound) <= len(probes.anchors) / 2:
         yield replace(control, reason=f"{control.reason} {_STOPPED}".strip())

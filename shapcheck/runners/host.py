@@ -39,9 +39,9 @@ class _Built:
     model: Model | None = None
     rows: object = None
     prediction: Floats | None = None
-    inputs: list[object] = field(default_factory=lambda: [None, None])
+    inputs: list[Any] = field(default_factory=lambda: [None, None])
 
-    def refilled(self, case: Case) -> list[object]:
+    def refilled(self, case: Case) -> list[Any]:
         """The case's inputs, in the last call's arrays where they fit, as in a user's loop."""
         for at, (old, new) in enumerate(zip(self.inputs, case.inputs(), strict=True)):
             if _is_plain(old) and _is_plain(new) and old.shape == new.shape:
@@ -105,7 +105,8 @@ class Host:
 
     def _build(self, case: Case) -> _Built:
         key = case.model.key, case.model_class
-        built = self._built[key] = self._built.pop(key, None) or self._new(case)
+        built = self._built.pop(key) if key in self._built else self._new(case)
+        self._built[key] = built
         if len(self._built) > _KEPT_MODELS:
             del self._built[next(iter(self._built))]
         return built

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from shapcheck import Unsupported, UsageError, adapters, oracles
+from shapcheck import Unsupported, UsageError, adapters, models, oracles
 from shapcheck.adapters.refusals import refuse_if_deliberate
 from shapcheck.adapters.shapiq import _class_indices
 from shapcheck.cases import Analytic, Case
@@ -139,12 +139,12 @@ def test_shapiq_is_asked_for_each_class_and_refuses_several_targets(model_class)
         if not SCENARIOS[scenario].fits(Scope(model_class)):
             continue
         case = drawn("shapiq.tree_interventional", model_class, scenario)
-        built = case.model.build(model_class)
+        built = case.build()
         if scenario == "fitted-multi-output":
             with pytest.raises(Unsupported, match="several targets"):
-                _class_indices(built.model)
+                _class_indices(built)
         else:
-            assert len(_class_indices(built.model)) == built.predict(case.X).shape[1]
+            assert len(_class_indices(built)) == models.read(built).n_outputs
 
 
 def test_catboost_is_not_asked_for_what_could_abort_it():

@@ -10,11 +10,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from shapcheck import UsageError, structure
+from shapcheck import UsageError, models, structure
 from shapcheck.cases import Case, Fitted
 from shapcheck.contract import codec, kinds
 from shapcheck.contract.extras import installed
 from shapcheck.engine.generation import examples
+from shapcheck.models import Truth
+from shapcheck.models.exact import problem_of
 from shapcheck.scenarios import SCENARIOS, Scope
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -30,7 +32,7 @@ def edges(name):
     """Each recipe of a scenario, with one case of it and its model, for each class that it fits."""
     scenario = SCENARIOS[f"fitted-{name}"]
     found = [
-        (recipe, case, case.model.build(model_class))
+        (recipe, case, models.read(case.build()))
         for recipe in scenario.edges
         for model_class in CLASSES
         for case in examples(scenario.attempts(Scope(model_class), [recipe]), 1, name + model_class)
@@ -40,7 +42,7 @@ def edges(name):
 
 
 def trees(built):
-    return built.read.ensemble.trees
+    return built.trees.trees
 
 
 def gaps(case, built):
@@ -59,7 +61,7 @@ def test_each_edge_has_a_truth_and_the_traits_that_it_declares(name):
     for _, case, built in edges(name):
         X, background = case.inputs()
         for reference in (background, None):
-            values = built.truth(X, reference, interactions=False).values
+            values = Truth.of(problem_of(built, X, reference)).values
             assert values.any() or name == "constants", case.model.describe()
         assert ("multi_output" in case.traits) == (values.ndim == 3)
         assert SCENARIOS[f"fitted-{name}"].traits <= case.traits
@@ -76,7 +78,7 @@ def test_a_stored_case_and_its_source_give_the_same_model(name, capfd, tmp_path,
         exec(text, namespace)
         exec(stored.model.present_source(case.containers[0]), {"np": np}, presented)
         (present,) = presented.values()
-        again = replace(built, model=namespace["make_model"]())
+        again = models.read(namespace["make_model"]())
         np.testing.assert_array_equal(
             again.predict(present(stored.X)), built.predict(case.inputs()[0])
         )
@@ -94,8 +96,8 @@ def test_the_options_of_each_recipe_change_its_model(name):
         if not own or {"multi:softmax", "CrossEntropy"} & set(case.model.options.values()):
             continue
         options = {key: value for key, value in case.model.options.items() if key not in own}
-        plain = replace(case.model, options=options).build(case.model_class)
-        one, other = (each.truth(case.X, None, interactions=False) for each in (plain, built))
+        plain = models.read(replace(case.model, options=options).build(case.model_class))
+        one, other = (Truth.of(problem_of(each, case.X, None)) for each in (plain, built))
         assert not np.array_equal(one.values, other.values), case.model.describe()
 
 
@@ -142,19 +144,21 @@ def test_an_idle_category_has_no_split():
 def test_pruning_leaves_nodes_behind():
     pytest.importorskip("xgboost")
     (built,) = (each for _, case, each in edges("pruning") if case.model_class == "xgboost.Booster")
-    dumped = json.loads(built.model.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    dumped = json.loads(built.origin.source.save_raw("json"))["learner"]["gradient_booster"][
+        "model"
+    ]
     assert any(int(tree["tree_param"]["num_deleted"]) for tree in dumped["trees"])
 
 
 def test_early_stopping_stops():
     for _, case, built in edges("early-stopping"):
-        rounds = len(trees(built)) // built.read.ensemble.n_outputs
-        best = getattr(built.model, "best_iteration", None)
+        rounds = len(trees(built)) // built.trees.n_outputs
+        best = getattr(built.origin.source, "best_iteration", None)
         assert rounds < 10, case.model.describe()
         if case.model_class.startswith("xgboost."):
-            assert best + 1 == rounds < built.model.get_booster().num_boosted_rounds()
+            assert best + 1 == rounds < built.origin.source.get_booster().num_boosted_rounds()
         if case.model.options.get("keep_training_booster"):
-            assert best < built.model.current_iteration()
+            assert best < built.origin.source.current_iteration()
 
 
 def test_empty_leaves_are_empty():
@@ -177,7 +181,7 @@ def test_each_noisy_rule_can_be_read_from_exact_values():
     pytest.importorskip("sklearn")
     read = set()
     for _, case, built in edges("noisy"):
-        truth = built.truth(case.X, None, interactions=True)
+        truth = Truth.of(problem_of(built, case.X, None, interactions=True))
         read.add(structure(case.X, truth.values, truth.interactions).relation)
     assert read >= {"and", "or", "sum"}
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shapcheck import Case, games
-from shapcheck.cases.built import dense
 from shapcheck.contract.codec import decode, encode
 from shapcheck.contract.explainer import TRAITS
 from shapcheck.contract.extras import installed
 from shapcheck.engine.generation import examples
 from shapcheck.scenarios import SCENARIOS, Scope
+from shapcheck.tables.containers import dense
 
 SCOPES = [Scope(), Scope(sampling=True)]
 SCOPES += [Scope("lightgbm.Booster")] if installed("lightgbm") else []

@@ -105,6 +105,7 @@ class Tile:
         """Each leaf's part in v(∅): the share of the covers or background that reaches it."""
         if others is None:
             return np.asarray(paths.share[paths.edges].prod(axis=1))
+        assert self.weights is not None
         count = self._n_background
         reach = np.empty(len(paths.edges))
         for part in slices(len(reach), 8 * _BATCH // (count * paths.edges.shape[1])):
