@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shapcheck.audits.judging import TOP
 from shapcheck.audits.results import Audit, Example, Outcome
+from shapcheck.audits.tallies import TOP
 from shapcheck.contract.words import counted, listed
 from shapcheck.reports.blocks import (
     Block,
@@ -61,20 +61,31 @@ def _verdict(audit: Audit) -> tuple[str, str]:
     own, generated_fail = audit.own, any(each.status == "failed" for each in audit.generated)
     who, rows = audit.explainer or "the stored values", counted(own.rows, "row")
     who_is = f"{who} {'is' if audit.explainer else 'are'}"
+    yours = f"your {rows}"
+    if audit.given_rows and own.rows < audit.given_rows:
+        yours = f"the {own.rows:,} of your {audit.given_rows:,} rows that were judged"
     if own.fault and own.fault.kind != "wrong":
         return "FAILED", f"{who} gave no answer for your rows."
     if own.fault:
-        return "FAILED", f"{who_is} wrong on {len(own.wrong_rows):,} of your {rows}."
+        return "FAILED", f"{who_is} wrong on {len(own.wrong_rows):,} of {yours}."
     if own.status != "passed":
         word = "FAILED on generated rows" if generated_fail else "COULD NOT JUDGE"
         return word, f"there is no verdict on {who} for your rows."
-    right = f"{who_is} right on your {rows}"
+    right = f"{who_is} right{_fineness(audit)} on {yours}"
     if generated_fail:
         return "FAILED", f"{right}, but not on generated rows that this model also accepts."
     if not audit.passed:
         return "COULD NOT JUDGE", f"{right}, but some generated rows got no verdict."
     generated = sum(each.rows for each in audit.generated)
     return "PASSED", f"{right} and on {generated:,} generated ones." if generated else f"{right}."
+
+
+def _fineness(audit: Audit) -> str:
+    """What the user has allowed beyond rounding."""
+    parts = [] if audit.decimals is None else [f"to {counted(audit.decimals, 'decimal')}"]
+    if audit.tolerance:
+        parts.append(f"within {100 * audit.tolerance:g}% of each row's largest value")
+    return f" ({' and '.join(parts)})" if parts else ""
 
 
 def _tallies(outcome: Outcome) -> Table:
@@ -108,7 +119,8 @@ def _fault_in_short(outcome: Outcome) -> str:
         return ""
     if outcome.fault.kind != "wrong":
         return outcome.fault.kind
-    worst = max(outcome.tallies, key=lambda tally: (tally.wrong > 0, tally.error))
+    # The example is of this aspect too.
+    worst = next(tally for tally in outcome.tallies if tally.wrong)
     return f"off by up to {worst.error:.3g}"
 
 
@@ -117,8 +129,7 @@ def _distinct_failures(audit: Audit) -> list[Outcome]:
     first: dict[str, Outcome] = {}
     for each in audit.failures:
         assert each.fault is not None
-        hazard = each.name.removesuffix(", in the background")
-        key = hazard if each.fault.kind == "wrong" else each.fault.key
+        key = each.name if each.fault.kind == "wrong" else each.fault.key
         first.setdefault(each.cause or key, each)
     return list(first.values())
 
@@ -138,6 +149,8 @@ def _details(audit: Audit, outcome: Outcome, full: bool) -> Iterator[Block]:
         yield _numbers(example)
     if fault:
         yield from traceback(fault, full=full)
+    if outcome.remedy:
+        yield Facts({"what to do": outcome.remedy})
 
 
 def _effect(outcome: Outcome) -> str:
@@ -163,11 +176,12 @@ def _example(audit: Audit, example: Example) -> dict[str, str]:
         which += f": {_cells(audit.features, example.row)}"
     background = ""
     if example.background_size == 1:
-        place = "".join(f"row {at}: " for at in example.background_positions)
-        background = place + _cells(audit.features, example.background[0])
+        place = "".join(f" (row {at})" for at in example.background_positions)
+        cells = _cells(audit.features, example.background[0])
+        background = f"It also fails with this row alone{place}: {cells}"
     elif example.background_size and audit.explainer:
         places = "".join(f", from row {at} on" for at in example.background_positions[:1])
-        background = f"It fails with {example.background_size:,} rows{places}."
+        background = f"It still fails with {example.background_size:,} rows{places}."
     trigger = listed(example.culprits, _MAX_CELLS)
     return {"example": which, "trigger": trigger, "background": background}
 
