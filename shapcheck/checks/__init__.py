@@ -2,6 +2,7 @@
 
 from shapcheck.checks import axioms, behaviour, effects, interactions, output, patterns, sampling
 from shapcheck.checks.check import Check, declare
+from shapcheck.checks.regression import Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import Comparison, NotApplicable
 from shapcheck.contract.faults import Fault
@@ -15,4 +16,13 @@ CHECKS = {
     if isinstance(check, Check)
 }
 
-__all__ = ["CHECKS", "Check", "Comparison", "Fault", "NotApplicable", "Trial", "declare"]
+__all__ = [
+    "CHECKS",
+    "Check",
+    "Comparison",
+    "Equality",
+    "Fault",
+    "NotApplicable",
+    "Trial",
+    "declare",
+]

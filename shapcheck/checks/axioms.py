@@ -6,12 +6,15 @@ from itertools import combinations
 import numpy as np
 
 from shapcheck.checks.check import declare
+from shapcheck.checks.regression import EFFICIENCY, Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import PREDICTIONS, VALUES, NotApplicable, Verdict
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.faults import Fault
 from shapcheck.games import coalitions
 
 
-@declare(part="values")
+@declare(part="values", regression=EFFICIENCY)
 def efficiency(trial: Trial) -> Verdict:
     """The base and the values add up to the model's own prediction."""
     answer, truth = trial.answer(), trial.truth
@@ -21,7 +24,18 @@ def efficiency(trial: Trial) -> Verdict:
     return trial.compare(message, truth.prediction, total, PREDICTIONS, terms=2, added=added)
 
 
-@declare("axioms", part="values")
+def _twin_equality(fault: Fault, truth: Attribution) -> Equality:
+    """Compares with the earlier feature that has the same true value, and the expected one."""
+    twin = 0
+    if found := fault.mismatch:
+        row, feature, *output = found.where
+        earlier: tuple[int | slice, ...] = (row, slice(feature), *output)
+        gaps = np.nan_to_num(np.abs(found.actual[earlier] - found.expected[found.where]))
+        twin = int((gaps + np.abs(truth.values[earlier] - truth.values[found.where])).argmin())
+    return Equality("result.values", f"result.values[:, [{twin}] * X.shape[1]]", terms=None)
+
+
+@declare("axioms", part="values", regression=_twin_equality)
 def symmetry(trial: Trial) -> Verdict:
     """Features that are interchangeable in every coalition get equal values."""
     actual = trial.values
@@ -36,7 +50,11 @@ def symmetry(trial: Trial) -> Verdict:
     return trial.compare(message, expected, actual, VALUES, terms=2)
 
 
-@declare("axioms", part="values")
+@declare(
+    "axioms",
+    part="values",
+    regression=Equality("result.values", "np.zeros(result.values.shape)", terms=None),
+)
 def unused(trial: Trial) -> Verdict:
     """A feature that the model never reads gets zero."""
     actual, features = trial.values, trial.truth.problem.unused
@@ -49,7 +67,16 @@ def unused(trial: Trial) -> Verdict:
     )
 
 
-@declare("axioms", part="values")
+_EXPLAIN_PARTS = """\
+models = make_first_part(), make_second_part()
+parts = [explain(model, *rows(), **options).values.copy() for model in models]"""
+
+
+@declare(
+    "axioms",
+    part="values",
+    regression=Equality("result.values", "np.add(*parts, dtype=float)", None, _EXPLAIN_PARTS),
+)
 def linearity(trial: Trial) -> Verdict:
     """The values of a sum of two models are the sum of their values."""
     whole, parts = trial.values, trial.case.model.parts()

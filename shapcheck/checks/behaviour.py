@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapcheck.checks.check import declare
+from shapcheck.checks.regression import Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, NotApplicable, Verdict
 from shapcheck.contract.arrays import Floats
@@ -15,7 +16,27 @@ _INPUTS = {"model": "the model", "X": "X", "background": "the background"}
 _VARIATIONS = {"model": "another model", "X": "other rows", "background": "another background"}
 
 
-@declare(part="interactions", samplers="each run")
+_SAME_MODEL = """\
+model = make_model()
+before = predict(model, rows()[0])
+explain(model, *rows(), **options)
+explain_all(explain, model, *rows(), **options)
+assert np.array_equal(predict(model, rows()[0]), before), "the call changed the model"
+"""
+_SAME_ROWS = """\
+given, again = rows(), rows()
+explain(make_model(), *given, **options)
+explain_all(explain, make_model(), *again, **options)
+for passed in (given, again):
+    assert list(map(contents, passed)) == list(map(contents, rows())), "the call changed its rows"
+"""
+
+
+@declare(
+    part="interactions",
+    samplers="each run",
+    regression=lambda fault, truth: _SAME_MODEL if "model" in fault.inputs else _SAME_ROWS,
+)
 def inputs_unchanged(trial: Trial) -> Verdict:
     """The rows, the background and the model are left as they were."""
     trial.answer()
@@ -24,7 +45,14 @@ def inputs_unchanged(trial: Trial) -> Verdict:
     return Fault("changed", message, name="inputs", inputs=changed) if changed else None
 
 
-@declare("behaviour")
+_EXPLAIN_ALONE = """\
+each = (explain(make_model(), *rows([i]), **options) for i in range(len(X)))
+alone = [one.values.copy() for one in each]"""
+
+
+@declare(
+    "behaviour", regression=Equality("result.values", "np.concatenate(alone)", 2, _EXPLAIN_ALONE)
+)
 def batch(trial: Trial) -> Verdict:
     """A row's values do not depend on the other rows of its call."""
     together, case = trial.values, trial.case
@@ -35,7 +63,14 @@ def batch(trial: Trial) -> Verdict:
     return trial.compare(message, np.concatenate(alone), together, VALUES, terms=2)
 
 
-@declare("behaviour", samplers="each run")
+_REPEAT = """\
+model = make_model()
+first, *others = (copies(explain_all(explain, model, *rows(), **options)) for _ in range(4))
+for other in others:
+    assert_alike(first, other, 2 * BOUND)"""
+
+
+@declare("behaviour", samplers="each run", regression=_REPEAT)
 def repeatable(trial: Trial) -> Verdict:
     """The same call, with the same seed, gives the same result."""
     trial.answer()
@@ -48,7 +83,29 @@ def repeatable(trial: Trial) -> Verdict:
     return None
 
 
-@declare("behaviour", samplers="each run")
+_VARY = {
+    "model": "other = make_scaled_model()",
+    "background": "other, given[1][...] = model, np.resize(X, BACKGROUND.shape)",
+    "X": "other, given[0][:, 0] = model, X[::-1, 0]",
+}
+_HISTORY = """\
+model, given = make_model(), rows()
+result = explain_all(explain, model, *given, **options)
+before = copies(result)
+{variation}
+between = explain(other, *given, **options)
+assert_alike(before, copies(result), 0)  # A later call leaves a result alone.
+{fresh}assert_alike(before, copies(explain_all(explain, model, *rows(), **options)), 2 * BOUND)
+"""
+_FRESH = 'assert not np.array_equal(before[0], between.values), "these are the earlier values"\n'
+
+
+def _history_statements(fault: Fault, truth: Attribution) -> str:
+    variation = _VARY[fault.inputs[0]] if fault.inputs else "other = model"
+    return _HISTORY.format(variation=variation, fresh=_FRESH if fault.name == "stale" else "")
+
+
+@declare("behaviour", samplers="each run", regression=_history_statements)
 def history(trial: Trial) -> Verdict:
     """A result does not depend on earlier calls or models, and later calls leave it alone."""
     trial.answer()

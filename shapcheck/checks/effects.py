@@ -5,13 +5,16 @@ import numpy as np
 from shapcheck import games
 from shapcheck.cases import Analytic
 from shapcheck.checks.check import declare
+from shapcheck.checks.regression import Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import VALUES, NotApplicable, Verdict
 from shapcheck.contract.arrays import Floats
 from shapcheck.oracles.factorial import least_squares_effects
 
+_DIAGONAL = Equality("diagonal(result.interactions)", "diagonal(INTERACTIONS)", terms=2)
 
-@declare(part="interactions")
+
+@declare(part="interactions", regression=_DIAGONAL)
 def main_effects(trial: Trial) -> Verdict:
     """The diagonal equals the exact main effects."""
     actual = diagonal(trial.matrix)
@@ -20,7 +23,7 @@ def main_effects(trial: Trial) -> Verdict:
     return trial.compare(message, diagonal(trial.true_matrix), actual, VALUES, terms=2)
 
 
-@declare("axioms", part="interactions")
+@declare("axioms", part="interactions", regression=_DIAGONAL)
 def marginal_effects(trial: Trial) -> Verdict:
     """The diagonal equals v(i) − v(∅), where no three features interact."""
     actual, problem = diagonal(trial.matrix), trial.truth.problem
@@ -37,7 +40,7 @@ def marginal_effects(trial: Trial) -> Verdict:
     return trial.compare(message, expected, actual, VALUES, terms=3)
 
 
-@declare("factorial", part="interactions")
+@declare("factorial", part="interactions", regression=_DIAGONAL)
 def least_squares(trial: Trial) -> Verdict:
     """The diagonal equals the effects of a linear fit, on a factorial design."""
     actual, case = diagonal(trial.matrix), trial.case

@@ -4,13 +4,20 @@ import numpy as np
 
 from shapcheck.checks.check import declare
 from shapcheck.checks.output import not_finite
+from shapcheck.checks.regression import Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Verdict
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.faults import Fault
 
+_FINITE = "assert_finite(copies(explain(make_model(), *rows(), interactions=True, **options)))"
+_TOTAL = "total(result.interactions, (1, 2)) + base_of(result, BASE)"
+_WITH_OWN_DIAGONAL = """\
+exact, each = INTERACTIONS.copy(), np.arange(X.shape[1])
+exact[:, each, each] = diagonal(result.interactions)"""
 
-@declare(part="interactions", samplers="each run")
+
+@declare(part="interactions", samplers="each run", regression=_FINITE)
 def matrix_shape(trial: Trial) -> Verdict:
     """Asked for interactions, the call ends and returns a finite matrix of the right shape."""
     values = trial.values
@@ -20,7 +27,10 @@ def matrix_shape(trial: Trial) -> Verdict:
     return not_finite(Attribution(values, None, trial.matrix), "interactions")
 
 
-@declare(part="interactions")
+@declare(
+    part="interactions",
+    regression=Equality("result.interactions", "exact", before=_WITH_OWN_DIAGONAL),
+)
 def off_diagonals(trial: Trial) -> Verdict:
     """Each off-diagonal entry equals half of its pair's Shapley interaction."""
     actual = trial.matrix
@@ -32,14 +42,22 @@ def off_diagonals(trial: Trial) -> Verdict:
     return whole.without(is_diagonal)
 
 
-@declare("axioms", part="interactions")
+@declare(
+    "axioms",
+    part="interactions",
+    regression=Equality("result.interactions", "result.interactions.swapaxes(1, 2)", terms=2),
+)
 def matrix_symmetry(trial: Trial) -> Verdict:
     """The matrix equals its transpose."""
     message = "The interaction matrix differs from its transpose."
     return trial.compare(message, trial.matrix.swapaxes(1, 2), trial.matrix, MATRICES, terms=2)
 
 
-@declare("axioms", part="interactions")
+@declare(
+    "axioms",
+    part="interactions",
+    regression=Equality("total(result.interactions, 2)", "result.values", terms=2),
+)
 def row_sums(trial: Trial) -> Verdict:
     """Each row of the matrix adds up to the explainer's own value for that feature."""
     sums, own = trial.matrix.sum(axis=2), trial.answer(interactions=True).values
@@ -47,7 +65,7 @@ def row_sums(trial: Trial) -> Verdict:
     return trial.compare(message, own, sums, VALUES, terms=2)
 
 
-@declare("axioms", part="interactions")
+@declare("axioms", part="interactions", regression=Equality(_TOTAL, "PREDICTIONS", terms=4))
 def matrix_total(trial: Trial) -> Verdict:
     """The base and the whole matrix add up to the model's own prediction."""
     total, base = trial.matrix.sum(axis=(1, 2)), trial.answer(interactions=True).base

@@ -3,13 +3,14 @@
 import numpy as np
 
 from shapcheck.checks.check import declare
+from shapcheck.checks.regression import EXACT_VALUES, Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import PREDICTIONS, VALUES, Verdict
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.faults import Fault
 
 
-@declare(samplers="each run")
+@declare(samplers="each run", regression="explain(make_model(), *rows(), **options)")
 def runs(trial: Trial) -> Verdict:
     """The call ends without an exception, a crash or a hang."""
     outcome = trial.reply().outcome
@@ -19,7 +20,10 @@ def runs(trial: Trial) -> Verdict:
     return None
 
 
-@declare(samplers="each run")
+@declare(
+    samplers="each run",
+    regression="assert_finite(copies(explain(make_model(), *rows(), **options)))",
+)
 def shape(trial: Trial) -> Verdict:
     """The output has the right type and shape, and is finite."""
     outcome = trial.reply().outcome
@@ -28,7 +32,7 @@ def shape(trial: Trial) -> Verdict:
     return not_finite(trial.answer(), "values", "base")
 
 
-@declare(part="values")
+@declare(part="values", regression=EXACT_VALUES)
 def values(trial: Trial) -> Verdict:
     """The values equal the exact Shapley values."""
     actual = trial.values
@@ -36,7 +40,7 @@ def values(trial: Trial) -> Verdict:
     return trial.compare("The Shapley values are wrong.", trial.truth.values, actual, VALUES)
 
 
-@declare(part="base")
+@declare(part="base", regression=Equality("result.base", "BASE"))
 def base(trial: Trial) -> Verdict:
     """The base value equals v(∅)."""
     return trial.compare("The base value is wrong.", trial.truth.base, trial.base, PREDICTIONS)

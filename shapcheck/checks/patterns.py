@@ -10,6 +10,7 @@ import numpy as np
 from shapcheck.cases import Analytic
 from shapcheck.checks.check import declare
 from shapcheck.checks.effects import diagonal
+from shapcheck.checks.regression import EXACT_MATRIX, EXACT_VALUES
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import PREDICTIONS, VALUES, Comparison, NotApplicable, Verdict
 from shapcheck.contract.arrays import Bools, Floats
@@ -46,7 +47,7 @@ class _Rule:
         return cls(term.join == "and", holds(X))
 
 
-@declare("patterns", part="interactions", samplers="never")
+@declare("patterns", part="interactions", samplers="never", regression=EXACT_MATRIX)
 def effect_signs(trial: Trial) -> Verdict:
     """A main effect is positive where its inequality holds, and negative where it fails."""
     actual, rule = diagonal(trial.matrix), _Rule.of(trial)
@@ -54,7 +55,7 @@ def effect_signs(trial: Trial) -> Verdict:
     return _signs(message, rule.holds, diagonal(trial.true_matrix), actual, VALUES)
 
 
-@declare("patterns", part="interactions", samplers="never")
+@declare("patterns", part="interactions", samplers="never", regression=EXACT_MATRIX)
 def interaction_signs(trial: Trial) -> Verdict:
     """Where both inequalities agree, the interaction is positive under AND, negative under OR."""
     actual, rule = trial.matrix[:, 0, 1], _Rule.of(trial)
@@ -63,7 +64,7 @@ def interaction_signs(trial: Trial) -> Verdict:
     return _signs(message, positive, trial.true_matrix[:, 0, 1], actual, PREDICTIONS)
 
 
-@declare("patterns", part="values", samplers="never")
+@declare("patterns", part="values", samplers="never", regression=EXACT_VALUES)
 def magnification(trial: Trial) -> Verdict:
     """A value is larger in size where the other feature lets its feature matter."""
     actual, rule = np.abs(trial.values), _Rule.of(trial)
@@ -86,7 +87,7 @@ def magnification(trial: Trial) -> Verdict:
     return None
 
 
-@declare("structure", part="interactions", samplers="never")
+@declare("structure", part="interactions", samplers="never", regression=EXACT_MATRIX)
 def structure(trial: Trial) -> Verdict:
     """The rule behind a model that was fitted to noisy labels can be read from the output."""
     matrix, X = trial.matrix, trial.case.X

@@ -13,9 +13,24 @@ _SUSPECT_SHARE = 7**-0.5
 _ACCUSE_SHARE = 2**-0.5
 # No mean over the one equals a mean over the other by chance.
 _LARGE_BUDGETS = (2002, 6002)
+_REGRESSION = f"""\
+model, seed = make_model(), options["seed"]
+
+def values(seed, budget):
+    return copies(explain(model, *rows(), seed=seed, budget=budget))[0]
+
+def spread(budget):
+    runs = [values(each, budget) for each in spaced_seeds(seed + 1, {SEEDS}, budget)]
+    return np.sqrt(np.var(runs, axis=0, ddof=1).mean())
+
+small, large = spread(256), spread(4096)
+assert large <= max(small / np.sqrt(2), BOUND.max()), ("the spread stays", small, large)
+if np.array_equal(values(seed, 2002), values(seed, 6002)):
+    # The budget no longer matters, so the seed must not.
+    assert_within(values(seed + 1, 6002), values(seed, 6002), 2 * BOUND)"""
 
 
-@declare("sampling", samplers="only")
+@declare("sampling", samplers="only", regression=_REGRESSION)
 def convergence(trial: Trial) -> Verdict:
     """The spread over seeds falls as the budget grows."""
     trial.answer()

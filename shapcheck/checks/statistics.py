@@ -57,10 +57,14 @@ class _Sample:
         return bool((np.ptp(self.errors, axis=0) <= self.runs[0].bound).all())
 
 
+def spaced_seeds(seed: int, count: int, budget: int) -> list[int]:
+    """Seeds that lie far apart, since samplers often use `seed + 1` themselves."""
+    source = random.Random(f"{seed}/{budget}")
+    return [source.randrange(2**31) for _ in range(count)]
+
+
 def reseeded(trial: Trial, count: int, budget: int) -> list[Trial]:
-    """Trials with seeds that lie far apart, since samplers often use `seed + 1` themselves."""
-    source = random.Random(f"{trial.seed}/{budget}")
-    trials = [trial.at(source.randrange(2**31), budget) for _ in range(count)]
+    trials = [trial.at(seed, budget) for seed in spaced_seeds(trial.seed, count, budget)]
     return [trial, *trials[1:]] if budget == trial.budget else trials
 
 

@@ -9,6 +9,7 @@ from shapcheck.reports.blocks import (
     Block,
     Code,
     Facts,
+    Figure,
     Heading,
     Item,
     Items,
@@ -110,8 +111,7 @@ def _full_findings(findings: Sequence[Finding]) -> Iterator[Block]:
     for number, finding in enumerate(findings[:_MAX_FULL], 1):
         blocks = finding_report(finding, full=True)
         if planes < _MAX_PLANES and (plane := plane_figure(finding.first)):
-            after_facts = 1 + [type(block) for block in blocks].index(Facts)
-            blocks.insert(after_facts, plane)
+            blocks.insert(1 + [type(block) for block in blocks].index(Figure), plane)
             planes += 1
         yield Section(_name(number, finding), blocks, anchor(number))
     if len(findings) > _MAX_FULL:

@@ -16,7 +16,6 @@ import pytest
 import shapcheck
 from shapcheck.checks import CHECKS
 from shapcheck.reports.regression import regression_test
-from shapcheck.reports.regression.properties import PAIRS, STATEMENTS
 from shapcheck.reports.regression.text import array
 from shapcheck.runners.targets import Target, resolve, target_of
 
@@ -189,8 +188,8 @@ def test_fails_for_the_fault_and_passes_once_it_is_mended(verdicts, name):
     assert right == "passed"
 
 
-def test_every_check_has_a_form():
-    assert {*PAIRS, *STATEMENTS, "history"} == CHECKS.keys()
+def test_every_check_has_its_own_code():
+    assert [name for name, check in CHECKS.items() if check.regression is None] == []
 
 
 def test_pytest_runs_it_and_hostile_text_stays_text(tmp_path):
@@ -350,17 +349,17 @@ def test_a_crash_a_hang_and_a_memory_leak_fail_without_ending_the_process(tmp_pa
     (crash,) = resolve(f"{local}::crash")
     result = failed(f"{local}::crash", "and", "runs", isolate=True)
 
-    def written(function, kind, message):
-        fault = replace(result.failure.fault, kind=kind, message=message)
+    def written(function, kind, limit):
+        fault = replace(result.failure.fault, kind=kind, limit=limit)
         other = replace(result, failure=replace(result.failure, fault=fault))
         return regression_test(target_of(declare()(function)), other)
 
-    hung = "hung", "The call did not end within 1 seconds."
+    hung = "hung", 1
     found = outcomes(
         tmp_path,
         regression_test(crash, result),
         written(hang, *hung).replace("seconds=20", "seconds=0.1"),
-        written(hoard, "memory", "The call took more than 300 MB of memory."),
+        written(hoard, "memory", 300),
         written(exact(), *hung),
     )
     assert [each[-9:] for each in found] == ["status 3.", "status 1.", "status 1.", "passed"]

@@ -3,13 +3,18 @@
 import inspect
 import re
 
+import numpy as np
+
 from shapcheck.cases import Case
+from shapcheck.checks import CHECKS, Check
+from shapcheck.checks.statistics import spaced_seeds
+from shapcheck.contract import extensions
 from shapcheck.engine.results import Failure, Result
 from shapcheck.engine.settings import Settings
 from shapcheck.reports.bug import model_text
 from shapcheck.reports.regression import explainers, harness
 from shapcheck.reports.regression.copying import Copier
-from shapcheck.reports.regression.script import Script
+from shapcheck.reports.regression.statements import statements
 from shapcheck.reports.regression.text import array, comment, indented
 from shapcheck.runners.targets import Target
 
@@ -31,16 +36,15 @@ def regression_test(target: Target, result: Result) -> str:
     try:
         return _file(target, result, result.failure)
     except Exception as error:
-        # This reads other people's code, and no surprise in it may cost the verdict.
+        # This reads the user's code, and an error in that must not lose the verdict.
         problem = f"No test could be written for this failure: {error!r}"
         return f"{_DOCSTRING}\n\nraise NotImplementedError({problem!r})\n"
 
 
 def _file(target: Target, result: Result, failure: Failure) -> str:
-    script = Script(target.explainer, result.check, failure)
-    test = _test(target, result, failure, script.body())
+    test = _test(target, result, failure, statements(target.explainer, _check(result), failure))
     named = set(re.findall(r"\w+", test))
-    numbers = [f"{name} = {text()}" for name, text in script.constants().items() if name in named]
+    numbers = _constants(failure, named)
     case = "\n\n\n".join([*_models(failure.case, named), *_rows(failure.case, numbers)])
     imports = {"import numpy as np", *map(str.strip, _IMPORT.findall(case))}
     if special := sorted(set(re.findall(r"(?<![\w.'\"])(?:inf|nan)\b", case))):
@@ -48,7 +52,7 @@ def _file(target: Target, result: Result, failure: Failure) -> str:
     case = re.sub(r"\n{4,}", "\n\n\n", _IMPORT.sub("", case))
     reserved = {*_DEFINED.findall(case), *(line.split()[-1] for line in imports), *_OTHER_NAMES}
     own = Copier(harness.__name__, imports, reserved)
-    for name, helper in vars(harness).items():
+    for name, helper in {**vars(harness), "spaced_seeds": spaced_seeds}.items():
         if inspect.isfunction(helper) and name in {"unpack", *named}:
             own.name(helper, name)
     name, copied = explainers.include(target, own.imports, own.taken)
@@ -57,6 +61,26 @@ def _file(target: Target, result: Result, failure: Failure) -> str:
     explain = _explain(target, name, failure)
     parts = [head, *copied.definitions, case.strip(), explain, *own.definitions, test]
     return "\n\n\n".join(parts)
+
+
+def _check(result: Result) -> Check | None:
+    if result.check in CHECKS:
+        return CHECKS[result.check]
+    offered = extensions.offered("checks").get(result.check)
+    return offered.load() if offered else None
+
+
+def _constants(failure: Failure, named: set[str]) -> list[str]:
+    """The exact numbers that the test names, and the rounding that it allows."""
+    truth = failure.truth
+    constants = {
+        "VALUES": truth.values,
+        "BASE": truth.base,
+        "INTERACTIONS": truth.interactions,
+        "PREDICTIONS": truth.values.sum(axis=1) + np.asarray(truth.base),
+        "BOUND": failure.bound,
+    }
+    return [f"{name} = {array(np.asarray(x))}" for name, x in constants.items() if name in named]
 
 
 def _about(result: Result, failure: Failure) -> str:
@@ -70,10 +94,10 @@ def _about(result: Result, failure: Failure) -> str:
 
 
 def _models(case: Case, named: set[str]) -> list[str]:
-    """The model, and those of its relatives that the test names. They share their loader."""
+    """The model, and the scaled copy or the parts that the test names. They share a loader."""
     models = {"make_model": case.model}
-    if "make_sibling" in named and (sibling := case.model.scaled(-2.0)):
-        models["make_sibling"] = sibling
+    if "make_scaled_model" in named and (scaled := case.model.scaled(-2.0)):
+        models["make_scaled_model"] = scaled
     if "make_first_part" in named and (parts := case.model.parts()):
         models["make_first_part"], models["make_second_part"] = parts
     texts = []
@@ -99,7 +123,7 @@ def _rows(case: Case, numbers: list[str]) -> list[str]:
 
 def _explain(target: Target, name: str, failure: Failure) -> str:
     explainer = target.explainer
-    sampling = ", *, seed, budget" * explainer.sampling
+    sampling = ", *, seed, budget" if explainer.sampling else ""
     given = ", ".join(f"{argument}={argument}" for argument in explainer.arguments)
     sizes = ", ".join(map(str, failure.truth.values.shape[1:]))
     return (
@@ -114,15 +138,15 @@ def _test(target: Target, result: Result, failure: Failure, body: str) -> str:
     if not fault.is_fatal:
         return f'{_function(name, body)}\n\n\nif __name__ == "__main__":\n    {name}()\n'
     setup = [f"__import__({module!r})" for module in target.explainer.requires]
-    if limit := re.search(r"([\d.e+]+) MB", fault.message):
-        setup.append(f"limit_memory(megabytes={float(limit[1]):g})")
-    if limit := re.search(r"([\d.e+]+) seconds", fault.message):
-        # Shrinking cuts the limit to one that leaves a first call no time to compile.
-        setup.append(f"limit_time(seconds={max(float(limit[1]), Settings.timeout):g})")
+    if fault.kind == "memory":
+        setup.append(f"limit_memory(megabytes={fault.limit or Settings.memory:g})")
+    if fault.kind == "hung":
+        # Shrinking lowers the limit, and a first call may need time to compile.
+        setup.append(f"limit_time(seconds={max(fault.limit or 0, Settings.timeout):g})")
     return "\n\n\n".join(
         [
             _function("check", "\n".join([*setup, body])),
-            _function(name, "run_apart(__file__)"),
+            _function(name, "run_in_subprocess(__file__)"),
             f'if __name__ == "__main__":\n    check() if "--here" in sys.argv else {name}()\n',
         ]
     )

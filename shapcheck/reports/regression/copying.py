@@ -30,16 +30,16 @@ class Copier:
         # Each object is kept, so that no other can take its id.
         self._named: dict[tuple[int, str], tuple[str, object]] = {}
 
-    def name(self, value: Any, wish: str) -> str:
-        """The name under which the file has the value: `wish`, where that is free."""
+    def name(self, value: Any, preferred: str) -> str:
+        """The name under which the file has the value: `preferred`, where that is free."""
         value = value.function if isinstance(value, Explainer) else value
-        key = id(value), "" if callable(value) else wish
+        key = id(value), "" if callable(value) else preferred
         if key in self._named:
             return self._named[key][0]
         origin = self._origin(value)
-        if origin and _import(*origin, wish) in self.imports:
-            return wish
-        name = self._free(wish)
+        if origin and _import(*origin, preferred) in self.imports:
+            return preferred
+        name = self._free(preferred)
         self._named[key] = name, value
         if origin:
             self.imports.add(_import(*origin, name))
@@ -47,9 +47,9 @@ class Copier:
             self.definitions.append(self._definition(value, name))
         return name
 
-    def _free(self, wish: str) -> str:
+    def _free(self, preferred: str) -> str:
         # pytest would take such a function for a test.
-        stem = f"_{wish}" if wish.startswith("test") else wish
+        stem = f"_{preferred}" if preferred.startswith("test") else preferred
         names = (f"{stem}_{n}" if n > 1 else stem for n in count(1))
         self.taken.add(name := next(name for name in names if name not in self.taken))
         return name
@@ -58,7 +58,7 @@ class Copier:
         """The most public module that offers the value, and its name there."""
         is_module = isinstance(value, ModuleType)
         home = value.__name__ if is_module else getattr(value, "__module__", None)
-        if not isinstance(home, str) or home in (self._home, "__main__") or _is_ours(home):
+        if not isinstance(home, str) or home in (self._home, "__main__") or _is_shapcheck(home):
             return None
         if is_module:
             return home, None
@@ -68,7 +68,11 @@ class Copier:
         return next(((at, own) for at in offering), None)
 
     def _definition(self, value: Any, name: str) -> str:
-        if isinstance(value, type) and issubclass(value, Exception) and _is_ours(value.__module__):
+        if (
+            isinstance(value, type)
+            and issubclass(value, Exception)
+            and _is_shapcheck(value.__module__)
+        ):
             parent = "ValueError" if issubclass(value, ValueError) else "Exception"
             return f"class {name}({parent}):\n    pass"
         if value is Attribution:
@@ -88,13 +92,13 @@ class Copier:
         if type(value) is float:
             return repr(value) if value - value == 0 else f"float('{value}')"
         if type(value) is tuple:
-            return f"({self._arguments(value, {})}{',' * (len(value) == 1)})"
+            return f"({self._arguments(value, {})},)" if value else "()"
         if type(value) is functools.partial:
             arguments = self._arguments((value.func, *value.args), value.keywords)
             return f"{self.name(functools.partial, 'partial')}({arguments})"
         if isinstance(value, FunctionType | Explainer) or self._origin(value):
-            wish = getattr(value, "__name__", "")
-            return self.name(value, wish if wish.isidentifier() else "function")
+            preferred = getattr(value, "__name__", "")
+            return self.name(value, preferred if preferred.isidentifier() else "function")
         raise Uncopyable(f"{about} is of the type {type(value).__name__}")
 
     def _arguments(self, plain: Iterable[object], named: dict[str, object]) -> str:
@@ -118,7 +122,7 @@ class Copier:
 
     def constant(self, function: FunctionType, name: str, value: object) -> str:
         """The name for the data in a global."""
-        if not syntax.is_written_out(function, name, value):
+        if not syntax.is_literal_constant(function, name, value):
             raise Uncopyable(f"{name} is not a literal constant")
         key = id(value), name
         if key not in self._named:
@@ -153,7 +157,7 @@ class _Renamer(ast.NodeTransformer):
             raise Uncopyable(f"it uses {dotted}")
         if not inspect.ismodule(value) or not all(part.isidentifier() for part in path):
             return self.generic_visit(node)
-        if _is_ours(value.__name__) and root not in self._bound:
+        if _is_shapcheck(value.__name__) and root not in self._bound:
             return self._as(
                 self._copier.name(functools.reduce(getattr, path, value), path[-1]), root
             )
@@ -169,7 +173,7 @@ class _Renamer(ast.NodeTransformer):
         return ast.Name(new)
 
 
-def _is_ours(module: str) -> bool:
+def _is_shapcheck(module: str) -> bool:
     return module.partition(".")[0] == "shapcheck"
 
 

@@ -1,4 +1,4 @@
-"""Gets the explainer into a regression test: as a copy, by an import, or by the reader's hand."""
+"""Gets the explainer into a regression test: as a copy, by an import, or as a place to edit."""
 
 import os
 from collections.abc import Iterable

@@ -41,6 +41,14 @@ def total(numbers: Any, axis: Any) -> Any:
     return numbers.sum(axis=axis, dtype=float)
 
 
+def base_of(result: Any, true_base: Any) -> Any:
+    return true_base if result.base is None else result.base
+
+
+def diagonal(matrices: Any) -> Any:
+    return np.einsum("nii...->ni...", matrices)
+
+
 def assert_finite(arrays: Any) -> None:
     for numbers in arrays:
         assert np.isfinite(numbers).all(), f"not finite:\n{numbers}"
@@ -68,7 +76,7 @@ def assert_alike(first: Any, second: Any, bound: Any) -> None:
             assert_within(new, old, bound)
 
 
-def fullest(call: Callable[..., Any], *given: Any, **options: Any) -> Any:
+def explain_all(call: Callable[..., Any], *given: Any, **options: Any) -> Any:
     """The result with interactions, if the explainer gives them for this case."""
     try:
         return call(*given, interactions=True, **options)
@@ -91,7 +99,7 @@ def predict(model: Any, rows: Any) -> Any:
     return next(getattr(model, name) for name in methods if hasattr(model, name))(rows)
 
 
-def run_apart(file: str) -> None:
+def run_in_subprocess(file: str) -> None:
     """Run the check in a process of its own, so that pytest outlives a crash."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, file, "--here"], env=environment, check=True)

@@ -33,7 +33,7 @@ def definition(function: FunctionType) -> ast.FunctionDef:
         bare.body = [ast.Return(node.body)]
     bare.args.defaults, bare.args.kw_defaults = [], [None] * len(bare.args.kwonlyargs)
     for inner in ast.walk(bare):
-        if _is_tied(inner, function):
+        if _is_unmovable(inner, function):
             raise Uncopyable(f"{code.co_name} has `{ast.unparse(inner).splitlines()[0]}`")
     plain: ast.FunctionDef = ast.fix_missing_locations(_Unannotated().visit(bare))
     return plain
@@ -46,8 +46,8 @@ def scopes(node: ast.FunctionDef) -> tuple[set[str], set[str]]:
     return outer, {symbol.get_name() for symbol in symbols if symbol.is_local()}
 
 
-def is_written_out(function: FunctionType, name: str, value: object) -> bool:
-    """Whether the function's module spells out this value of a global.
+def is_literal_constant(function: FunctionType, name: str, value: object) -> bool:
+    """Whether the function's module assigns this very value to the global, as a literal.
 
     Any other may be state that calls change, or may come from the environment and be private.
     """
@@ -71,7 +71,7 @@ class _Unannotated(ast.NodeTransformer):
         return ast.Assign([node.target], node.value) if node.value else ast.Pass()
 
 
-def _is_tied(node: ast.AST, function: FunctionType) -> bool:
+def _is_unmovable(node: ast.AST, function: FunctionType) -> bool:
     """Whether the code works only in the place where it stands."""
     match node:
         case ast.Nonlocal(names):

@@ -1,5 +1,6 @@
 """Data as Python text."""
 
+import pprint
 import textwrap
 
 import numpy as np
@@ -11,20 +12,8 @@ _WIDTH = 100
 
 def array(numbers: Floats) -> str:
     """Every float is exact. The text may name `nan` and `inf`."""
-    return f"np.array({nested(np.asarray(numbers).tolist())})"
-
-
-def nested(items: object, indent: str = "") -> str:
-    """Lists of numbers, with a line for each row where they do not fit on one."""
-    text, inner = repr(items), indent + "    "
-    if not isinstance(items, list) or len(inner + text) < _WIDTH - 20:
-        return text
-    if isinstance(items[0], list):
-        lines = [f"{inner}{nested(item, inner)}," for item in items]
-    else:
-        wrapped = textwrap.wrap(f"{text[1:-1]},", _WIDTH - len(inner), break_on_hyphens=False)
-        lines = [inner + line for line in wrapped]
-    return "\n".join(["[", *lines, f"{indent}]"])
+    text = pprint.pformat(np.asarray(numbers).tolist(), width=_WIDTH - 20, compact=True)
+    return f"np.array(\n{indented(text)}\n)" if "\n" in text else f"np.array({text})"
 
 
 def indented(code: str) -> str:
