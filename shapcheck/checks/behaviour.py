@@ -20,13 +20,13 @@ _SAME_MODEL = """\
 model = make_model()
 before = predict(model, rows()[0])
 explain(model, *rows(), **options)
-explain_all(explain, model, *rows(), **options)
+all_outputs(explain, model, *rows(), **options)
 assert np.array_equal(predict(model, rows()[0]), before), "the call changed the model"
 """
 _SAME_ROWS = """\
 given, again = rows(), rows()
 explain(make_model(), *given, **options)
-explain_all(explain, make_model(), *again, **options)
+all_outputs(explain, make_model(), *again, **options)
 for passed in (given, again):
     assert list(map(contents, passed)) == list(map(contents, rows())), "the call changed its rows"
 """
@@ -65,7 +65,7 @@ def batch(trial: Trial) -> Verdict:
 
 _REPEAT = """\
 model = make_model()
-first, *others = (copies(explain_all(explain, model, *rows(), **options)) for _ in range(4))
+first, *others = (copies(all_outputs(explain, model, *rows(), **options)) for _ in range(4))
 for other in others:
     assert_alike(first, other, 2 * BOUND)"""
 
@@ -90,12 +90,12 @@ _VARY = {
 }
 _HISTORY = """\
 model, given = make_model(), rows()
-result = explain_all(explain, model, *given, **options)
+result = all_outputs(explain, model, *given, **options)
 before = copies(result)
 {variation}
 between = explain(other, *given, **options)
 assert_alike(before, copies(result), 0)  # A later call leaves a result alone.
-{fresh}assert_alike(before, copies(explain_all(explain, model, *rows(), **options)), 2 * BOUND)
+{fresh}assert_alike(before, copies(all_outputs(explain, model, *rows(), **options)), 2 * BOUND)
 """
 _FRESH = 'assert not np.array_equal(before[0], between.values), "these are the earlier values"\n'
 

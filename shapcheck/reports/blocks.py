@@ -114,7 +114,7 @@ def spans(line: Line) -> list[Span]:
 
 def first_items(lines: Sequence[str], most: int) -> Items:
     more = [f"… and {len(lines) - most:,} more"] if len(lines) > most else []
-    return Items([Item(line) for line in (*lines[:most], *more)])
+    return Items([Item(clipped(line, 400)) for line in (*lines[:most], *more)])
 
 
 def clipped(text: str, most: int = 50_000) -> str:

@@ -15,6 +15,7 @@ import pytest
 
 import shapcheck
 from shapcheck.checks import CHECKS
+from shapcheck.contract import extensions
 from shapcheck.reports.regression import regression_test
 from shapcheck.reports.regression.text import array
 from shapcheck.runners.targets import Target, resolve, target_of
@@ -190,6 +191,21 @@ def test_fails_for_the_fault_and_passes_once_it_is_mended(verdicts, name):
 
 def test_every_check_has_its_own_code():
     assert [name for name, check in CHECKS.items() if check.regression is None] == []
+
+
+def test_the_check_of_another_package_brings_its_own_code(tmp_path, monkeypatch):
+    @shapcheck.checks.declare(regression=shapcheck.checks.Equality("result.base", "BASE"))
+    def theirs(trial):
+        """The base value is right."""
+        return trial.compare("Wrong.", trial.truth.base, trial.base, ("row",))
+
+    offered = {"checks": {"theirs": SimpleNamespace(load=lambda: theirs, value="them:theirs")}}
+    monkeypatch.setattr(extensions, "offered", lambda group: offered.get(group, {}))
+    # Its values are right, so a comparison of those would pass.
+    wrong = exact(lambda values, base, matrix: (values, base + 1))
+    result = failed(wrong, "and", "theirs", include="theirs")
+    found = outcomes(tmp_path, *both(result, wrong, exact()))
+    assert [each.partition(":")[0] for each in found] == ["AssertionError", "passed"]
 
 
 def test_pytest_runs_it_and_hostile_text_stays_text(tmp_path):

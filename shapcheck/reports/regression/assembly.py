@@ -7,6 +7,7 @@ import numpy as np
 
 from shapcheck.cases import Case
 from shapcheck.checks import CHECKS, Check
+from shapcheck.checks.regression import Equality, Regression
 from shapcheck.checks.statistics import spaced_seeds
 from shapcheck.contract import extensions
 from shapcheck.engine.results import Failure, Result
@@ -22,6 +23,7 @@ _DOCSTRING = '''\
 """A regression test, written by shapcheck.
 
 It fails while the fault is there. Run it with pytest, or with python.
+BOUND is the rounding error that is allowed, by row.
 """'''
 _IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
 _DEFINED = re.compile(r"^(?:def |class )?(\w+)(?=\(|:| =)", re.MULTILINE)
@@ -42,9 +44,10 @@ def regression_test(target: Target, result: Result) -> str:
 
 
 def _file(target: Target, result: Result, failure: Failure) -> str:
-    test = _test(target, result, failure, statements(target.explainer, _check(result), failure))
+    code = _code_of(result.check)
+    test = _test(target, result, failure, statements(target.explainer, code, failure))
     named = set(re.findall(r"\w+", test))
-    numbers = _constants(failure, named)
+    numbers = _constants(failure, code, named)
     case = "\n\n\n".join([*_models(failure.case, named), *_rows(failure.case, numbers)])
     imports = {"import numpy as np", *map(str.strip, _IMPORT.findall(case))}
     if special := sorted(set(re.findall(r"(?<![\w.'\"])(?:inf|nan)\b", case))):
@@ -63,21 +66,25 @@ def _file(target: Target, result: Result, failure: Failure) -> str:
     return "\n\n\n".join(parts)
 
 
-def _check(result: Result) -> Check | None:
-    if result.check in CHECKS:
-        return CHECKS[result.check]
-    offered = extensions.offered("checks").get(result.check)
-    return offered.load() if offered else None
+def _code_of(check: str) -> Regression | None:
+    if check in extensions.offered("checks") and check not in CHECKS:
+        found: Check = extensions.load("checks", check, Check)
+        return found.regression
+    return CHECKS[check].regression if check in CHECKS else None
 
 
-def _constants(failure: Failure, named: set[str]) -> list[str]:
+def _constants(failure: Failure, code: Regression | None, named: set[str]) -> list[str]:
     """The exact numbers that the test names, and the rounding that it allows."""
-    truth = failure.truth
+    truth, mismatch = failure.truth, failure.fault.mismatch
+    predictions = truth.values.sum(axis=1) + np.asarray(truth.base)
+    if mismatch and isinstance(code, Equality) and code.expected == "PREDICTIONS":
+        # The model's own, which can differ from the exact sum by rounding.
+        predictions = mismatch.expected
     constants = {
         "VALUES": truth.values,
         "BASE": truth.base,
         "INTERACTIONS": truth.interactions,
-        "PREDICTIONS": truth.values.sum(axis=1) + np.asarray(truth.base),
+        "PREDICTIONS": predictions,
         "BOUND": failure.bound,
     }
     return [f"{name} = {array(np.asarray(x))}" for name, x in constants.items() if name in named]

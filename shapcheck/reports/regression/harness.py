@@ -76,7 +76,7 @@ def assert_alike(first: Any, second: Any, bound: Any) -> None:
             assert_within(new, old, bound)
 
 
-def explain_all(call: Callable[..., Any], *given: Any, **options: Any) -> Any:
+def all_outputs(call: Callable[..., Any], *given: Any, **options: Any) -> Any:
     """The result with interactions, if the explainer gives them for this case."""
     try:
         return call(*given, interactions=True, **options)

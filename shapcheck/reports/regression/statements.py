@@ -1,7 +1,6 @@
 """The statements of a regression test: the check's own code, run as it was when it failed."""
 
-from shapcheck.checks import Check
-from shapcheck.checks.regression import EFFICIENCY, EXACT_MATRIX, EXACT_VALUES, Equality
+from shapcheck.checks.regression import EFFICIENCY, EXACT_MATRIX, EXACT_VALUES, Equality, Regression
 from shapcheck.checks.statistics import ACCUSE_T, BRIEF, RARE, SEEDS
 from shapcheck.checks.trial import FIRST_BUDGET
 from shapcheck.contract.explainer import Explainer
@@ -11,8 +10,7 @@ from shapcheck.reports.regression.text import indented
 _STAND_IN = "# The check has no code for this file. A comparison with the truth stands in for it.\n"
 
 
-def statements(explainer: Explainer, check: Check | None, failure: Failure) -> str:
-    code = check.regression if check else None
+def statements(explainer: Explainer, code: Regression | None, failure: Failure) -> str:
     if callable(code):
         code = code(failure.fault, failure.truth)
     if code is None:
