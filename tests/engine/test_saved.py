@@ -55,7 +55,7 @@ def test_a_file_that_an_editor_saved_reads_the_same(saved, encoding):
         (lambda text: text[:-20], "is damaged"),
         (lambda text: "", "is damaged"),
         (lambda text: "[]", "is not a shapcheck case"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade shapcheck"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade shapcheck"),
         (lambda text: text.replace('"X"', '"Y"'), "lacks the field 'X'"),
         (lambda text: text.replace('"nan"', "null"), "cannot be None"),
         (lambda text: text.replace('"X": [[', '"X": [[1, '), r"must be \(n, 2\)"),
