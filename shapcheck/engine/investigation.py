@@ -9,6 +9,7 @@ from shapcheck.checks import Fault, Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.causes import Causes, Setting, Suspicion, at_boundary
+from shapcheck.engine.climbing import Attempter
 from shapcheck.engine.judging import is_statistical, verdict_of
 from shapcheck.engine.plan import Item, Unit, units
 from shapcheck.engine.plane import plane_of
@@ -16,7 +17,7 @@ from shapcheck.engine.results import Failure
 from shapcheck.engine.saved import SavedCase, Store
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.shrink import Shrinker
-from shapcheck.engine.sweep import Attempter, Sweep
+from shapcheck.engine.sweep import Sweep
 from shapcheck.scenarios import SCENARIOS, Scope
 
 # Attempts to shrink the first failure of a group, which the report shows, and any later one.

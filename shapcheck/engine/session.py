@@ -11,13 +11,14 @@ from shapcheck.checks import CHECKS, Fault, NotApplicable, Trial
 from shapcheck.contract.errors import OracleError, Unsupported, UsageError
 from shapcheck.engine.baseline import Baseline, KnownFailure
 from shapcheck.engine.causes import Suspicion
+from shapcheck.engine.climbing import Attempter
 from shapcheck.engine.investigation import Investigator, failure_of
 from shapcheck.engine.judging import judge, verdict_of
 from shapcheck.engine.plan import Item, Unit
 from shapcheck.engine.results import Failure, Result, Status
 from shapcheck.engine.saved import Store
 from shapcheck.engine.settings import Settings
-from shapcheck.engine.sweep import Attempter, Sweep
+from shapcheck.engine.sweep import Sweep
 from shapcheck.runners import worker
 from shapcheck.runners.host import Host
 from shapcheck.runners.isolated import Isolated
@@ -152,9 +153,8 @@ class Session:
         if has_doubt:
             return result("skipped", _DOUBT)
         if resolutions:
-            note = sweep.note(interactions=item.wants_interactions) or _commonest(
-                refusals, "refused: "
-            )
+            stop = sweep.climber and sweep.climber.note(interactions=item.wants_interactions)
+            note = stop or _commonest(refusals, "refused: ")
             resolution = max(filter(None, resolutions), default=None)
             passed = replace(result("passed", note), cases=len(resolutions), resolution=resolution)
             return replace(passed, refused=refusals.total())
