@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.errors import UnreadableModel
+from shapcheck.contract.errors import UnreadableModel, UsageError
 from shapcheck.contract.extras import require
 from shapcheck.tables.containers import is_frame, is_sparse
 from shapcheck.tables.numbers import numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import mirrored_at_categories
+from shapcheck.trees.formats.readers.links import damaged
 from shapcheck.trees.model import TreeModel
 
 _Json = dict[str, Any]
@@ -41,31 +42,60 @@ def read(model: Any, model_class: str) -> TreeModel:
             "shapcheck cannot read. It reads one-hot splits: fit with a one_hot_max_size that is "
             "at least the number of categories."
         )
+    # `drop_unused_features` shortens the lists of features, and the others keep their indices.
+    features = {kind: {f["feature_index"]: f for f in features.get(kind, ())} for kind in _KINDS}
     scale, bias = dump["scale_and_bias"]
     if "oblivious_trees" in dump:
         trees = tuple(_symmetric(tree, features, scale) for tree in dump["oblivious_trees"])
     else:
         trees = tuple(_nested(tree, features, scale) for tree in dump["trees"])
     base = np.zeros(trees[0].value.shape[1]) + (bias or 0)
-    names = tuple(model.feature_names_)
-    # Without names, `feature_names_` counts from "0", as the names of a DataFrame can too.
-    named = any(f["feature_id"] for kind in _KINDS for f in features.get(kind, ()))
+    names = {
+        f["flat_feature_index"]: f["feature_id"] for kind in _KINDS for f in features[kind].values()
+    }
+    # Only the object that was fitted knows of dropped columns after the last one in use.
+    width = max(max(names, default=0) + 1, model.n_features_in_ or 0)
+    named = any(names.values()) and len(names) == width
     hashes = {
         feature["flat_feature_index"]: feature.get("values", [])
-        for feature in features.get("categorical_features", ())
+        for feature in features["categorical_features"].values()
     }
     ranker = isinstance(model, require("catboost", "Reading a CatBoost model").CatBoostRanker)
     raw = {} if ranker else {"prediction_type": "RawFormulaVal"}
-    return TreeModel(
-        Ensemble(trees, len(names), base, float32=True),
-        model_class,
-        encode=lambda rows: numbers(rows, _recoded(model, rows, hashes), float32=True),
+
+    def encode(rows: Any) -> Floats:
+        if is_frame(rows) and not named:
+            _check_places(rows.columns, names)
+        return numbers(rows, _recoded(model, rows, hashes), float32=True)
+
+    def native(rows: Any) -> Any:
         # CatBoost can make the array that it is given read-only.
-        native=lambda rows: model.predict(deepcopy(rows), **raw),
+        margin = model.predict(deepcopy(rows), **raw)
+        if margin.ndim == 2 and margin.shape[1] > len(base):
+            # A class that training never saw has no leaves, and the margin −∞.
+            seen = json.loads(model.get_metadata()["class_params"])["class_to_label"]
+            return margin[:, np.array(seen, dtype=np.int64)]
+        return margin
+
+    return TreeModel(
+        Ensemble(trees, width, base, float32=True),
+        model_class,
+        encode,
+        native,
         output="margin",
-        feature_names=names if named else None,
+        feature_names=tuple(model.feature_names_) if named else None,
         categories=dict.fromkeys(hashes, ()),  # The model keeps hashes, and no labels.
     )
+
+
+def _check_places(columns: Any, names: dict[int, str]) -> None:
+    """A model that has dropped the names of some columns takes all columns by position."""
+    for j, name in names.items():
+        if name and str(columns[j]) != name:
+            raise UsageError(
+                f"Column {j} of the rows is {columns[j]!r}, and the model expects {name!r} there. "
+                "After drop_unused_features, pass all the columns in the order of training."
+            )
 
 
 def _dump(model: Any, pool: Any = None) -> Any:
@@ -100,11 +130,17 @@ def _nested(root: _Json, features: _Json, scale: float) -> Tree:
     return _tree(np.array(asked), np.array(left), cover, leaves.reshape(len(leaves), -1) * scale)
 
 
+def _feature(features: _Json, kind: str, index: int) -> Any:
+    if index not in features[kind]:
+        raise damaged("splits on a feature that the model does not have")
+    return features[kind][index]
+
+
 def _question(split: _Json, features: _Json) -> _Question:
     if split["split_type"] == "OneHotFeature":
-        feature = features["categorical_features"][split["cat_feature_index"]]
+        feature = _feature(features, "categorical_features", split["cat_feature_index"])
         return feature["flat_feature_index"], 0.0, False, feature["values"].index(split["value"])
-    feature = features["float_features"][split["float_feature_index"]]
+    feature = _feature(features, "float_features", split["float_feature_index"])
     nan_right = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
     return feature["flat_feature_index"], split["border"], not nan_right, -1
 

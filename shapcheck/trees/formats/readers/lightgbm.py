@@ -11,6 +11,7 @@ from shapcheck.tables.containers import is_frame, is_sparse
 from shapcheck.tables.numbers import category_codes, category_columns, numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.readers.bitsets import bits
+from shapcheck.trees.formats.readers.links import check_links, damaged
 from shapcheck.trees.model import TreeModel
 
 _ZERO = float(np.float32(1e-35))
@@ -34,8 +35,10 @@ def read(model: Any, model_class: str) -> TreeModel:
     outputs = int(header["num_tree_per_iteration"])
     # A random forest predicts the mean of its trees, although its raw score is their sum.
     divisor = max(len(blocks) // outputs, 1) if "average_output" in header else 1
-    trees = tuple(_tree(block, at % outputs, divisor) for at, block in enumerate(blocks))
     names = tuple(header["feature_names"].split(" "))
+    trees = tuple(
+        _tree(block, at % outputs, divisor, len(names)) for at, block in enumerate(blocks)
+    )
     codes = _training_codes(header["feature_infos"])
     labels = booster.pandas_categorical
     zeroed = {
@@ -71,7 +74,7 @@ def _fields(block: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in block.split("\n"))
 
 
-def _tree(block: dict[str, str], output: int, divisor: int) -> Tree:
+def _tree(block: dict[str, str], output: int, divisor: int, n_features: int) -> Tree:
     """The splits come first, in LightGBM's order, and then the leaves."""
     if block.get("is_linear") == "1":
         raise UnreadableModel(
@@ -86,10 +89,13 @@ def _tree(block: dict[str, str], output: int, divisor: int) -> Tree:
         return filled
 
     def child(key: str) -> Any:
-        index = column(key, np.int64, 0)
-        return np.where(feature == LEAF, LEAF, np.where(index < 0, splits + ~index, index))
+        index = column(key, np.int64, LEAF)
+        index[:splits] = np.where(index < 0, splits + ~index, index)[:splits]
+        return index
 
     feature = column("split_feature", np.int64, LEAF)
+    left, right = child("left_child"), child("right_child")
+    check_links(feature, left, right, n_features)
     threshold = column("threshold", np.float64, 0)
     kind = column("decision_type", np.int64, 0)
     cover = column("internal_count", np.float64, 1)
@@ -102,11 +108,13 @@ def _tree(block: dict[str, str], output: int, divisor: int) -> Tree:
     zero_missing = numeric & (kind & _MISSING_ZERO != 0)
     words = block.get("cat_threshold", "").split()
     bounds = list(pairwise(map(int, block.get("cat_boundaries", "").split())))
+    if not all(0 <= index < len(bounds) for index in threshold[~numeric].tolist()):
+        raise damaged("splits on a set of categories that it does not hold")
     return Tree(
         feature=feature,
         threshold=threshold,
-        left=child("left_child"),
-        right=child("right_child"),
+        left=left,
+        right=right,
         cover=cover,
         value=value / divisor,
         # With no missing type, NaN is compared as zero. At a categorical split it goes right.

@@ -100,8 +100,10 @@ def _isolation(model: Any) -> _Parts:
     """A leaf holds its depth + c(its rows), and `score_samples` is −2^(−mean / c(max_samples_))."""
     trees = []
     for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
-        length = member.tree_.compute_node_depths() - 1 + _unbuilt(member.tree_.n_node_samples)
-        tree = cart_tree(member.tree_, length[:, None] / len(model.estimators_))
+        tree = cart_tree(member.tree_, _unbuilt(member.tree_.n_node_samples)[:, None])
+        # scikit-learn walks the tree for its depths, which is only safe once it has been checked.
+        length = member.tree_.compute_node_depths()[:, None] - 1 + tree.value
+        tree = replace(tree, value=length / len(model.estimators_))
         if len(columns) < model.n_features_in_:
             feature = np.where(tree.feature < 0, tree.feature, columns[tree.feature])
             tree = replace(tree, feature=feature)

@@ -8,6 +8,7 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.trees.ensemble import LEAF, Tree
 from shapcheck.trees.formats.readers.bitsets import bits
+from shapcheck.trees.formats.readers.links import check_links, damaged
 
 _BITSET = 1  # The split kinds are −1 (leaf), 0 (numeric), 1 (a stored set) and 2 (a hash).
 
@@ -15,19 +16,23 @@ _BITSET = 1  # The split kinds are −1 (leaf), 0 (numeric), 1 (a stored set) an
 def cart_tree(tree: Any, value: Floats, counts: Mapping[int, int] | None = None) -> Tree:
     """A `tree_`. `counts` holds the number of categories in each categorical column."""
     nodes = tree.__getstate__()["nodes"]
+    feature, left, right = (
+        nodes[key].astype(np.int64) for key in ("feature", "left_child", "right_child")
+    )
+    check_links(feature, left, right, tree.n_features)
     categories = {}
     if counts:
         for at in np.flatnonzero(nodes["split_kind"] >= _BITSET).tolist():
             node = nodes[at]
             words = node["left_cat_bitset"]
             stored = node["split_kind"] == _BITSET
-            left = bits(words) if stored else _hashed(words[0], counts[node["feature"]])
-            categories[at] = frozenset(left.tolist())
+            codes = bits(words) if stored else _hashed(words[0], counts[node["feature"]])
+            categories[at] = frozenset(codes.tolist())
     return Tree(
-        feature=np.maximum(nodes["feature"], LEAF, dtype=np.int64),
+        feature=np.where(left == LEAF, LEAF, feature),
         threshold=nodes["threshold"].copy(),
-        left=nodes["left_child"].astype(np.int64),
-        right=nodes["right_child"].astype(np.int64),
+        left=left,
+        right=right,
         cover=nodes["weighted_n_node_samples"].copy(),
         value=value,
         nan_left=nodes["missing_go_to_left"].astype(np.bool_),
@@ -39,19 +44,24 @@ def hist_tree(predictor: Any, columns: Ints, output: int) -> Tree:
     """A histogram booster's predictor. `columns` maps its features to the user's."""
     nodes = predictor.nodes
     leaf = nodes["is_leaf"].astype(np.bool_)
+    left, right = (np.where(leaf, LEAF, nodes[side].astype(np.int64)) for side in ("left", "right"))
+    check_links(nodes["feature_idx"], left, right, len(columns))
     sets = predictor.raw_left_cat_bitsets
+    categorical = np.flatnonzero(~leaf & (nodes["is_categorical"] != 0))
+    if (nodes["bitset_idx"][categorical] >= len(sets)).any():
+        raise damaged("splits on a set of categories that it does not hold")
     return Tree(
         feature=np.where(leaf, LEAF, columns[nodes["feature_idx"]]),
         threshold=nodes["num_threshold"].copy(),
-        left=np.where(leaf, LEAF, nodes["left"].astype(np.int64)),
-        right=np.where(leaf, LEAF, nodes["right"].astype(np.int64)),
+        left=left,
+        right=right,
         cover=nodes["count"].astype(np.float64),
         value=nodes["value"][:, None].copy(),
         nan_left=nodes["missing_go_to_left"].astype(np.bool_),
         output=output,
         categories={
             at: frozenset(bits(sets[nodes["bitset_idx"][at]]).tolist())
-            for at in np.flatnonzero(~leaf & (nodes["is_categorical"] != 0)).tolist()
+            for at in categorical.tolist()
         },
     )
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ from shapcheck.contract.extras import require
 from shapcheck.tables.numbers import category_codes, category_columns, numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import breadth_first, mirrored_at_categories
+from shapcheck.trees.formats.readers.links import check_links, damaged
 from shapcheck.trees.model import TreeModel
 
 
@@ -33,9 +35,11 @@ def read(model: Any, model_class: str) -> TreeModel:
     ends = forest["iteration_indptr"]
     used = ends[-1] if best is None else ends[min(int(best) + 1, len(ends) - 1)]
     weights = _float32(booster.get("weight_drop") or forest.get("weight_drop") or [1] * used)
-    trees = tuple(map(_tree, forest["trees"][:used], forest["tree_info"], weights))
     width = int(learner["learner_model_param"]["num_feature"])
+    trees = tuple(map(partial(_tree, width), forest["trees"][:used], forest["tree_info"], weights))
     base = _intercept(xgboost, dump, forest, width)
+    if not all(0 <= tree.output <= len(base) - tree.value.shape[1] for tree in trees):
+        raise damaged(f"adds to an output that is not among the model's {len(base)}")
     labels = dict(enumerate(map(_labels, forest.get("cats", {}).get("enc", ()))))
     seen = _codes_in_splits(trees, learner.get("feature_types", ()))
     missing = np.float32(np.nan if not wrapped or model.missing is None else model.missing)
@@ -70,8 +74,10 @@ def read(model: Any, model_class: str) -> TreeModel:
     )
 
 
-def _tree(dump: dict[str, Any], output: int, weight: float) -> Tree:
+def _tree(n_features: int, dump: dict[str, Any], output: int, weight: float) -> Tree:
     left, right = (np.array(dump[f"{s}_children"], dtype=np.int64) for s in ("left", "right"))
+    feature = np.array(dump["split_indices"], dtype=np.int64)
+    check_links(feature, left, right, n_features)
     leaf = left == LEAF
     threshold = _float32(dump["split_conditions"])
     value = threshold[:, None]
@@ -82,10 +88,13 @@ def _tree(dump: dict[str, Any], output: int, weight: float) -> Tree:
                 "a newer one, or with multi_strategy='one_output_per_tree'."
             )
         # A leaf's right child is its row among the leaf weights.
-        value = _float32(dump["leaf_weights"]).reshape(-1, width)[np.where(leaf, right, 0)]
+        value, row = _float32(dump["leaf_weights"]).reshape(-1, width), np.where(leaf, right, 0)
+        if row.min() < 0 or row.max() >= len(value):
+            raise damaged("has a leaf without values")
+        value = value[row]
     sets = zip(*(dump[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True)
     tree = Tree(
-        feature=np.where(leaf, LEAF, dump["split_indices"]),
+        feature=np.where(leaf, LEAF, feature),
         threshold=threshold,
         left=left,
         right=right,
