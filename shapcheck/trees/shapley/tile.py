@@ -103,7 +103,7 @@ class Tile:
 
     def _reach(self, paths: Paths, others: Bits | None) -> Floats:
         """Each leaf's part in v(∅): the share of the covers or background that reaches it."""
-        if others is None:
+        if others is None or self.weights is None:
             return np.asarray(paths.share[paths.edges].prod(axis=1))
         assert self.weights is not None
         count = self._n_background
