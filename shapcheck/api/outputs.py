@@ -1,11 +1,12 @@
 """What is done with results, whether pytest or the command line produced them."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shapcheck.contract.documents import write_text
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.writing import check_outputs, is_stream, locked, write_text
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
 from shapcheck.engine.plan import absent_libraries
 from shapcheck.engine.results import Result
@@ -32,10 +33,13 @@ class Outputs:
     def __post_init__(self) -> None:
         if self.update_baseline and self.baseline is None:
             raise UsageError("Updating the baseline needs the name of the baseline file too.")
-        paths = [p.resolve() for p in (self.baseline, self.json, self.markdown, self.html) if p]
-        for path in paths:
-            if path.is_dir() or paths.count(path) > 1:
-                raise UsageError(f"{path} is a folder or is named twice. Give each output a file.")
+        if self.update_baseline and self.baseline and is_stream(self.baseline):
+            raise UsageError(f"The baseline {self.baseline} must be a file, to be updated.")
+        check_outputs(self.reports, [self.baseline])
+
+    @property
+    def reports(self) -> tuple[Path | None, ...]:
+        return self.json, self.markdown, self.html
 
     def load_baseline(self) -> Baseline:
         if self.baseline is None:
@@ -50,7 +54,8 @@ class Outputs:
         notes: Iterable[str],
     ) -> CheckReport:
         """Review or update the baseline, and write the reports."""
-        notes = (*dict.fromkeys(notes), *self._settle_baseline(results, planned))
+        with locked(self.baseline) if self.baseline and self.update_baseline else nullcontext():
+            notes = (*dict.fromkeys(notes), *self._settle_baseline(results, planned))
         report = CheckReport(
             Run(settings.profile, settings.seed, installed_versions(), notes, tuple(results))
         )
@@ -67,7 +72,7 @@ class Outputs:
     def _settle_baseline(self, results: Sequence[Result], planned: Collection[str]) -> list[str]:
         if self.baseline is None:
             return []
-        # Read again, so that reasons that were edited during the run are kept.
+        # Read again, to keep the reasons that were edited and the entries that other runs added.
         baseline = self.load_baseline()
         review = baseline.review(results, planned)
         advice = "removed" if self.update_baseline else "update the baseline to remove them"

@@ -1,14 +1,18 @@
 """Runs one saved case again."""
 
 import os
+import shlex
+import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
+from shapcheck import adapters
 from shapcheck.api.outputs import Finisher, Outputs
-from shapcheck.contract import kinds
+from shapcheck.contract import extensions, kinds
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
 from shapcheck.engine.plan import Catalogue, Item, Unit, extension_names
-from shapcheck.engine.saved import CASE_FORMAT
+from shapcheck.engine.saved import CASE_FORMAT, SavedCase
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
 from shapcheck.reports.report import CheckReport
@@ -24,16 +28,22 @@ def replay(
     timeout: float = Settings.timeout,
     memory: float = Settings.memory,
 ) -> CheckReport:
-    """Put a saved case to the explainer that it names, or to another one."""
-    saved = CASE_FORMAT.load(path)
-    chosen = explainer or saved.explainer
-    if chosen is None:
+    """Put a saved case to an explainer.
+
+    Without `explainer`, it is the one that the file names, and the file can have nothing imported
+    but a built-in explainer's library.
+    """
+    try:
+        with nullcontext() if explainer else extensions.barred():
+            saved = CASE_FORMAT.load(path)
+            names = {saved.scenario, saved.check}
+            catalogue = Catalogue.including(name for name in extension_names() if name in names)
+    except extensions.BarredImport as name:
         raise UsageError(
-            f"{path} names no explainer. Give one: --explainer package.module:function"
-        )
-    target, case = target_of(chosen), saved.case
-    names = {saved.scenario, saved.check}
-    catalogue = Catalogue.including(name for name in extension_names() if name in names)
+            f"{path} needs the extension {name}, and a case file may import only what is built "
+            "in. If you trust the file, name the explainer: --explainer NAME"
+        ) from None
+    target, case = target_of(explainer or _named_in(path, saved)), saved.case
     if saved.check not in catalogue.checks:
         raise UsageError(f"{path} is for the check {saved.check!r}, which is not installed.")
     # A case outlives the scenario that found it.
@@ -54,3 +64,20 @@ def replay(
             )
         result = session.run(item, only=[trial])
     return Outputs().conclude(settings, [Finisher(Outputs()).finish(target, result)], (), ())
+
+
+def _named_in(path: object, saved: SavedCase) -> str:
+    """The file's explainer, if it is built in or has been imported already."""
+    name = saved.explainer
+    if not (name and name.isprintable()):
+        raise UsageError(
+            f"{path} names no explainer. Give one: --explainer package.module:function"
+        )
+    module, _, attribute = name.partition(":")
+    imported = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+    if name in adapters.NAMES or (isinstance(imported, Explainer) and not module.endswith(".py")):
+        return name
+    raise UsageError(
+        f"{path} names an explainer that is not built in, and importing it can run any code. "
+        f"If you trust it, add: --explainer {shlex.quote(name)}"
+    )

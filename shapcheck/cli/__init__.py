@@ -33,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ShapcheckError as error:
         print(f"shapcheck: error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("shapcheck: error: Out of memory. Try fewer rows.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shapcheck.cli.run import exit_code
-from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.contract.writing import check_outputs, write_text
 
 if TYPE_CHECKING:
     from shapcheck.reports.report import AuditReport
     from shapcheck.trees.shapley import Progress
 
-_TABLE = "CSV, Parquet or .npy"
+_TABLE = "CSV, .xlsx, Parquet or .npy"
 _FILES = {
     "--background": f"rows for the interventional game (default: path-dependent; {_TABLE})",
     "--values": f"stored SHAP values to check in place of an explainer ({_TABLE})",
-    "--write-exact": f"write the exact values ({_TABLE})",
+    "--write-exact": "write the exact values (CSV, Parquet or .npy)",
     "--json": "write a JSON report",
     "--html": "write a report as one HTML page",
 }
@@ -29,6 +29,7 @@ _SWITCHES = {
     "--allow-pickle": "load a pickle or joblib model, which can run any code",
     "--in-process": "call the explainer in this process, with no limits",
 }
+_MARKS = {"point": ".", "comma": ","}
 _BAR_DELAY = 2
 
 
@@ -41,6 +42,10 @@ def add(subparsers: Any) -> None:
     for flag, text in _FILES.items():
         option(flag, type=Path, metavar="FILE", help=text)
     option("--base", metavar="NUMBERS|FILE", help="the base value of the stored values")
+    option("--rounds", type=int, metavar="N", help="explain only the first N boosting rounds")
+    option("--missing", type=float, metavar="NUMBER", help="the number that marks a missing value")
+    option("--encoding", default="utf-8", metavar="NAME", help="of CSV files (default: utf-8)")
+    option("--decimal-mark", choices=_MARKS, help="what settles a number such as 1,234")
     option("--output", type=int, metavar="K", help="check only this class or target, from 0")
     option("--precision", choices=("float32", "float64"), help="the arithmetic to allow for")
     option("--explainer", metavar="NAME", help="as for `run` (default: shap's TreeExplainer)")
@@ -75,49 +80,57 @@ def run(args: argparse.Namespace) -> int:
             timeout=settings.timeout,
             memory=settings.memory,
         )
-    report = with_notes(report, notes)
-    print(report)
-    _write(args, report)
+    report = with_notes(report, [*notes, *_hints(args, inputs["model"], report)])
+    # Neither a closed pipe nor a full disk may cost the other output.
+    try:
+        print(report)
+    finally:
+        _write(args, report)
     return exit_code(report)
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """Before any work, so that none is lost."""
-    from shapcheck.cli.files.values import SUFFIXES
+    from shapcheck.cli.files.values import exact_suffix
 
-    if args.write_exact and args.write_exact.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"--write-exact needs a file name that ends in {', '.join(SUFFIXES)}.")
-    source = (args.explainer or "").rpartition(":")[0].rstrip(":")
-    given = args.model, args.data, args.background, args.values, args.base, source
-    taken = [Path(path) for path in given if path]
-    for path in filter(None, (args.write_exact, args.json, args.html)):
-        if path.is_dir() or any(_is_same(path, other) for other in taken):
-            raise UsageError(f"{path} is a folder, an input or named twice. Name another file.")
-        taken.append(path)
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    both_exist = one.exists() and other.exists()
-    return one.samefile(other) if both_exist else one.resolve() == other.resolve()
+    inputs = args.model, args.data, args.background, args.values, args.base
+    check_outputs([args.write_exact, args.json, args.html], inputs)
+    if args.write_exact:
+        exact_suffix(args.write_exact)
 
 
 def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     from shapcheck.cli.files.models import load_model
-    from shapcheck.cli.files.rows import load_rows
+    from shapcheck.cli.files.rows import load_rows, with_missing
+    from shapcheck.cli.files.sheets import Dialect
     from shapcheck.cli.files.values import load_base, load_values
     from shapcheck.trees import formats
 
-    model, notes = load_model(args.model, allow_pickle=args.allow_pickle)
-    read = formats.read(model)
-    inputs = {"model": model, "base": None if args.base is None else load_base(args.base)}
+    model, notes = load_model(args.model, allow_pickle=args.allow_pickle, rounds=args.rounds)
+    # XGBoost's wrappers take rows with the marker in them. Every other model takes NaN.
+    marker = args.missing
+    if marker is not None and hasattr(model, "missing"):
+        model.missing, marker = marker, None
+    read, dialect = formats.read(model), Dialect(args.encoding, _MARKS.get(args.decimal_mark))
+    inputs = {"model": model, "base": None if args.base is None else load_base(args.base, dialect)}
     for name, path in (("X", args.data), ("background", args.background)):
-        inputs[name], more = load_rows(path, model, read) if path else (None, [])
-        notes += more
+        if path:
+            rows, more = load_rows(path, model, read, dialect, like=inputs.get("X"))
+            inputs[name] = rows if marker is None else with_missing(rows, marker, read)
+            notes += more
     if args.values:
         outputs = read.ensemble.n_outputs if args.output is None else 1
-        inputs["values"], more = load_values(args.values, read, inputs["X"], outputs)
+        inputs["values"], more = load_values(args.values, read, inputs["X"], outputs, dialect)
         notes += more
     return inputs, list(dict.fromkeys(notes))
+
+
+def _hints(args: argparse.Namespace, model: Any, report: "AuditReport") -> list[str]:
+    """What stored values can depend on, and a model's file does not hold."""
+    is_xgboost = type(model).__module__.startswith("xgboost.")
+    if not (is_xgboost and args.values and report.failures and args.missing is None):
+        return []
+    return ["If XGBoost was given missing=, which its newer files leave out, add --missing NUMBER."]
 
 
 @contextmanager
@@ -132,7 +145,6 @@ def _progress_bar() -> "Iterator[Progress]":
 
 def _write(args: argparse.Namespace, report: "AuditReport") -> None:
     from shapcheck.cli.files.values import write_exact
-    from shapcheck.contract.documents import write_text
 
     if args.write_exact and report.exact:
         write_exact(args.write_exact, report.exact)

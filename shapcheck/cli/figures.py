@@ -1,11 +1,12 @@
 """`shapcheck figures`: redraw the published figures and examples."""
 
 import argparse
+import io
 from pathlib import Path
 from typing import Any
 
-from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import installed, missing
+from shapcheck.contract.writing import check_outputs, write_bytes
 
 
 def add(subparsers: Any) -> None:
@@ -27,13 +28,11 @@ def run(args: argparse.Namespace) -> int:
     for library in ("matplotlib", "sklearn", "xgboost"):
         if not installed(library):
             raise missing(library, "`shapcheck figures`")
-    try:
-        args.out.mkdir(parents=True, exist_ok=True)
-        for name, figure in article.figures():
-            figure.savefig(path := args.out / f"{name}.png")
-            print(f"Wrote {path}")
-    except OSError as error:
-        raise UsageError(f"Cannot write to {args.out}: {error}. Choose another --out.") from error
+    for name, figure in article.figures():
+        check_outputs([path := args.out / f"{name}.png"])
+        figure.savefig(png := io.BytesIO(), format="png")
+        write_bytes(path, png.getvalue())
+        print(f"Wrote {path}")
     for name in article.PUBLISHED:
         print(f"\n{article.factorial_text(name)}")
     return 0

@@ -1,6 +1,7 @@
 """`shapcheck replay`: one saved case."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from shapcheck.contract.options import OPTIONS
 def add(subparsers: Any) -> None:
     parser = subparsers.add_parser("replay", help="run a saved case again")
     parser.add_argument("case", metavar="CASE", help="a JSON file that a failure named")
-    parser.add_argument("--explainer", metavar="NAME", help="in place of the one in the file")
+    parser.add_argument(
+        "--explainer", metavar="NAME", help="as for `run` (default: the file's, if it is built in)"
+    )
     parser.add_argument(
         "--write-test", metavar="FILE", type=Path, help="write the failure as a standalone test"
     )
@@ -25,11 +28,12 @@ def add(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from shapcheck.api.options import settings_from
     from shapcheck.api.replaying import replay
-    from shapcheck.contract.documents import write_text
+    from shapcheck.contract.writing import check_outputs, is_stream, write_text
     from shapcheck.reports.bug import bug_report
 
-    if args.write_test and args.write_test.exists():
+    if args.write_test and os.path.lexists(args.write_test) and not is_stream(args.write_test):
         raise UsageError(f"{args.write_test} exists already. Delete it, or name another file.")
+    check_outputs([args.write_test], [args.case])
     limits = settings_from(vars(args), Path.cwd())
     report = replay(
         args.case,

@@ -62,7 +62,7 @@ def decode(hint: Any, data: Any, where: str = "the file") -> Any:
         return data
     if hint == Floats:
         cells = np.array(data, dtype=object)
-        numbers = [decode(float, cell, where) for cell in cells.ravel()]
+        numbers = [c if type(c) is float else decode(float, c, where) for c in cells.ravel()]
         return np.array(numbers, dtype=np.float64).reshape(cells.shape)
     if origin in (Union, UnionType):
         return _one_of(arguments, data, where)

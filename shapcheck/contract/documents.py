@@ -2,20 +2,21 @@
 
 import json
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from shapcheck.contract.codec import decode, encode, tag_of
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.reading import one_line, read_bytes
+from shapcheck.contract.writing import write_text
 
 T = TypeVar("T")
 # Edits the JSON data of one version into that of the next.
 Migration = Callable[[dict[str, Any]], None]
 # A migration meets the data before the codec has checked it.
-_DAMAGE = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
+_DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
+_MOST_MEGABYTES = 64
 
 
 @dataclass(frozen=True)
@@ -47,22 +48,24 @@ class Format(Generic[T]):
     def is_kind_of(self, path: str | os.PathLike[str]) -> bool:
         """Whether the file says that it is of this kind. `load` says why it cannot be read."""
         try:
-            return bool(json.loads(Path(path).read_bytes())["format"] == f"shapcheck-{self.name}")
-        except (OSError, ValueError, TypeError, KeyError, RecursionError):
+            return bool(json.loads(self._read(path))["format"] == f"shapcheck-{self.name}")
+        except _DAMAGE:
             return False
 
     def load(self, path: str | os.PathLike[str]) -> T:
+        contents = self._read(path)
         try:
-            return self._parse(json.loads(Path(path).read_bytes()), path)
-        except OSError as error:
-            raise UsageError(f"Cannot read the {self.name} {path}: {error.strerror}.") from None
+            return self._parse(json.loads(contents), path)
         except _OtherFormat:
             raise
         except _DAMAGE as error:
             raise UsageError(
-                f"The {self.name} {path} is damaged: {str(error).rstrip('.')}. "
+                f"The {self.name} {path} is damaged: {one_line(error)}. "
                 "Restore the file, or delete it and run shapcheck again."
             ) from None
+
+    def _read(self, path: str | os.PathLike[str]) -> bytes:
+        return read_bytes(path, self.name, _MOST_MEGABYTES)
 
     def _parse(self, data: Any, path: object) -> T:
         if not isinstance(data, dict) or data.pop("format", None) != f"shapcheck-{self.name}":
@@ -86,23 +89,6 @@ def unchanged(data: dict[str, Any]) -> None:
 
 class _OtherFormat(UsageError):
     """The file may be whole, so the user must not be told to delete it."""
-
-
-def write_text(path: str | os.PathLike[str], text: str) -> None:
-    """Replace a file in one step, so that an interrupted run leaves the old one whole."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _layout(data: Any, depth: int, indent: str = "") -> str:

@@ -1,11 +1,31 @@
 """What other packages add through entry points."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
-from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.errors import ShapcheckError, UsageError, unknown
 
 Group = Literal["explainers", "oracles", "scenarios", "checks"]
+
+_BARRED = ContextVar("barred", default=False)
+
+
+class BarredImport(ShapcheckError):
+    """An entry point, whose name is the message, was asked for inside `barred()`."""
+
+
+@contextmanager
+def barred() -> Iterator[None]:
+    """No entry point is imported here. It is for names that come from a stranger's file."""
+    token = _BARRED.set(True)
+    try:
+        yield
+    finally:
+        _BARRED.reset(token)
 
 
 def offered(group: Group) -> dict[str, EntryPoint]:
@@ -19,6 +39,8 @@ def load(group: Group, name: str, expected: Any) -> Any:
     points = offered(group)
     if name not in points:
         raise unknown(f"entry point of shapcheck.{group}", name, points or ["(none installed)"])
+    if _BARRED.get() and points[name].module not in sys.modules:
+        raise BarredImport(name)
     about = f"The entry point {name} = {points[name].value}"
     try:
         found = points[name].load()

@@ -12,6 +12,7 @@ _SOURCES = {
     "joblib": ("joblib", "audit"),
     "lightgbm": ("lightgbm", "lightgbm"),
     "matplotlib": ("matplotlib", "plots"),
+    "openpyxl": ("openpyxl", "audit"),
     "pandas": ("pandas", "audit"),
     "pyarrow": ("pyarrow", "audit"),
     "scipy": ("scipy", "sklearn"),

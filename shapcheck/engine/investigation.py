@@ -1,7 +1,6 @@
 """Turns a fault into a finished bug report: diagnosed, shrunk and saved."""
 
 import os
-import shlex
 from dataclasses import replace
 
 from shapcheck.cases import Case
@@ -104,8 +103,7 @@ class Investigator:
         except UsageError:
             # A folder that cannot be written must not cost the verdict.
             return failure
-        words = ["shapcheck", "replay", path, *(() if name else ("--explainer", "MODULE:FUNCTION"))]
-        return replace(failure, saved=path, command=shlex.join(words))
+        return replace(failure, saved=path, command=saved.command(path))
 
 
 def failure_of(item: Item, trial: Trial, fault: Fault, suspicion: Suspicion) -> Failure:

@@ -1,14 +1,23 @@
 """Failing cases on disk. They run first next time, and `shapcheck replay` runs one alone."""
 
 import hashlib
+import os
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapcheck import adapters
 from shapcheck.cases import Case
+from shapcheck.checks import CHECKS
 from shapcheck.contract.codec import stored_as
-from shapcheck.contract.documents import Format, unchanged, write_text
+from shapcheck.contract.documents import Format, unchanged
+from shapcheck.contract.writing import write_text
 from shapcheck.engine.plan import Item
+from shapcheck.scenarios import SCENARIOS
+
+# File systems allow 255 bytes, and a case adds its digest and suffix.
+_NAME_BYTES = 241
 
 
 @stored_as("SavedCase")
@@ -21,6 +30,14 @@ class SavedCase:
     check: str
     seed: int
     case: Case
+
+    def command(self, path: str) -> str:
+        """The command that replays it. Only `--explainer` lets that import what is not built in."""
+        words = ["shapcheck", "replay", path]
+        is_built_in = self.scenario in SCENARIOS and self.check in CHECKS
+        if not (is_built_in and self.explainer in adapters.NAMES):
+            words += ["--explainer", self.explainer or "MODULE:FUNCTION"]
+        return shlex.join(words)
 
 
 CASE_FORMAT = Format("case", SavedCase, depth=2, migrations=(unchanged,))
@@ -38,14 +55,15 @@ class Store:
         folder = self._folder_of(item)
         if folder not in self._listings:
             listing = self._listings[folder] = {}
-            for path in sorted(folder.glob("*.json"), key=lambda p: (p.stat().st_size, p.name)):
+            files = filter(Path.is_file, folder.glob("*.json")) if os.path.isdir(folder) else ()
+            for path in sorted(files, key=lambda p: (p.stat().st_size, p.name)):
                 listing.setdefault(path.stem.rpartition("-")[0], []).append(path)
         return [CASE_FORMAT.load(path) for path in self._listings[folder].get(_safe(item.name), [])]
 
     def save(self, item: Item, saved: SavedCase) -> Path:
         text = CASE_FORMAT.dumps(saved)
         path = self._folder_of(item) / f"{_safe(item.name)}-{_digest(text)}.json"
-        if not self._folder.exists():
+        if not os.path.exists(self._folder):
             write_text(self._folder / ".gitignore", "*\n")
         write_text(path, text)
         return path
@@ -57,7 +75,10 @@ class Store:
 def _safe(name: str) -> str:
     """A file name that cannot leave its folder."""
     plain = re.sub(r"[^\w.@-]+", "-", name).strip(".-")
-    return plain if 0 < len(plain) <= 100 else f"{plain[:100]}{_digest(name)}"
+    if 0 < len(plain) <= 100 and len(plain.encode()) <= _NAME_BYTES:
+        return plain
+    digest = _digest(name)
+    return plain[:100].encode()[: _NAME_BYTES - len(digest)].decode(errors="ignore") + digest
 
 
 def _digest(text: str) -> str:

@@ -12,6 +12,7 @@ from shapcheck.api.outputs import Outputs
 from shapcheck.contract import kinds
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.options import OPTIONS, Option
+from shapcheck.contract.writing import check_outputs
 from shapcheck.engine.baseline import Baseline
 from shapcheck.engine.plan import Catalogue
 from shapcheck.engine.settings import Settings
@@ -42,6 +43,7 @@ class Configuration:
             # The workers of xdist must not each draw a fresh seed.
             given["seed"] = getattr(config, "workerinput", {}).get("shapcheck", given["seed"])
             settings, outputs = settings_from(given, config.rootpath), outputs_from(given)
+            check_outputs([*outputs.reports, config.getoption("xmlpath", None)], [config.inipath])
             Catalogue.including(settings.include).narrowed(settings.select)
             baseline = outputs.load_baseline()
         by_ids = bool(config.args) and all("::" in argument for argument in config.args)

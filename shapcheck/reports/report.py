@@ -8,8 +8,8 @@ from pathlib import Path
 
 from shapcheck.audits.results import AUDIT_FORMAT, Audit, Outcome
 from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.documents import write_text
 from shapcheck.contract.errors import unknown
+from shapcheck.contract.writing import check_outputs, write_text
 from shapcheck.engine.results import Result
 from shapcheck.reports import audit, suite
 from shapcheck.reports.blocks import Document
@@ -55,6 +55,7 @@ class Report(ABC):
         suffix = Path(path).suffix.lower()
         if suffix not in formats:
             raise unknown("report suffix", suffix, formats)
+        check_outputs([path])
         write_text(path, formats[suffix]())
 
     def __bool__(self) -> bool:

@@ -55,11 +55,11 @@ def _watch(worker: int, control: Connection, megabytes: float) -> int | str:
     """Wait until the worker must go, and return its exit code, or why it was ended."""
     with contextlib.suppress(OSError):
         os.setpgid(worker, worker)
-    most, status = _resident(os.getpid()) + megabytes * 2**20, None
+    most, status = resident_bytes(os.getpid()) + megabytes * 2**20, None
     too_large = False
     while status is None and not too_large and not control.poll(_POLL_SECONDS):
         ended, result = os.waitpid(worker, os.WNOHANG)
-        status, too_large = result if ended else None, _resident(worker) > most
+        status, too_large = result if ended else None, resident_bytes(worker) > most
     # The whole group goes, with any processes that the explainer started.
     with contextlib.suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
@@ -68,7 +68,7 @@ def _watch(worker: int, control: Connection, megabytes: float) -> int | str:
     return OUT_OF_MEMORY if too_large else os.waitstatus_to_exitcode(status)
 
 
-def _resident(process: int) -> int:
+def resident_bytes(process: int) -> int:
     """The bytes that a process holds. Without /proc this is 0, and there is no cap."""
     try:
         return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf(

@@ -6,27 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.cli.files.sheets import MISSING, Sheet, is_index, is_number, read_sheet
+from shapcheck.cli.files.headers import folded, is_index, matches
+from shapcheck.cli.files.numerals import FLAGS, MISSING, is_number
+from shapcheck.cli.files.sheets import Dialect, Expected, Sheet
+from shapcheck.cli.files.tables import read_table
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.tables.containers import is_frame
 from shapcheck.trees.model import TreeModel
 
 _LISTED = 8
 
 
-def load_rows(path: Path, model: Any, read: TreeModel) -> tuple[Any, list[str]]:
-    """The rows, with the features in the file's order, and notes on how they were read."""
+def load_rows(
+    path: Path, model: Any, read: TreeModel, dialect: Dialect, like: Any = None
+) -> tuple[Any, list[str]]:
+    """The rows, with the features in the file's order, and notes on how they were read.
+
+    Columns that the rows `like` have too are spelled as there.
+    """
+    spellings = {folded(str(head)): head for head in getattr(like, "columns", ())}
     names = read.feature_names or ()
-    sheet = read_sheet(path, names, read.categories.keys())
+    sheet = read_table(path, Expected(names, read.categories.keys()), dialect)
     if not isinstance(sheet, Sheet):
-        return sheet, []
+        return read.schema.as_table(str(path), sheet), []
     places, notes = _places(sheet, read), list(sheet.notes)
     labels = _labels(model, read, sheet, places)
+    # LightGBM stores a space in a name as an underscore. There, the file's spelling stays.
+    is_lightgbm = read.model_class.startswith("lightgbm.")
     columns = {}
     for j, at in sorted(enumerate(places), key=lambda pair: pair[1]):
-        head = sheet.heads[at] if sheet.heads else j
-        # The file's spelling stays, unless it lacks blanks that the model's name has around it.
-        head = names[j] if names and (head == j or names[j] != names[j].strip()) else head
+        head: Any = sheet.heads[at].strip() if sheet.heads else j
+        if not names:
+            head = head if head in spellings.values() else spellings.get(folded(str(head)), head)
+        elif not (is_lightgbm and str(head).replace(" ", "_") == names[j]):
+            head = names[j]
         if j in labels:
             columns[head] = _categorical(sheet, at, labels[j])
             if unseen := list(getattr(columns[head], "categories", ()))[len(labels[j]) :]:
@@ -37,7 +51,8 @@ def load_rows(path: Path, model: Any, read: TreeModel) -> tuple[Any, list[str]]:
         else:
             columns[head] = sheet.numbers(at)
     heads = sheet.heads or ()
-    if extra := [head or "(index)" for at, head in enumerate(heads) if at not in places]:
+    taken = set(places)
+    if extra := [head or "(index)" for at, head in enumerate(heads) if at not in taken]:
         notes.append(f"The model does not take these columns of {path}: {listed(extra)}.")
     if heads and not names:
         notes.append(f"The model has no feature names, so the columns of {path} go by position.")
@@ -45,29 +60,44 @@ def load_rows(path: Path, model: Any, read: TreeModel) -> tuple[Any, list[str]]:
     return frame if heads or names or labels else frame.to_numpy(), notes
 
 
+def with_missing(rows: Any, marker: float, read: TreeModel) -> Any:
+    """The rows with NaN for each number that the model cannot tell from `marker`."""
+    rounded = read.ensemble.rounded
+
+    def cleared(numbers: Any) -> Any:
+        if numbers.dtype.kind not in "biuf":
+            return numbers
+        is_marker = rounded(np.asarray(numbers, dtype=np.float64)) == rounded(np.array([marker]))
+        return np.where(is_marker, np.nan, numbers) if is_marker.any() else numbers
+
+    if not is_frame(rows):
+        return cleared(rows)
+    return type(rows)({head: cleared(column) for head, column in rows.items()})
+
+
 def listed(names: Sequence[Any]) -> str:
     more = len(names) - _LISTED
-    return ", ".join(map(repr, names[:_LISTED])) + f" and {more:,} more" * (more > 0)
+    shown = ", ".join(f"{name!r:.80}" for name in names[:_LISTED])
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _places(sheet: Sheet, read: TreeModel) -> list[int]:
     """For each of the model's features, its column in the file."""
     width, names, heads = read.ensemble.n_features, read.feature_names, sheet.heads
     if names and heads:
-        # LightGBM stores a space in a name as an underscore.
-        is_lightgbm = read.model_class.startswith("lightgbm.")
-        spelled = [head.replace(" ", "_") for head in heads] if is_lightgbm else heads
-        if lacking := [name for name in names if name.strip() not in spelled]:
+        found = matches(sheet.path, heads, names)
+        if lacking := [name for name in names if name not in found]:
             raise UsageError(
-                f"{sheet.path} lacks these columns of the model: {listed(lacking)}. Its first "
-                f"line, the header, has {listed(heads)}. Add or rename them."
+                f"{sheet.path} lacks these columns of the model: {listed(lacking)}. Its header "
+                f"has {listed(heads)}. Add or rename them."
             )
-        if repeated := [name for name in names if spelled.count(name.strip()) > 1]:
-            raise UsageError(f"Several columns of {sheet.path} match {repeated[0]!r}. Keep one.")
-        return [spelled.index(name.strip()) for name in names]
+        return [found[name] for name in names]
     places = list(range(len(sheet.columns)))
     if heads:
-        places = [at for at in places if not is_index(heads[at])]
+        places = [at for at in places if not is_index(heads[at].strip())]
+    # A spreadsheet writes empty columns beside a table.
+    while len(places) > width and not heads and sheet.is_empty(places[-1]):
+        places.pop()
     if len(places) != width:
         raise UsageError(
             f"{sheet.path} has {len(places)} columns, and the model takes {width}. "
@@ -127,18 +157,20 @@ def _categorical(sheet: Sheet, at: int, labels: Sequence[Any]) -> Any:
         return pandas.Series(cells, dtype=object)
     known = {key: label for label in labels for key in (label, str(label))}
     is_numeric = not any(isinstance(label, str) for label in labels)
+    # A spreadsheet turns the labels "true" and "True" into TRUE.
+    flags = {str(label).lower(): label for label in labels if str(label).lower() in FLAGS}
 
     def label_of(cell: Any) -> Any:
         text = str(cell).strip()
         if cell is not None and (cell in known or text in known):
             return known.get(cell, known.get(text))
-        if text in MISSING:
-            return np.nan
-        if is_numeric and not is_number(text):
-            raise sheet.not_numeric(at, [cell if each == cell else None for each in cells])
-        return known.get(float(text), float(text)) if is_numeric else text
+        return np.nan if text in MISSING else flags.get(text.lower(), text)
 
     found = {cell: label_of(cell) for cell in dict.fromkeys(cells)}
+    if is_numeric and any(isinstance(label, str) for label in found.values()):
+        for cell, number in zip(cells, sheet.numbers(at).tolist(), strict=True):
+            if isinstance(found[cell], str):
+                found[cell] = known.get(number, number)
     others = (label for label in found.values() if label == label)
     categories = list(dict.fromkeys([*labels, *others]))
     return pandas.Categorical([found[cell] for cell in cells], categories=categories)
