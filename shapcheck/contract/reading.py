@@ -1,11 +1,14 @@
 """Reads a file that may be of any size."""
 
 import os
+import re
 import stat
 
 from shapcheck.contract.errors import UsageError
 
 _CHUNK = 2**24
+# The time and the source line with which XGBoost and CatBoost start a message.
+_ORIGIN = re.compile(r"^(\[[\d:]+\] )?\S+\.(cc|cpp|h):\d+: ")
 
 
 def read_bytes(path: str | os.PathLike[str], what: str, megabytes: int) -> bytes:
@@ -29,6 +32,6 @@ def read_bytes(path: str | os.PathLike[str], what: str, megabytes: int) -> bytes
 
 def one_line(error: BaseException) -> str:
     """An error's message, which may quote a damaged file, as one short and printable line."""
-    text = str(error).partition("Stack trace:")[0][:1000] or type(error).__name__
+    text = _ORIGIN.sub("", str(error)[:1000]).partition("Stack trace:")[0] or type(error).__name__
     words = "".join(each if each.isprintable() else " " for each in text).split()
     return " ".join(words)[:400].rstrip(".")

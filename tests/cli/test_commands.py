@@ -9,11 +9,6 @@ from shapcheck.scenarios import SCENARIOS
 FEW = ["--select=and", "--select=values", "--in-process"]
 
 
-@pytest.fixture(autouse=True)
-def _elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.mark.parametrize(("name", "code"), [("right", 0), ("doubled", 1), ("refusing", 2)])
 def test_the_exit_code_is_the_verdict(name, code):
     assert main(["run", f"fixtures.small:{name}", *FEW]) == code
@@ -26,7 +21,8 @@ def test_several_explainers_stand_side_by_side(capsys):
 
 def test_the_printed_command_replays_the_failure(capsys):
     main(["run", "fixtures.small:doubled", *FEW])
-    command = capsys.readouterr().out.partition("  replay")[2].split()[1:3]
+    command = capsys.readouterr().out.partition("  replay")[2].partition("\n")[0].split()[1:]
+    assert command[2:] == ["--explainer", "fixtures.small:doubled"]
     assert main([*command, "--write-test", "test_it.py"]) == 1
     assert "def test_" in Path("test_it.py").read_text()
     assert main([*command, "--explainer", "fixtures.small:right"]) == 0

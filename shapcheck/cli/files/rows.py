@@ -1,5 +1,7 @@
 """Turns a file's columns into the rows that a model takes."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -157,14 +159,14 @@ def _categorical(sheet: Sheet, at: int, labels: Sequence[Any]) -> Any:
         return pandas.Series(cells, dtype=object)
     known = {key: label for label in labels for key in (label, str(label))}
     is_numeric = not any(isinstance(label, str) for label in labels)
-    # A spreadsheet turns the labels "true" and "True" into TRUE.
-    flags = {str(label).lower(): label for label in labels if str(label).lower() in FLAGS}
+    forms = Counter(_plain(str(label)) for label in labels)
+    alike = {form: label for label in labels if forms[form := _plain(str(label))] == 1}
 
     def label_of(cell: Any) -> Any:
         text = str(cell).strip()
         if cell is not None and (cell in known or text in known):
             return known.get(cell, known.get(text))
-        return np.nan if text in MISSING else flags.get(text.lower(), text)
+        return np.nan if text in MISSING else alike.get(_plain(text), text)
 
     found = {cell: label_of(cell) for cell in dict.fromkeys(cells)}
     if is_numeric and any(isinstance(label, str) for label in found.values()):
@@ -174,3 +176,9 @@ def _categorical(sheet: Sheet, at: int, labels: Sequence[Any]) -> Any:
     others = (label for label in found.values() if label == label)
     categories = list(dict.fromkeys([*labels, *others]))
     return pandas.Categorical([found[cell] for cell in cells], categories=categories)
+
+
+def _plain(label: str) -> str:
+    """A label without what saving changes: the coding of accents and blanks, and true into TRUE."""
+    label = unicodedata.normalize("NFC", label).replace("\N{NO-BREAK SPACE}", " ")
+    return label.lower() if label.lower() in FLAGS else label

@@ -1,5 +1,6 @@
 """A file's columns, and the numbers in them. Every float keeps all of its digits."""
 
+import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.cli.files import numerals
-from shapcheck.cli.files.numerals import arrow
+from shapcheck.cli.files.numerals import arrow, is_number
 from shapcheck.contract.errors import UsageError
 
 _MOST_CELLS, _MOST_COLUMNS = 100_000_000, 100_000
@@ -57,6 +58,10 @@ class Sheet:
             return column.to_numpy()
         if _is_text(column):
             text = numerals.tidied(column)
+            if self.delimiter == ",":
+                # Plain numbers, the usual case, need no search for marks.
+                with contextlib.suppress(arrow().ArrowInvalid):
+                    return text.cast(arrow().float64()).to_numpy()
             return numerals.parsed(text, self._mark_in(at, text))
         try:
             return column.cast(arrow().float64()).to_numpy()
@@ -92,15 +97,14 @@ class Sheet:
         return {marks for marks in map(numerals.marks_of, texts) if len(marks) == 1}
 
     def _not_numeric(self, at: int, column: Any) -> UsageError:
-        marks = ".,"
-        for row, scalar in enumerate(column):
-            if not scalar.is_valid:
-                continue
-            cell = str(scalar)
-            marks = "".join(mark for mark in marks if numerals.is_number(cell, mark))
-            if not marks:
-                break
-        if numerals.is_number(cell) and _is_text(column):
+        # The first row by which neither decimal mark fits the column any more.
+        cells = column.to_pylist()
+        row = max(
+            next((i for i, c in enumerate(cells) if c is not None and not is_number(str(c), m)), 0)
+            for m in ".,"
+        )
+        cell = str(cells[row])
+        if is_number(cell) and _is_text(column):
             return UsageError(
                 f"{self._place(row, at, cell)}, and an earlier row has the other decimal mark. "
                 "Write all of a column with decimal points, or all with decimal commas."
@@ -126,10 +130,10 @@ def without_empty_end(path: Path, columns: Sequence[Any]) -> tuple[list[Any], li
     blank = np.logical_and.reduce([_blank(column) for column in columns])
     height = int(np.flatnonzero(~blank).max(initial=-1)) + 1
     counts = {
-        "at its end are left out. To keep one, write nan in it": len(blank) - height,
-        "among the others count as rows of missing values": int(blank[:height].sum()),
+        "at its end are left out ({:,}). To keep one, write nan in it": len(blank) - height,
+        "among the others count as rows of missing values ({:,})": int(blank[:height].sum()),
     }
-    notes = [f"In {path}, {count:,} empty rows {what}." for what, count in counts.items() if count]
+    notes = [f"In {path}, empty rows {what.format(n)}." for what, n in counts.items() if n]
     return [column[:height] for column in columns], notes
 
 

@@ -14,6 +14,7 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.contract.reading import read_bytes
 from shapcheck.trees import formats
+from shapcheck.trees.formats.classes import class_of
 
 _MOST_MEGABYTES = 1024
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib", ".sav", ".gz", ".z", ".bz2", ".xz", ".lzma"}
@@ -53,7 +54,7 @@ def load_model(
     model, notes = kind.load(path, contents)
     if rounds is None:
         return model, notes
-    library = formats.class_of(model).partition(".")[0]
+    library = class_of(model).partition(".")[0]
     if library not in _FIRST_ROUNDS:
         raise UsageError("--rounds is for the models of XGBoost, LightGBM and CatBoost.")
     return _FIRST_ROUNDS[library](model, rounds), [f"Only rounds 1 to {rounds} are explained."]

@@ -8,7 +8,7 @@ from typing import Any
 from shapcheck.cli.files.capped import capped
 from shapcheck.cli.files.headers import TOP_LINES, count_named, find_header, folded
 from shapcheck.cli.files.numerals import arrow
-from shapcheck.cli.files.sheets import Expected, Sheet, without_empty_end
+from shapcheck.cli.files.sheets import Expected, Sheet
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 
@@ -37,11 +37,15 @@ def read(path: Path, contents: bytes, expected: Expected) -> Sheet:
     rows, chosen = _only_table(path, capped(sheets, size, f"Cannot read {path}"), expected)
     at, notes = find_header(path, rows[:TOP_LINES], expected.names, expected.labelled)
     body = rows if at is None else rows[at + 1 :]
+    filled = [row for row in body if "".join(row).strip()]
+    if empty := len(body) - len(filled):
+        notes.append(
+            f"In {path}, empty rows are left out ({empty:,}). To keep one, write nan in it."
+        )
     columns = [
-        arrow().chunked_array([[row[j] for row in body]], "string") for j in range(len(rows[0]))
+        arrow().chunked_array([[row[j] for row in filled]], "string") for j in range(len(rows[0]))
     ]
-    columns, more = without_empty_end(path, columns)
-    return Sheet(path, None if at is None else rows[at], columns, (*chosen, *notes, *more))
+    return Sheet(path, None if at is None else rows[at], columns, (*chosen, *notes))
 
 
 def _rows(path: Path, values: Any, formulas: Any) -> _Rows:
