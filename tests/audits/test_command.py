@@ -51,9 +51,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
         ("forest class sets", "m.skops", "d.csv", "v.npy"),
     ],
 )
-def test_files_give_the_objects_values_and_the_exact_ones_read_back(
-    audit, name, file, data, values
-):
+def test_files_give_the_objects_values_and_the_exact_ones_read_back(name, file, data, values):
     if name == "xgboost labels":
         pytest.importorskip("xgboost", minversion="3.1", reason="older ones store no labels")
     model, X = saved(name, file)
@@ -74,7 +72,7 @@ class Trap:
         return Path.touch, (Path("sprung"),)
 
 
-def test_nothing_that_runs_code_loads_without_leave(audit):
+def test_nothing_that_runs_code_loads_without_leave():
     skops = pytest.importorskip("skops.io")
     model, X = saved("tree", "m.skops")
     np.save("d.npy", X)
@@ -94,7 +92,7 @@ def test_nothing_that_runs_code_loads_without_leave(audit):
     assert audit("m.pkl d.npy --values v.npy --allow-pickle")[0] == 0
 
 
-def test_exit_codes_reports_and_inputs_that_are_never_overwritten(audit):
+def test_exit_codes_reports_and_inputs_that_are_never_overwritten():
     model, X = saved("lightgbm frame", "m.txt")
     X.to_csv("d.csv", index=False)
     Path("link.csv").hardlink_to("d.csv")
@@ -110,7 +108,7 @@ def test_exit_codes_reports_and_inputs_that_are_never_overwritten(audit):
 
 
 @pytest.mark.skipif(not worker.AVAILABLE, reason="workers need fork")
-def test_a_crash_and_a_hang_are_failures(audit):
+def test_a_crash_and_a_hang_are_failures():
     _, X = saved("lightgbm", "m.txt")
     np.save("d.npy", X)
     Path("fragile.py").write_text(FRAGILE)

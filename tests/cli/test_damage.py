@@ -113,7 +113,7 @@ def test_any_damage_to_a_table(file):
         ("report", "compare f.json whole.json"),
         (
             "baseline",
-            "run fixtures.small:right --select=and --select=base --in-process --profile=quick --baseline f.json",
+            "run fixtures.small:right --select=and --select=base --in-process --baseline=f.json",
         ),
     ],
 )

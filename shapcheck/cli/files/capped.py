@@ -54,7 +54,6 @@ def _forked(read: Callable[[], T], megabytes: float) -> tuple[T] | UsageError | 
     seconds = _SECONDS + _SECONDS_EACH * megabytes
     memory = _MEGABYTES + _MEGABYTES_EACH * megabytes
     too_slow = f"reading it took more than {seconds:,.0f} seconds"
-    most = resident_bytes(os.getpid()) + memory * 2**20
     deadline = time.monotonic() + _CLOCK_FACTOR * seconds
     ours, theirs = Pipe(duplex=False)
     with warnings.catch_warnings(action="ignore"):
@@ -64,6 +63,7 @@ def _forked(read: Callable[[], T], megabytes: float) -> tuple[T] | UsageError | 
         _answer(theirs, read, seconds)
     theirs.close()
     try:
+        most = ours.recv() + memory * 2**20
         while not ours.poll(_POLL_SECONDS):
             if resident_bytes(child) > most:
                 return f"reading it took more than {memory:,.0f} MB of memory"
@@ -81,9 +81,11 @@ def _forked(read: Callable[[], T], megabytes: float) -> tuple[T] | UsageError | 
 
 
 def _answer(line: Connection, read: Callable[[], object], seconds: float) -> NoReturn:
+    """Send the memory that the copy starts with, and then the outcome."""
     try:
         import resource
 
+        line.send(resident_bytes(os.getpid()))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         faulthandler.disable()
         for descriptor in (1, 2):

@@ -12,6 +12,7 @@ from shapcheck.cli.files.headers import folded, is_index, matches
 from shapcheck.cli.files.numerals import FLAGS, MISSING, is_number
 from shapcheck.cli.files.sheets import Dialect, Expected, Sheet
 from shapcheck.cli.files.tables import read_table
+from shapcheck.contract import words
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.tables.containers import is_frame
@@ -78,9 +79,7 @@ def with_missing(rows: Any, marker: float, read: TreeModel) -> Any:
 
 
 def listed(names: Sequence[Any]) -> str:
-    more = len(names) - _LISTED
-    shown = ", ".join(f"{name!r:.80}" for name in names[:_LISTED])
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return words.listed((f"{name!r:.80}" for name in names), _LISTED)
 
 
 def _places(sheet: Sheet, read: TreeModel) -> list[int]:
@@ -130,8 +129,8 @@ def _lightgbm_labels(
     """LightGBM does not say which columns had ordered or unused categories. Their text shows it."""
     columns = sorted(read.categories)
     if len(columns) != len(stored):
-        words = {label for labels in stored for label in labels if not is_number(str(label))}
-        has_words = (not words.isdisjoint(sheet.columns[at].to_pylist()) for at in places)
+        texts = {label for labels in stored for label in labels if not is_number(str(label))}
+        has_words = (not texts.isdisjoint(sheet.columns[at].to_pylist()) for at in places)
         columns = [j for j, found in enumerate(has_words) if found or j in read.categories]
     if len(columns) != len(stored):
         raise UsageError(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -49,15 +50,11 @@ def load(path: Path, contents: bytes) -> tuple[Any, list[str]]:
         if "num_parallel_tree" not in counts:
             counts["num_parallel_tree"] = str(_parallel_trees(forest, attributes, options))
     raw = bytearray(json.dumps(dump, ensure_ascii=False).encode())
-    if not is_wrapper:
-        model = _xgboost().Booster(model_file=raw)
-        return model, _stopping_notes(path, model, is_wrapper)
-    kind = str(options.get("_estimator_type") or options.get("type")).lower()
-    model = _xgboost().XGBClassifier() if "classifier" in kind else _xgboost().XGBRegressor()
-    model.load_model(raw)
-    if options.get("missing") is not None:
-        model.missing = float(options["missing"])
-    return model, _stopping_notes(path, model.get_booster(), is_wrapper)
+    # XGBoost advises saving an old file again, which would lose the options that are read here.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Found JSON model saved before")
+        model = _wrapper(raw, options) if is_wrapper else _xgboost().Booster(model_file=raw)
+    return model, _stopping_notes(path, model.get_booster() if is_wrapper else model, is_wrapper)
 
 
 def first_rounds(model: Any, rounds: int) -> Any:
@@ -79,6 +76,16 @@ def check_pickled_version(path: Path, contents: bytes) -> None:
 
 def _xgboost() -> Any:
     return require("xgboost", "Loading an XGBoost model")
+
+
+def _wrapper(raw: bytearray, options: _Json) -> Any:
+    """A ranker predicts a margin, as a regressor does."""
+    kind = str(options.get("_estimator_type") or options.get("type")).lower()
+    model = _xgboost().XGBClassifier() if "classifier" in kind else _xgboost().XGBRegressor()
+    model.load_model(raw)
+    if options.get("missing") is not None:
+        model.missing = float(options["missing"])
+    return model
 
 
 def _check_version(path: Path, version: list[int], *, is_plain: bool) -> None:
