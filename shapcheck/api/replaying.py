@@ -37,13 +37,14 @@ def replay(
         with nullcontext() if explainer else extensions.barred():
             saved = CASE_FORMAT.load(path)
             names = {saved.scenario, saved.check}
-            catalogue = Catalogue.including(name for name in extension_names() if name in names)
+            extensions.check_allowed(names)
     except extensions.BarredImport as name:
         raise UsageError(
             f"{path} needs the extension {name}, and a case file may import only what is built "
             "in. If you trust the file, name the explainer: --explainer NAME"
         ) from None
     target, case = target_of(explainer or _named_in(path, saved)), saved.case
+    catalogue = Catalogue.including(name for name in extension_names() if name in names)
     if saved.check not in catalogue.checks:
         raise UsageError(f"{path} is for the check {saved.check!r}, which is not installed.")
     # A case outlives the scenario that found it.

@@ -1,11 +1,11 @@
 """What other packages add through entry points."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from shapcheck.contract.errors import ShapcheckError, UsageError, unknown
 
@@ -28,6 +28,14 @@ def barred() -> Iterator[None]:
         _BARRED.reset(token)
 
 
+def check_allowed(names: Collection[str]) -> None:
+    """Inside `barred()`, refuse the name of any entry point whose module is not yet imported."""
+    for group in get_args(Group) if _BARRED.get() else ():
+        for name, point in offered(group).items():
+            if name in names and point.module not in sys.modules:
+                raise BarredImport(name)
+
+
 def offered(group: Group) -> dict[str, EntryPoint]:
     """The entry points of the group `shapcheck.<group>`, by name. None of them is loaded."""
     points = entry_points(group=f"shapcheck.{group}")
@@ -39,8 +47,7 @@ def load(group: Group, name: str, expected: Any) -> Any:
     points = offered(group)
     if name not in points:
         raise unknown(f"entry point of shapcheck.{group}", name, points or ["(none installed)"])
-    if _BARRED.get() and points[name].module not in sys.modules:
-        raise BarredImport(name)
+    check_allowed([name])
     about = f"The entry point {name} = {points[name].value}"
     try:
         found = points[name].load()

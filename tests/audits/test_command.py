@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shapcheck
-from fixtures.files import saved
+from fixtures.files import audit, saved
 from shapcheck.runners import worker
 
 pandas = pytest.importorskip("pandas")

@@ -12,6 +12,7 @@ from shapcheck.contract.extras import require
 
 # Old versions write no "end of trees", and go straight on to the importances.
 _END = re.compile(r"^(end of trees|feature[ _]importances:)$", re.MULTILINE)
+_FLOAT_FIELDS = "threshold", "leaf_value"
 _SPLIT_FIELDS = "split_feature", "threshold", "decision_type", "left_child", "right_child"
 
 
@@ -55,10 +56,12 @@ def _check_tree(at: int, tree: dict[str, str], features: int) -> None:
     splits = int(tree["num_leaves"]) - 1
 
     def numbers(field: str, count: int) -> Any:
-        found = np.array(tree[field].split(), dtype=np.float64)
+        found = np.array(
+            tree[field].split(), dtype=np.float64 if field in _FLOAT_FIELDS else np.int64
+        )
         if len(found) != count:
             raise ValueError(f"tree {at} needs {count:,} of {field}, and has {len(found):,}")
-        return found if field in ("threshold", "leaf_value") else found.astype(np.int64)
+        return found
 
     numbers("leaf_value", splits + 1)
     if not splits:
