@@ -13,7 +13,8 @@ _ORIGIN = re.compile(r"^(\[[\d:]+\] )?\S+\.(cc|cpp|h):\d+: ")
 
 def read_bytes(path: str | os.PathLike[str], what: str, megabytes: int) -> bytes:
     """The contents of a file or a pipe. `what` names it in messages, as "model" does."""
-    limit, chunks = megabytes * 2**20, []
+    limit = megabytes * 2**20
+    chunks: list[bytes] = []
     try:
         status = os.stat(path)
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISFIFO(status.st_mode)):
