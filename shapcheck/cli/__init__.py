@@ -1,6 +1,7 @@
 """The `shapcheck` command. Each module adds one subcommand, and imports heavy code only to run."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -39,11 +40,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, as with `| head`.
+        _drop_output()
         return 2
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            print(f"shapcheck: error: {error.strerror}.", file=sys.stderr)
+            _drop_output()
+        else:
+            sys.excepthook(*sys.exc_info())
         # Python's own exit code would be 1, which says that the explainer is wrong.
-        sys.excepthook(*sys.exc_info())
         return 2
     return code
+
+
+def _drop_output() -> None:
+    """Python would try to write it again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -25,6 +25,7 @@ _FILES = {
 }
 _SWITCHES = {
     "--interactions": "check the explainer's interactions too",
+    "--no-search": "judge your rows alone, and generate none",
     "--structure": "read the rules of the model's strongest pairs of features",
     "--allow-pickle": "load a pickle or joblib model, which can run any code",
     "--in-process": "call the explainer in this process, with no limits",
@@ -48,6 +49,8 @@ def add(subparsers: Any) -> None:
     option("--decimal-mark", choices=_MARKS, help="what settles a number such as 1,234")
     option("--output", type=int, metavar="K", help="check only this class or target, from 0")
     option("--precision", choices=("float32", "float64"), help="the arithmetic to allow for")
+    option("--decimals", type=int, metavar="N", help="the values were rounded to N decimals")
+    option("--tolerance", type=float, metavar="SHARE", help="of a row's largest value, to accept")
     option("--explainer", metavar="NAME", help="as for `run` (default: shap's TreeExplainer)")
     for flag, text in _SWITCHES.items():
         option(flag, action="store_true", help=text)
@@ -71,6 +74,9 @@ def run(args: argparse.Namespace) -> int:
             explainer=args.explainer,
             output=args.output,
             precision=args.precision,
+            decimals=args.decimals,
+            tolerance=args.tolerance,
+            search=not args.no_search,
             interactions=args.interactions,
             structure=args.structure,
             seed=settings.seed,

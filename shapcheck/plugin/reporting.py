@@ -8,6 +8,7 @@ import pytest
 
 from shapcheck.contract.codec import decode, encode
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.writing import is_stream
 from shapcheck.engine.results import Result
 from shapcheck.plugin.collection import NONE_FOUND, Collection
 from shapcheck.plugin.configuration import Configuration
@@ -64,6 +65,10 @@ class Reporting:
             return
         is_clean = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
         if self._results:
+            terminal = config.pluginmanager.get_plugin("terminalreporter")
+            if terminal and any(map(is_stream, filter(None, self._configuration.outputs.reports))):
+                terminal.line("")  # The report must not start in the line of the progress marks.
+                terminal.flush()
             self._conclude()
         elif self._is_distributed and is_clean and not collection.planned:
             self._problem = None if config.getoption("lf", False) else NONE_FOUND

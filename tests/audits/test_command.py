@@ -116,3 +116,17 @@ def test_a_crash_and_a_hang_are_failures():
     assert code == 1
     assert "right on your 120 rows" in text
     assert "WRONG missing values crashed WRONG infinite values hung" in text
+
+
+def test_decimals_tolerance_and_no_search_reach_the_audit():
+    model, X = saved("lightgbm", "m.txt")
+    truth = shapcheck.exact(model, X).values
+    for name, array in {"d": X, "rounded": truth.round(4), "near": truth * 1.01}.items():
+        np.save(f"{name}.npy", array)
+    for values, option in (("rounded", "--decimals 4"), ("near", "--tolerance 0.05")):
+        line = f"m.txt d.npy --values {values}.npy --precision float64"
+        assert audit(line)[0] != 0
+        assert audit(f"{line} {option}")[0] == 0
+    line = "m.txt d.npy --explainer lightgbm --in-process --json r.json"
+    assert audit(f"{line} --no-search")[0] == 0
+    assert not shapcheck.Report.load("r.json").generated

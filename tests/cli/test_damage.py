@@ -126,11 +126,11 @@ def test_any_damage_to_our_own_files(kind, line, pytestconfig):
 @pytest.mark.parametrize(
     ("field", "node", "value", "message"),
     [
-        ("right_children", 0, 0, "tree 2 has a cycle"),
-        ("right_children", 0, 1, "tree 2 has a cycle or a shared branch at node 1"),
-        ("left_children", 0, -7, "tree 2 names node -7"),
+        ("right_children", 0, 0, "has a cycle"),
+        ("right_children", 0, 1, "a node with two parents"),
+        ("left_children", 0, -7, "has a child that is not among"),
         ("parents", 2, 10**7, "tree 2 names node 10000000"),
-        ("split_indices", 0, 4, "tree 2 names feature 4, and there are 4"),
+        ("split_indices", 0, 4, "a feature that is not among the model's 4"),
         ("split_conditions", -1, float("nan"), "tree 2 has a leaf or a cover that is not a finite"),
     ],
 )
@@ -145,9 +145,9 @@ def test_damage_in_an_xgboost_tree_is_named(field, node, value, message):
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("right_child", 0, "tree 0 has a cycle"),
-        ("right_child", -500, "tree 0 names node"),
-        ("split_feature", 4, "tree 0 names feature 4"),
+        ("right_child", 0, "has a cycle"),
+        ("right_child", -500, "has a child that is not among"),
+        ("split_feature", 4, "a feature that is not among"),
         ("num_leaves", 10**9, "tree 0 needs 1,000,000,000 of leaf_value"),
         ("max_feature_idx", 10**9, "features, and the limit is"),
     ],
@@ -165,7 +165,7 @@ def test_damage_in_a_scikit_learn_tree_is_named(field, value):
     model = copy.deepcopy(fitted("tree")[0])
     getattr(model.tree_, field)[0] = value
     pytest.importorskip("skops.io").dump(model, "m.skops")
-    assert "tree 0 " in refusal("audit m.skops d.npy")
+    assert "is damaged: a tree" in refusal("audit m.skops d.npy")
 
 
 def spin():

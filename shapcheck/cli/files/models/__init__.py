@@ -35,6 +35,7 @@ class _Kind(NamedTuple):
 
 
 _PICKLE = _Kind("a pickle", "joblib", objects.load_pickle)
+_SKOPS = _Kind("a skops file", "skops.io", objects.load_skops)
 
 
 def load_model(
@@ -50,8 +51,12 @@ def load_model(
         )
     require(kind.library, f"Loading {kind.name}")
     failure = f"Cannot load {path} as {kind.name}"
-    capped(lambda: _try_out(kind.load(path, contents)[0]), len(contents), failure)
-    model, notes = kind.load(path, contents)
+    if kind in (_PICKLE, _SKOPS):
+        # An object of any class may not survive the way back from the copy of this process.
+        capped(lambda: _tried(kind, path, contents)[1], len(contents), failure)
+        model, notes = kind.load(path, contents)
+    else:
+        model, notes = capped(lambda: _tried(kind, path, contents), len(contents), failure)
     if rounds is None:
         return model, notes
     library = class_of(model).partition(".")[0]
@@ -67,7 +72,7 @@ def _kind(path: Path, contents: bytes) -> _Kind:
             "with an XGBoost up to 3.0, and call save_model with a name that ends in .json."
         )
     if contents.startswith(b"PK"):
-        return _Kind("a skops file", "skops.io", objects.load_skops)
+        return _SKOPS
     if contents.startswith(b"\x80") or path.suffix.lower() in _PICKLE_SUFFIXES:
         return _PICKLE
     if b"\nmax_feature_idx=" in contents:
@@ -82,10 +87,12 @@ def _kind(path: Path, contents: bytes) -> _Kind:
     )
 
 
-def _try_out(model: Any) -> None:
-    """Read the trees and let the library predict, which is where a damaged model crashes."""
+def _tried(kind: _Kind, path: Path, contents: bytes) -> tuple[Any, list[str]]:
+    """Load it, read its trees and let it predict. A damaged model can crash at each step."""
+    model, notes = kind.load(path, contents)
     read = formats.read(model)
     check_ensemble(read.ensemble)
     # A model with labelled categories may refuse this row.
     with contextlib.suppress(UsageError):
         read.native(np.zeros((1, read.ensemble.n_features)))
+    return model, notes

@@ -9,6 +9,8 @@ import numpy as np
 from shapcheck.cli.files.models import soundness
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.trees.ensemble import LEAF
+from shapcheck.trees.formats.readers.links import check_links
 
 # Old versions write no "end of trees", and go straight on to the importances.
 _END = re.compile(r"^(end of trees|feature[ _]importances:)$", re.MULTILINE)
@@ -69,13 +71,12 @@ def _check_tree(at: int, tree: dict[str, str], features: int) -> None:
     numbers("leaf_count", splits + 1)
     numbers("internal_count", splits)
     feature, threshold, kind, left, right = (numbers(field, splits) for field in _SPLIT_FIELDS)
-    children = np.append(left, right)
+    children = np.array([left, right])
     soundness.check_indices(at, "node", children[children >= 0], splits)
     # A negative child is a leaf, and the leaves are counted after the splits.
-    soundness.check_children(
-        at, np.where(children < 0, splits + ~children, children), 2 * splits + 1
-    )
-    soundness.check_indices(at, "feature", feature, features)
+    links = np.vstack([feature, np.where(children < 0, splits + ~children, children)])
+    feature, left, right = np.pad(links, ((0, 0), (0, splits + 1)), constant_values=LEAF)
+    check_links(feature, left, right, features)
     sets = int(tree.get("num_cat", 0))
     soundness.check_indices(at, "category set", threshold[kind % 2 == 1], sets)
     if sets:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from shapcheck.cli.files.models import soundness, ubjson
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.trees.formats.readers.links import check_links
 
 _Json = dict[str, Any]
 
@@ -50,10 +50,7 @@ def load(path: Path, contents: bytes) -> tuple[Any, list[str]]:
         if "num_parallel_tree" not in counts:
             counts["num_parallel_tree"] = str(_parallel_trees(forest, attributes, options))
     raw = bytearray(json.dumps(dump, ensure_ascii=False).encode())
-    # XGBoost advises saving an old file again, which would lose the options that are read here.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*Found JSON model saved before")
-        model = _wrapper(raw, options) if is_wrapper else _xgboost().Booster(model_file=raw)
+    model = _wrapper(raw, options) if is_wrapper else _xgboost().Booster(model_file=raw)
     return model, _stopping_notes(path, model.get_booster() if is_wrapper else model, is_wrapper)
 
 
@@ -150,11 +147,10 @@ def _check_tree(at: int, tree: _Json, features: int) -> None:
         if field in tree and len(tree[field]) != nodes:
             raise ValueError(f"tree {at} has {nodes:,} nodes and {len(tree[field]):,} {field}")
     left, right, parents, feature = (np.array(tree[field]) for field in _NODE_FIELDS[:4])
+    check_links(feature, left, right, features)
+    soundness.check_indices(at, "node", parents[1:], nodes)
     splits = np.flatnonzero(left != -1)
     children = np.append(left[splits], right[splits])
-    soundness.check_children(at, children, nodes)
-    soundness.check_indices(at, "node", parents[1:], nodes)
-    soundness.check_indices(at, "feature", feature[splits], features)
     if (parents[children] != np.tile(splits, 2)).any():
         raise ValueError(f"the parents and the children of tree {at} disagree")
     if "leaf_weights" in tree:
