@@ -18,6 +18,14 @@ class UnreadableModel(UsageError):
     """The model cannot be read exactly, so it is refused and never approximated."""
 
 
+class DamagedModel(UnreadableModel):
+    """The model's own library could crash on it, so it is not even asked to predict."""
+
+
+class TooCostly(UsageError):
+    """The exact answer would take too long. The message gives the estimated time."""
+
+
 class BadOutput(ShapcheckError):
     """An explainer returned the wrong type or shape. `name` is such as "values shape"."""
 

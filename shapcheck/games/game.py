@@ -47,6 +47,10 @@ class Game(ABC):
         """v(all players), from the model's prediction."""
         return prediction
 
+    def amplified(self, size: Floats, total: Floats) -> Floats:
+        """The size on which the rounding of a `total` depends, from that of its prediction."""
+        return size
+
     def arguments(self) -> dict[str, Any]:
         """What an explainer is told of the game, by the names of its arguments."""
         groups = None if self.groups is None else list(map(list, self.groups))

@@ -12,8 +12,8 @@ from shapcheck.contract.codec import stored_as
 from shapcheck.games.game import Game, Playable
 from shapcheck.games.table import coalitions
 
-# The most cells in one call of the model.
-_CELLS = 2**22
+# The most in one call of the model. Its own memory grows with the rows, as in a hidden layer.
+_ROWS, _CELLS = 2**15, 2**22
 
 
 @stored_as("Interventional")
@@ -36,7 +36,17 @@ class Interventional(Game):
         return self.total(_means(model.evaluate, X, self.background, known, self.weights))
 
     def total(self, prediction: Floats) -> Floats:
-        return prediction if self.link is None else np.log(prediction) - np.log1p(-prediction)
+        if self.link is None:
+            return prediction
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(np.log(prediction) - np.log1p(-prediction))
+
+    def amplified(self, size: Floats, total: Floats) -> Floats:
+        """The logit's slope is 1 / (p(1 − p)) = 2 + 2 cosh(logit p)."""
+        if self.link is None:
+            return size
+        with np.errstate(over="ignore"):
+            return np.asarray(np.abs(total) + size * (2 + 2 * np.cosh(total)))
 
     def arguments(self) -> dict[str, Any]:
         weights = None if self.weights is None else self.weights.copy()
@@ -61,14 +71,20 @@ def _means(
     known: Bools,
     weights: Floats | None,
 ) -> Floats:
-    step = max(1, _CELLS // background.size)
+    """One call of the model takes several pairs of a row and a coalition."""
+    step, pairs = max(1, batch_size(X.shape[1]) // len(background)), len(X) * len(known)
 
-    def means(x: Floats, chunk: Bools) -> Floats:
-        hybrids = np.where(chunk[:, None, :], x, background).reshape(-1, X.shape[1])
-        outputs = np.asarray(model(hybrids), dtype=np.float64)
-        outputs = outputs.reshape(len(chunk), len(background), *outputs.shape[1:])
+    def means(start: int) -> Floats:
+        row, coalition = np.divmod(np.arange(start, min(start + step, pairs)), len(known))
+        hybrids = np.where(known[coalition, None], X[row, None], background)
+        outputs = np.asarray(model(hybrids.reshape(-1, X.shape[1])), dtype=np.float64)
+        outputs = outputs.reshape(len(row), len(background), *outputs.shape[1:])
         return np.asarray(np.average(outputs, axis=1, weights=weights))
 
-    starts = range(0, len(known), step)
-    table = [np.concatenate([means(x, known[s : s + step]) for s in starts]) for x in X]
-    return np.moveaxis(np.array(table), 1, -1)
+    table = np.concatenate([means(start) for start in range(0, pairs, step)])
+    return np.moveaxis(table.reshape(len(X), len(known), *table.shape[1:]), 1, -1)
+
+
+def batch_size(width: int) -> int:
+    """The most hybrid rows in one call of a model."""
+    return max(1, min(_ROWS, _CELLS // width))

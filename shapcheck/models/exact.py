@@ -1,15 +1,15 @@
 """Exact SHAP values of a user's model, checked against its own predictions."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from shapcheck import models
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.games import Shapley, game_of
-from shapcheck.models import Model, Problem, Truth
-from shapcheck.models.model import Work
-from shapcheck.tables.containers import is_frame
+from shapcheck.games import Shapley
+from shapcheck.models import Model, Problem, Truth, arguments
+from shapcheck.models.model import TIME_LIMIT, ModelOutput, Work
 from shapcheck.trees.shapley import Progress
 
 
@@ -18,43 +18,77 @@ def exact(
     X: Any,
     background: Any = None,
     *,
+    model_output: ModelOutput = "raw",
+    link: str | None = None,
+    groups: Mapping[str, Sequence[Any]] | None = None,
+    background_weights: Any = None,
+    offset: Any = None,
     interactions: bool = False,
     n_jobs: int | None = None,
     progress: Progress | None = None,
+    time_limit: float = TIME_LIMIT,
 ) -> Attribution:
-    """The exact SHAP values of a fitted tree model, in the order of the columns of X.
+    """The exact SHAP values of a fitted model, in the order of the columns of X.
 
     Args:
-        model: A tree model of XGBoost, LightGBM, scikit-learn or CatBoost, or the result of
-            `shapcheck.trees.formats.read`.
+        model: A tree model, a pipeline or other fitted estimator, any function of rows, or the
+            result of `shapcheck.trees.formats.read`.
         X: The rows to explain, as an array, a DataFrame or a sparse matrix.
         background: The rows of the interventional game, all of which are used. With None, the
             game is path-dependent.
+        model_output: "raw" is the margin where the model has one, else `predict_proba`, else
+            `predict`. The others are "probability", and "response", which is `predict`.
+        link: With "logit", a coalition is worth the log-odds of its mean over the background.
+        groups: Names to lists of columns. A group is one player, in the place of its first column.
+        background_weights: One weight for each background row.
+        offset: The `base_margin` or `init_score` of each row of X. It is part of that row's base.
         interactions: Whether to compute the interaction matrices too.
         n_jobs: As in joblib. The result does not depend on it.
         progress: Called with the work done and the total.
+        time_limit: The most seconds that an enumeration may be estimated to take.
 
     Raises:
         UsageError: for a model or rows that cannot be read, or a result that cannot fit in memory.
+        TooCostly: a `UsageError`, for an enumeration beyond the time limit.
         OracleError: if the result would disagree with the model's own prediction.
     """
-    problem = problem_of(models.read(model), X, background, interactions=interactions)
-    return labelled(Truth.of(problem, Work(n_jobs, progress)))
+    work = Work(n_jobs, progress, time_limit)
+    problem = problem_of(
+        models.read(model, X, background, model_output=model_output),
+        X,
+        background,
+        interactions=interactions,
+        link=link,
+        groups=groups,
+        background_weights=background_weights,
+        offset=offset,
+    )
+    return labelled(Truth.of(problem, work))
 
 
-def problem_of(model: Model, X: Any, background: Any, *, interactions: bool = False) -> Problem:
+def problem_of(
+    model: Model,
+    X: Any,
+    background: Any,
+    *,
+    interactions: bool = False,
+    link: str | None = None,
+    groups: Mapping[str, Sequence[Any]] | None = None,
+    background_weights: Any = None,
+    offset: Any = None,
+) -> Problem:
     """The problem that a user's arguments pose. It refuses those that are unclear."""
     if interactions not in (True, False):
         raise UsageError(f"interactions must be True or False, not {interactions!r}.")
-    X = model.schema.as_table("X", X)
-    if background is not None:
-        background = model.schema.as_table("background", background)
-        model.schema.check_background(X, background)
-    return Problem(model, X, game_of(background), Shapley(bool(interactions)))
+    X, background = model.schema.tables(X, background)
+    members, names = arguments.players_of(groups, X, model.schema)
+    game = replace(arguments.game_with(background, background_weights, link), groups=members)
+    shift = arguments.offset_of(offset, X, model)
+    return Problem(model, X, game, Shapley(bool(interactions)), shift, names)
 
 
 def labelled(truth: Truth) -> Attribution:
-    """The answer, with the rows and the names of the features."""
-    X, schema = truth.problem.X, truth.problem.model.schema
-    names = tuple(map(str, X.columns)) if is_frame(X) else schema.names
-    return replace(truth.attribution, data=X, feature_names=names)
+    """The answer, with the names of the players, and the rows if each column is a player."""
+    problem = truth.problem
+    data = problem.X if problem.game.groups is None else None
+    return replace(truth.attribution, data=data, feature_names=problem.player_names)

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,6 +20,30 @@ from shapcheck.trees.ensemble import Ensemble
 from shapcheck.trees.shapley import Progress
 from shapcheck.trees.shapley.assembly import Rows
 
+ModelOutput = Literal["raw", "probability", "response"]
+# The most time that an enumeration may be estimated to take, unless the caller allows more.
+TIME_LIMIT = 600.0
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The steps of a pipeline before its last one.
+
+    Attributes:
+        last: The last step, as a model of the transformed rows.
+        transform: Turns the caller's rows into those that the last step takes.
+        names: Those of the transformed columns.
+        columns: For each transformed column, the column of the pipeline's schema that it comes
+            from, or −1 if none moves it. None if the steps mix columns.
+        is_certain: Whether `columns` holds for any rows, and not only for the given ones.
+    """
+
+    last: "Model"
+    transform: Callable[[Any], Any]
+    names: tuple[str, ...]
+    columns: Ints | None
+    is_certain: bool
+
 
 @dataclass(frozen=True, eq=False)
 class Origin:
@@ -31,6 +56,12 @@ class Origin:
         categories: For each categorical column, the values that the caller may put in it.
         refuses: Of "nan" and "inf", the values on which the object does not predict.
         chosen_output: The one output that the model gives, if the object has `all_outputs`.
+        model_output: The scale that the caller asked for.
+        link: What turns the object's prediction into its margin: "identity", "log", "logit" or
+            "softmax". None if it has no margin, or if none of these fits.
+        meaning: What is explained in plain words, such as "the logarithm of `predict`".
+        replaced: For each margin, the intercept that an offset replaces: XGBoost's, or else zero.
+            None for a model that takes no offset.
     """
 
     source: Any
@@ -42,6 +73,11 @@ class Origin:
     refuses: frozenset[str] = frozenset()
     chosen_output: int | None = None
     all_outputs: int | None = None
+    model_output: ModelOutput = "raw"
+    link: str | None = None
+    meaning: str = "the model's output"
+    replaced: Floats | None = None
+    encoding: Encoding | None = None
 
 
 @dataclass(frozen=True)
@@ -50,8 +86,11 @@ class Work:
 
     n_jobs: int | None = None
     progress: Progress | None = None
+    seconds: float = TIME_LIMIT
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.seconds, Real) and self.seconds > 0):
+            raise UsageError(f"time_limit must be a number of seconds, not {self.seconds!r}.")
         if self.progress is not None and not callable(self.progress):
             raise UsageError(
                 f"progress must be a function of (done, total), not {self.progress!r}."
@@ -68,10 +107,12 @@ class Model(ABC):
     Attributes:
         precision: The precision in which the original object computes.
         origin: None for a model whose rows need no encoding. Such a model can be pickled.
+        sources: See `columns`. None if the encoded columns are those of the schema.
     """
 
     precision: Precision = "float64"
     origin: Origin | None = None
+    sources: Ints | None = None
 
     @property
     @abstractmethod
@@ -84,7 +125,10 @@ class Model(ABC):
 
     @abstractmethod
     def extent(self, X: Floats, game: Game) -> Floats:
-        """For each row and output, an upper bound on the terms that any coalition adds up."""
+        """For each row and output, an upper bound on the terms that any coalition adds up.
+
+        A model that is enumerated may leave out what the enumeration sees: its own outputs.
+        """
 
     @property
     def n_outputs(self) -> int:
@@ -97,7 +141,7 @@ class Model(ABC):
     @property
     def columns(self) -> Ints:
         """For each encoded column, the column of the schema that it comes from."""
-        return np.arange(self.width)
+        return np.arange(self.width) if self.sources is None else self.sources
 
     @property
     def trees(self) -> Ensemble | None:
@@ -141,6 +185,10 @@ class Model(ABC):
         output = self.evaluate(rows)
         return output, np.abs(output)
 
+    def evaluate_shifted(self, rows: Floats, offset: Floats) -> Floats:
+        """The output with an offset added to the margin of each row."""
+        return self.evaluate(rows) + offset
+
     def reach(self, X: Floats, game: Game) -> Floats:
         """Like `extent`, but a term counts only as far as it enters this row's game."""
         return self.extent(X, game)
@@ -150,7 +198,10 @@ class Model(ABC):
         return None
 
     def mean_by_covers(self, X: Floats, known: Bools) -> Floats:
-        raise UsageError("Only a tree model has a path-dependent game. Pass a background.")
+        raise UsageError(
+            "Only a tree model's raw output has a path-dependent game, also in a pipeline whose "
+            "steps keep the columns apart. Pass a background: some rows to compare with."
+        )
 
     def one_output(self, output: int) -> "Model":
         """The model that gives only this output. A family with several outputs overrides it."""

@@ -1,28 +1,52 @@
 """A question with one exact answer: a model, rows, a game and an index."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
-from shapcheck.games import SHAPLEY, Game, Index
+from shapcheck.games import SHAPLEY, Game, Index, Interventional, coalitions
+from shapcheck.models.enumeration import Enumeration
+from shapcheck.models.function import Function
 from shapcheck.models.model import Model, Work
-from shapcheck.tables.containers import take
+from shapcheck.tables.containers import is_frame, take
 
 MAX_TABLE_FEATURES = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """X and the game's background are the caller's rows. Players follow the columns of X."""
+    """X and the game's background are the caller's rows. Players follow the columns of X.
+
+    Attributes:
+        offset: For each row of X, what is added to the model's margins, as `(n, margins)`.
+        names: Those of the players, if the game has groups.
+    """
 
     model: Model
     X: Any
     game: Game
     index: Index = SHAPLEY
+    offset: Floats | None = None
+    names: tuple[str, ...] | None = None
+
+    @property
+    def player_names(self) -> tuple[str, ...] | None:
+        """None if neither the rows nor the model have names."""
+        if self.game.groups is not None:
+            return self.names
+        return tuple(map(str, self.X.columns)) if is_frame(self.X) else self.model.schema.names
+
+    @property
+    def meaning(self) -> str:
+        """What the base and the values of a row add up to, in plain words."""
+        text = "the model's output" if self.model.origin is None else self.model.origin.meaning
+        if getattr(self.game, "link", None):
+            text = f"the log-odds of {text}"
+        return text if self.offset is None else f"{text}, with the row's offset"
 
     @property
     def n_players(self) -> int:
@@ -32,9 +56,21 @@ class Problem:
     def encoded(self) -> "Problem":
         """The same problem in float64 matrices, and without the object that the model came from."""
         game = self._game_over(self.model.encode)
-        return Problem(
-            replace(self.model, origin=None), self.model.encode(self.X), game, self.index
-        )
+        model = replace(self.model, origin=None, sources=None)
+        return replace(self, model=model, X=self.model.encode(self.X), game=game)
+
+    def with_rows(self, rows: slice | Ints) -> "Problem":
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, X=take(self.X, rows), offset=offset)
+
+    def aligned(self) -> "Problem":
+        """With the columns in the model's order. Groups keep their order as players."""
+        schema, game = self.model.schema, self.game
+        places = schema.places("X", self.X).tolist()
+        groups = game.groups and tuple(tuple(places[j] for j in each) for each in game.groups)
+        background = None if game.background is None else schema.aligned(game.background)
+        game = replace(game, background=background, groups=groups)
+        return replace(self, X=schema.aligned(self.X), game=game)
 
     @property
     def has_table(self) -> bool:
@@ -45,8 +81,28 @@ class Problem:
     @cached_property
     def table(self) -> Floats:
         """v(S) as `(n, K, 2^P)`."""
-        encoded = self.encoded
-        return encoded.game.table(encoded.model, encoded.X)
+        enumeration = self.enumeration()
+        return enumeration.table() if enumeration else self.values(coalitions(self.n_players))
+
+    def values(self, known: Bools) -> Floats:
+        """v(S) as `(n, K, C)`, for C coalitions whose players the `(C, P)` matrix marks."""
+        model, X, game = self.encoded.model, self.encoded.X, self.encoded.game
+        columns = known[:, game.players(model.width)]
+        if self.offset is None:
+            return game.values(model, X, columns)
+        if not isinstance(game, Interventional):
+            return game.values(model, X, columns) + self.offset[..., None]
+        shifted = (partial(model.evaluate_shifted, offset=each) for each in self.offset[:, None])
+        pairs = zip(shifted, X[:, None], strict=True)
+        return np.concatenate([game.values(Function(f, model.width), x, columns) for f, x in pairs])
+
+    def enumeration(self, work: Work | None = None) -> Enumeration | None:
+        """None for a game that is not the mean over hybrid rows."""
+        if not isinstance(self.game, Interventional):
+            return None
+        model, X, game = self.encoded.model, self.encoded.X, self.encoded.game
+        assert isinstance(game, Interventional)
+        return Enumeration(model, X, game, self.index, self.offset, work or Work())
 
     @property
     def unused(self) -> list[int]:
@@ -56,9 +112,29 @@ class Problem:
 
     def solve(self, work: Work | None = None) -> Attribution:
         """The exact answer, unchecked, with an axis of outputs. `Truth.of` also checks it."""
+        return self.solve_with_size(work)[0]
+
+    def solve_with_size(self, work: Work | None = None) -> tuple[Attribution, Floats | None]:
+        """The answer and, if hybrid rows were enumerated, the largest term of each row.
+
+        Raises:
+            TooCostly: if the enumeration would take longer than the work allows.
+        """
+        if found := self.closed_form(work):
+            return found, None
+        if enumeration := self.enumeration(work):
+            return enumeration.solve()
+        # A model that lacks this game says so before the size of the table is refused.
+        self.with_rows(slice(1)).values(np.ones((1, self.n_players), dtype=np.bool_))
+        return self.index.of_table(self.table), None
+
+    def closed_form(self, work: Work | None = None) -> Attribution | None:
+        """The answer by the model's own fast method, if it has one for this game and index."""
         game = self._game_over(lambda rows: _Encoded(self.model, rows))
         found = self.model.solve(_Encoded(self.model, self.X), game, self.index, work or Work())
-        return found or self.index.of_table(self.table)
+        if found is None or found.base is None or self.offset is None:
+            return found
+        return replace(found, base=found.base + self.offset)
 
     def _game_over(self, encode: Any) -> Game:
         """The game in terms of the encoded columns."""

@@ -1,6 +1,6 @@
 """The right answer to a problem, and how far rounding can take an explainer from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.errors import OracleError
+from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser, relative_bound
 from shapcheck.models.model import Model, Work
@@ -32,6 +32,7 @@ class Truth:
     Attributes:
         prediction: What the model object itself predicts for the rows, on the game's scale.
         size: For each prediction, the summed size of its own terms.
+        seen: For each prediction, the largest term of its enumeration, if there was one.
     """
 
     problem: Problem
@@ -40,6 +41,7 @@ class Truth:
     interactions: Floats | None
     prediction: Floats
     size: Floats
+    seen: Floats | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, problem: Problem, work: Work | None = None) -> "Truth":
@@ -48,18 +50,17 @@ class Truth:
         Raises:
             OracleError: if the model as it was read, or the sum of the values, disagrees with them.
         """
-        model, game = problem.model, problem.game
+        model = problem.model
         check_room(
             problem.X.shape[0], problem.n_players, model.n_outputs, problem.index.interactions
         )
-        prediction, size = _verified(model, "X", problem.X)
-        if game.background is not None:
-            _verified(model, "background", game.background)
+        total, size = predictions_of(problem)
         outputs: Any = 0 if model.n_outputs == 1 else slice(None)
-        exact = problem.solve(work).indexed(..., outputs)
+        exact, seen = problem.solve_with_size(work)
+        exact, seen = exact.indexed(..., outputs), None if seen is None else seen[:, outputs]
         assert exact.base is not None
-        total, size = game.total(prediction[:, outputs]), size[:, outputs]
-        truth = cls(problem, exact.values, exact.base, exact.interactions, total, size)
+        _check_link(problem, exact.values, exact.base)
+        truth = cls(problem, exact.values, exact.base, exact.interactions, total, size, seen=seen)
         truth.confirm("the model's prediction", total, exact.base + exact.values.sum(axis=1))
         return truth
 
@@ -67,10 +68,11 @@ class Truth:
         return len(self.prediction)
 
     def __getitem__(self, rows: slice | Ints) -> "Truth":
-        problem = replace(self.problem, X=take(self.problem.X, rows))
+        problem = self.problem.with_rows(rows)
         matrix = None if self.interactions is None else self.interactions[rows]
         values, base, prediction = self.values[rows], self.base[rows], self.prediction[rows]
-        return Truth(problem, values, base, matrix, prediction, self.size[rows])
+        seen = None if self.seen is None else self.seen[rows]
+        return Truth(problem, values, base, matrix, prediction, self.size[rows], seen=seen)
 
     @property
     def attribution(self) -> Attribution:
@@ -132,7 +134,7 @@ class Truth:
     def _at_least(self, size: Floats) -> Floats:
         """No size is below the numbers that the answer itself holds."""
         parts = [size.reshape(self.size.shape), self.size, np.abs(self.base), self.largest]
-        return np.asarray(np.max(parts, axis=0))
+        return np.asarray(np.max(parts if self.seen is None else [*parts, self.seen], axis=0))
 
     def _relative_bound(self, precision: Precision) -> float:
         model, players = self.problem.model, self.problem.n_players
@@ -141,6 +143,32 @@ class Truth:
             coarser(precision, model.precision),
             chain=chain + players + self.problem.game.background_size,
             scattered=scattered + (2 ** min(players, 20) if players <= _ENUMERABLE else players**2),
+        )
+
+
+def predictions_of(problem: Problem) -> tuple[Floats, Floats]:
+    """A truth's `prediction` and `size`, once the model is seen to agree with its object."""
+    model, game = problem.model, problem.game
+    prediction, size = _verified(model, "X", problem.X)
+    if game.background is not None:
+        _verified(model, "background", game.background)
+    if problem.offset is not None:
+        for part in slices(len(prediction), _CELLS // model.width):
+            rows = model.encode(take(problem.X, part))
+            shifted = model.evaluate_shifted(rows, problem.offset[part])
+            prediction[part], size[part] = shifted, size[part] + np.abs(shifted - prediction[part])
+    total = game.total(prediction)
+    _check_link(problem, total)
+    outputs: Any = 0 if model.n_outputs == 1 else slice(None)
+    return total[:, outputs], game.amplified(size, total)[:, outputs]
+
+
+def _check_link(problem: Problem, *arrays: Floats) -> None:
+    if getattr(problem.game, "link", None) and not all(np.isfinite(a).all() for a in arrays):
+        raise UsageError(
+            'link="logit" needs outputs above 0 and below 1, and this model gives others. If it '
+            'gives a margin, add model_output="probability". If it gives probabilities of exactly '
+            "0 or 1, their log-odds are infinite: leave out the link."
         )
 
 

@@ -46,6 +46,14 @@ class Schema:
         except ValueError as error:
             raise UsageError(f"Cannot use {name}. {error}") from None
 
+    def tables(self, X: Any, background: Any) -> tuple[Any, Any]:
+        """Both as tables, once their columns are seen to match. The background can be None."""
+        X = self.as_table("X", X)
+        if background is not None:
+            background = self.as_table("background", background)
+            self.check_background(X, background)
+        return X, background
+
     def places(self, name: str, rows: Any) -> Ints:
         """For each of the caller's columns, its place among the model's features."""
         if not is_frame(rows) or self.names is None:

@@ -36,12 +36,22 @@ _CAPABILITIES = {
 }
 
 
-def class_of(model: object) -> str:
-    """The name in `contract.kinds` of the model's class, or of its nearest known ancestor."""
+def is_tree_model(model: object) -> bool:
+    return _known_class(model) is not None
+
+
+def _known_class(model: object) -> str | None:
     for ancestor in type(model).__mro__:
         name = f"{ancestor.__module__.partition('.')[0]}.{ancestor.__name__}"
         if name in _TREE_CLASSES or name in _GENERIC:
             return _GENERIC.get(name, name)
+    return None
+
+
+def class_of(model: object) -> str:
+    """The name in `contract.kinds` of the model's class, or of its nearest known ancestor."""
+    if name := _known_class(model):
+        return name
     attributes = getattr(model, "__dict__", {})
     advice = next(
         (advice for attribute, advice in _WRAPPERS.items() if attribute in attributes),

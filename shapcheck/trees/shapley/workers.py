@@ -4,19 +4,23 @@ import sys
 from collections.abc import Iterator
 from itertools import islice
 from numbers import Integral
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
-from shapcheck.trees.shapley.tile import Sums, Tile
 
 Tag = TypeVar("Tag")
+Sums = TypeVar("Sums", covariant=True)
 
 _TILES_PER_WORKER = 4
 
 
+class Task(Protocol[Sums]):
+    def solve(self) -> Sums: ...
+
+
 def solve_in_order(
-    plan: Iterator[tuple[Tile, Tag]], n_jobs: int | None
+    plan: Iterator[tuple[Task[Sums], Tag]], n_jobs: int | None
 ) -> Iterator[tuple[Sums, Tag]]:
     """Each tile's sums and tag. With `n_jobs=None`, an active `joblib.parallel_config` decides."""
     workers = count_workers(n_jobs)
@@ -28,7 +32,7 @@ def solve_in_order(
     with joblib.Parallel(n_jobs=n_jobs) as parallel:
         while wave := list(islice(plan, _TILES_PER_WORKER * workers)):
             tiles, tags = zip(*wave, strict=True)
-            yield from zip(parallel(map(joblib.delayed(Tile.solve), tiles)), tags, strict=True)
+            yield from zip(parallel(joblib.delayed(t.solve)() for t in tiles), tags, strict=True)
 
 
 def count_workers(n_jobs: object) -> int:

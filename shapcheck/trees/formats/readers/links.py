@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapcheck.contract.arrays import Ints
-from shapcheck.contract.errors import UnreadableModel
+from shapcheck.contract.errors import DamagedModel
 from shapcheck.trees.ensemble import LEAF
 
 
@@ -27,5 +27,5 @@ def check_links(feature: Ints, left: Ints, right: Ints, n_features: int) -> None
         raise damaged(f"splits on a feature that is not among the model's {n_features:,}")
 
 
-def damaged(fault: str) -> UnreadableModel:
-    return UnreadableModel(f"This model is damaged: a tree {fault}. Save or fit the model again.")
+def damaged(fault: str) -> DamagedModel:
+    return DamagedModel(f"This model is damaged: a tree {fault}. Save or fit the model again.")

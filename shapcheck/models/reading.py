@@ -1,0 +1,61 @@
+"""Finds the family of a user's object."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, get_args
+
+from shapcheck.contract.errors import DamagedModel, UnreadableModel, unknown
+from shapcheck.models import black_box
+from shapcheck.models.model import Model, ModelOutput
+from shapcheck.models.outputs import with_output
+from shapcheck.models.scales import on_scale
+from shapcheck.models.source import Source
+from shapcheck.models.trees import Trees
+from shapcheck.trees.formats.classes import is_tree_model
+from shapcheck.trees.model import TreeModel
+
+
+def _trees(source: Source) -> Model | None:
+    if not (isinstance(source.model, TreeModel) or is_tree_model(source.model)):
+        return None
+    try:
+        return Trees.read(source.model)
+    except DamagedModel:
+        raise
+    except UnreadableModel as error:
+        if source.background is not None:
+            return None
+        raise UnreadableModel(
+            f"{error} With a background, any fitted model is explained from its predictions."
+        ) from None
+
+
+# Each gives the model of the raw output, or None for an object that is not of its family.
+_FAMILIES: tuple[Callable[[Source], Model | None], ...] = (_trees, black_box.read)
+
+
+def read(
+    model: Any,
+    X: Any = None,
+    background: Any = None,
+    *,
+    output: int | None = None,
+    model_output: ModelOutput = "raw",
+) -> Model:
+    """The model for a user's object, or for only one of its outputs.
+
+    Only the raw output of a bare tree model can be read without the rows.
+
+    Raises:
+        UnreadableModel: for an object that cannot be read exactly.
+    """
+    if model_output not in get_args(ModelOutput):
+        raise unknown("model_output", model_output, get_args(ModelOutput))
+    whole = _whole(Source(model, X, background, model_output))
+    return whole if output is None else with_output(whole, output)
+
+
+def _whole(source: Source) -> Model:
+    raw = next(filter(None, (family(source) for family in _FAMILIES)))
+    assert raw.origin is not None
+    return on_scale(raw, replace(source, model=raw.origin.source))
