@@ -123,6 +123,23 @@ def test_any_damage_to_our_own_files(kind, line, pytestconfig):
     survives_damage("f.json", line)
 
 
+def test_any_damage_to_an_audit(pytestconfig):
+    @given(damaged((pytestconfig.rootpath / "fixtures" / "stored" / "audit-1.json").read_bytes()))
+    def run(contents):
+        Path("f.json").write_bytes(contents)
+        try:
+            report = shapcheck.Report.load("f.json")
+        except shapcheck.UsageError as error:
+            refused.append(str(error))
+        else:
+            assert str(report)
+
+    refused = []
+    run()
+    assert refused
+    assert all("f.json" in line and "\n" not in line for line in refused)
+
+
 @pytest.mark.parametrize(
     ("field", "node", "value", "message"),
     [

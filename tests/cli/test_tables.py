@@ -85,7 +85,10 @@ def test_a_file_can_be_written_in_many_ways(text):
     np.testing.assert_array_equal(read(labelled(), text)[0], ENCODED)
 
 
-@pytest.mark.parametrize("top", ["Loans\n", "Loans,,,\n,,,\n", "Year,2024\n", ",Group,,\n"])
+@pytest.mark.parametrize(
+    "top",
+    ["Loans\n", "Loans,,,\n,,,\n", "Year,2024\n", "Loans\nYear,2024,,\nBy,me,,\n", ",Group,,\n"],
+)
 def test_a_title_is_left_out_and_noted_where_the_model_has_no_names(top):
     rows, notes = read(fitted("lightgbm")[0], top + "a,b,c,d\n1,2,3,4\n")
     assert rows.tolist() == [[1, 2, 3, 4]]
@@ -151,6 +154,7 @@ HEADER = "a b;kind;Column_0;size\n"
         (HEADER + "1;2;3,5;4\n1;2;3 %;4\n", "row 2 has '3 %'.* where a number belongs"),
         ("1;2;3;4\n" + HEADER + "1;2;3;4\n", "row 2 has 'a b'"),
         (HEADER + "1;2;3;4\n1;2;3\n", "Expected 4 columns, got 3"),
+        ("one;2;3;4\n" + HEADER + "1;2;3;4\n", "row 1 has 'one'"),
         (HEADER, "has no rows"),
         ("", "has no rows"),
         ("1,2,3,4,5\n", "has 5 columns, and the model takes 4"),

@@ -94,9 +94,9 @@ def find_header(
             # Of lines that all may be the header, the fullest is.
             rank = named, is_full, len(filled[at])
             partial = max(partial or (rank, -at, notes), (rank, -at, notes))
-        elif plain and 2 * (len(plain) - len(words)) >= len(plain) and line[0] not in words:
-            break  # A row of numbers, which must not be left out as a title.
-        elif is_full and partial:
+        elif len(plain) - len(words) > (1 if line and line[0] in words else 0):
+            break  # A row, which must not be left out as a title. "Year,2024" is a title.
+        elif is_full and partial and partial[0][1]:
             break
     if partial and (partial[0][0] or partial[0][1] or len(lines[-partial[1]]) >= width):
         return -partial[1], partial[2]
