@@ -5,7 +5,10 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from shapcheck import adapters, models
+from shapcheck.audits.review.reasons import TOP
 from shapcheck.audits.running import Options, run_audit
+from shapcheck.audits.stored import read_stored
+from shapcheck.audits.stored.keys import key_names, keyed
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.kinds import TREE_LIBRARIES
@@ -29,6 +32,8 @@ def audit(
     explainer: Explainer | str | None = None,
     values: Any = None,
     base: Any = None,
+    key: Any = None,
+    top: int = TOP,
     output: int | None = None,
     precision: Precision | None = None,
     decimals: int | None = None,
@@ -50,9 +55,11 @@ def audit(
         X: The rows, as an array, a DataFrame or a sparse matrix.
         background: The rows of the interventional game. With None, the game is path-dependent.
         explainer: An explainer or its name. The default is shap's TreeExplainer.
-        values: Stored values to check in its place: an array, a DataFrame, a `shap.Explanation`
-            or an `Attribution`.
-        base: The stored base value, for all rows or for each.
+        values: Stored values to check in its place: an array, a wide or long table, or the result
+            of shap, shapiq or `exact`.
+        base: The stored base value, for all rows or for each, or the name of its column.
+        key: The column of X, or a list of them, that names each row and joins stored values to it.
+        top: How many reason codes of each row are compared.
         output: The one class or target to check, counted from 0.
         precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
             for stored values.
@@ -79,15 +86,18 @@ def audit(
         raise unknown("precision", precision, get_args(Precision))
     if search not in (True, False):
         raise UsageError(f"search must be True or False, not {search!r}.")
+    X, background = keyed(model, X, background, key)
     problem = problem_of(
         models.read(model, output=output), X, background, interactions=interactions
     )
+    stored = None if values is None else read_stored(problem, values, base, key_names(key))
+    problem = stored.problem if stored else problem
     assert problem.model.origin is not None
     is_isolated = target and _isolates(isolate, target, problem.model.origin.source, n_jobs)
     options = Options(
         target=target,
-        values=values,
-        base=base,
+        stored=stored,
+        top=top,
         precision=precision,
         decimals=decimals,
         tolerance=tolerance,
@@ -97,8 +107,8 @@ def audit(
         work=Work(n_jobs, progress),
         limits=Limits(timeout, memory) if is_isolated else None,
     )
-    found, exact = run_audit(problem, options)
-    return AuditReport(replace(found, versions=installed_versions()), exact)
+    found, exact, reasons = run_audit(problem, options)
+    return AuditReport(replace(found, versions=installed_versions()), exact, reasons)
 
 
 def with_notes(report: AuditReport, notes: Sequence[str]) -> AuditReport:

@@ -12,7 +12,9 @@ from shapcheck.audits.case import UserCase
 from shapcheck.audits.columns import Column, columns_of
 from shapcheck.audits.examples import UnusualCells, example_of
 from shapcheck.audits.results import Aspect, Outcome
-from shapcheck.audits.runners import ExplainerRunner, StoredRunner, work
+from shapcheck.audits.review.evidence import Evidence
+from shapcheck.audits.runners import ExplainerRunner, work
+from shapcheck.audits.stored.runner import StoredRunner
 from shapcheck.audits.tallies import Miss, Tallies
 from shapcheck.checks import CHECKS, Check, Fault, Trial
 from shapcheck.checks.tolerance import Tolerance
@@ -40,6 +42,7 @@ class Auditor:
         case: The user's model and all of the user's rows.
         truth: That of those rows.
         advance: Is told each share of the work that ends.
+        evidence: Is shown the values of the user's rows.
         ordinary: Generated rows without a hazard, if there are any.
     """
 
@@ -50,6 +53,7 @@ class Auditor:
     names: tuple[str, ...]
     seed: int
     advance: Callable[[float], None]
+    evidence: Evidence
     ordinary: UserCase | None = None
     _attempts_made: int = 0
 
@@ -71,7 +75,8 @@ class Auditor:
         self, setting: Setting, trials: Iterable[Trial], aspects: Sequence[Aspect]
     ) -> Outcome:
         """The verdict on these trials' rows. It stops at the first call that gives no answer."""
-        tallies, refusals = Tallies(), Counter[str]()
+        tallies = Tallies(self.evidence if setting is USER_ROWS else None)
+        refusals = Counter[str]()
         failure: tuple[Check, Trial, Fault] | None = None
         for trial in self._answered(trials, refusals):
             if failure := _unusable(trial, aspects):
@@ -86,8 +91,6 @@ class Auditor:
             rows=tallies.rows,
             wrong_rows=tallies.wrong_rows,
             tallies=tallies.by_aspect(),
-            reranked=tallies.reranked,
-            flipped=tallies.flipped,
         )
         if failure:
             return self._investigated(found, setting, *failure, None)

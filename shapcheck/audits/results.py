@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from shapcheck.audits.review.records import Review
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format, unchanged
 from shapcheck.contract.faults import Fault
@@ -83,8 +84,8 @@ class Outcome:
         reason: Why it has that status. For a verdict, what was left unchecked.
         rows: How many rows were judged.
         wrong_rows: The positions of the wrong ones.
-        reranked: The wrong rows whose top three features, or their order, change.
-        flipped: The wrong rows in which one of the true top three has the opposite sign.
+        reranked: The user's rows whose reason codes, or their order, change.
+        flipped: The user's rows in which a true reason code has the opposite sign.
         cause: A known wrong answer that the output equals.
         remedy: What to do about a failure.
     """
@@ -129,6 +130,7 @@ class Audit:
     given_rows: int | None = None
     decimals: int | None = None
     tolerance: float | None = None
+    review: Review | None = None
 
     @property
     def failures(self) -> list[Outcome]:

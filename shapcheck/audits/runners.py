@@ -10,8 +10,6 @@ from typing import Any
 from shapcheck.audits.case import UserCase
 from shapcheck.cases import Case
 from shapcheck.checks.trial import Reply, Request, Trial
-from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.explainer import explainer
 from shapcheck.contract.extras import require
 from shapcheck.contract.faults import Fault
 from shapcheck.games import Index
@@ -42,7 +40,10 @@ class AuditRunner:
     Attributes:
         changed: The inputs that some call altered.
         has_hung: Whether a call ran out of time, so that further calls are not worth the wait.
+        unchecked: The aspects of its answers that cannot be judged.
     """
+
+    unchecked: frozenset[str] = frozenset()
 
     def __init__(self) -> None:
         self.changed: set[str] = set()
@@ -58,20 +59,6 @@ class AuditRunner:
 
     def close(self) -> None:
         """Give back what it holds."""
-
-
-class StoredRunner(AuditRunner):
-    """Replies with the stored values of the case's rows."""
-
-    explainer = explainer(game="interventional", name="stored values")(lambda interactions: None)
-
-    def __init__(self, stored: Attribution) -> None:
-        super().__init__()
-        self._stored = stored
-
-    def call(self, request: Request) -> Reply:
-        assert isinstance(request.case, UserCase)
-        return Reply(self._stored.indexed(request.case.positions))
 
 
 class ExplainerRunner(AuditRunner):

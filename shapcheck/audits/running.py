@@ -12,9 +12,12 @@ from shapcheck.audits.auditor import Auditor
 from shapcheck.audits.case import UserCase, UserModel
 from shapcheck.audits.claims import check_claims
 from shapcheck.audits.results import Audit, Outcome
+from shapcheck.audits.review.evidence import Evidence
+from shapcheck.audits.review.reasons import Reasons
 from shapcheck.audits.rules import rules_of
-from shapcheck.audits.runners import ExplainerRunner, StoredRunner
-from shapcheck.audits.stored import read_stored
+from shapcheck.audits.runners import ExplainerRunner
+from shapcheck.audits.stored import Stored
+from shapcheck.audits.stored.runner import StoredRunner
 from shapcheck.audits.user_rows import judge_user_rows
 from shapcheck.checks.tolerance import Tolerance
 from shapcheck.checks.trial import precision_for
@@ -45,8 +48,8 @@ class Options:
     """See `shapcheck.audit`. It has a target or stored values. With `limits`, workers are used."""
 
     target: Target | None
-    values: Any
-    base: Any
+    stored: Stored | None
+    top: int
     precision: Precision | None
     decimals: int | None
     tolerance: float | None
@@ -57,8 +60,8 @@ class Options:
     limits: Limits | None
 
 
-def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution]:
-    """What was found, without versions, and the exact values in the column order of X."""
+def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution, Reasons]:
+    """What was found, without versions, the exact values in the order of X, and the reasons."""
     target, model = options.target, problem.model
     order = np.argsort(model.schema.places("X", problem.X))
     names, case = feature_names(model.schema, problem.X), _case(problem, target)
@@ -66,20 +69,25 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution]:
     tolerance = Tolerance(options.precision or implied, options.decimals, options.tolerance)
     runner: ExplainerRunner | StoredRunner
     if target is None:
-        stored = read_stored(options.values, options.base, problem.X, names, model.n_outputs)
-        runner = StoredRunner(stored.with_columns(order))
+        assert options.stored is not None
+        runner = StoredRunner(options.stored, order, tolerance)
     else:
         check_claims(target, case)
         runner = ExplainerRunner(target, case.build(), options.limits, options.work.n_jobs)
+    features = tuple(names[j] for j in order)
+    evidence = Evidence(problem.X, features, options.top)
     advance = _meter(options.work.progress)
     with closing(runner):
         progress = _shares(advance, 0.2 if target else 0.4)
         truth = Truth.of(problem, replace(options.work, progress=progress))
         aligned = _in_order(truth, case, order)
-        features = tuple(names[j] for j in order)
-        auditor = Auditor(case, aligned, runner, tolerance, features, options.seed, advance)
+        auditor = Auditor(
+            case, aligned, runner, tolerance, features, options.seed, advance, evidence
+        )
         own, generated = _judged(auditor, is_searched=options.search and target is not None)
     notes = [f"The explainer changed its copy of {what}." for what in sorted(runner.changed)]
+    if isinstance(runner, StoredRunner):
+        own = runner.with_cause(own, truth)
     is_puzzling = target is None and own.status == "failed" and not own.cause
     if (
         is_puzzling
@@ -89,7 +97,7 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution]:
         notes.append(_OTHER_GAME)
     rules, source = rules_of(problem, names, options.work.n_jobs) if options.structure else ((), "")
     advance(1)
-    return Audit(
+    found = Audit(
         explainer=target.label if target else None,
         model=case.model.describe(),
         features=features,
@@ -103,7 +111,8 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution]:
         given_rows=len(truth),
         decimals=None if options.decimals is None else int(options.decimals),
         tolerance=options.tolerance and float(options.tolerance),
-    ), labelled(truth)
+    )
+    return evidence.added_to(found, truth, options.stored), labelled(truth), evidence.reasons
 
 
 def feature_names(schema: Schema, X: Any) -> tuple[str, ...]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shapcheck.audits.results import Aspect, Tally
+from shapcheck.audits.review.evidence import Evidence
 from shapcheck.checks import CHECKS, Check, Comparison, NotApplicable, Trial
 from shapcheck.contract.arrays import Bools, Ints
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.faults import Fault
 from shapcheck.engine.judging import judge
 
-TOP = 3
 ASPECTS: Mapping[Aspect, tuple[str, ...]] = {
     "values": ("values",),
     "base": ("base",),
@@ -48,9 +48,8 @@ class Miss:
 class Tallies:
     """It keeps a few numbers for each row, so that the answers themselves need not be kept."""
 
+    evidence: Evidence | None = None
     rows: int = 0
-    reranked: int = 0
-    flipped: int = 0
     worst: Miss | None = None
     most_doubtful: Miss | None = None
     _wrong: list[Ints] = field(default_factory=list)
@@ -59,9 +58,13 @@ class Tallies:
     def add(self, trial: Trial, positions: Ints, aspects: Iterable[Aspect]) -> None:
         """Judge a trial that has an answer. `positions` are those of its rows."""
         self.rows += len(positions)
+        values = None
         for aspect in aspects:
             if compared := dict(_comparisons(trial, aspect)):
                 self._add_aspect(trial, positions, aspect, compared)
+                values = compared.get(CHECKS["values"], values)
+        if self.evidence:
+            self.evidence.add(trial, positions, values)
 
     @property
     def wrong_rows(self) -> tuple[int, ...]:
@@ -94,18 +97,6 @@ class Tallies:
                 self.most_doubtful = _worse(self.most_doubtful, entry)
         tally = Tally(aspect, int(wrong.sum()), int(doubtful.sum()), *max(found))
         self._parts.setdefault(aspect, []).append(tally)
-        if aspect == "values":
-            self._count_changes(compared[CHECKS["values"]], wrong)
-
-    def _count_changes(self, values: Comparison, rows: Bools) -> None:
-        """The rows with other top features, and with an opposite sign. Near ties count as ties."""
-        true, actual, bound = values.expected[rows], values.actual[rows], values.bound[rows][:, :1]
-        ours, theirs = (np.argsort(-abs(a), axis=1, kind="stable")[:, :TOP] for a in (true, actual))
-        top = np.take_along_axis(true, ours, axis=1)
-        moved = abs(abs(top) - abs(np.take_along_axis(true, theirs, axis=1))) > 2 * bound
-        opposite = np.sign(top) * np.sign(np.take_along_axis(actual, ours, axis=1)) < 0
-        self.reranked += int(_by_row(moved).sum())
-        self.flipped += int(_by_row(opposite & (abs(top) > bound)).sum())
 
 
 def _comparisons(trial: Trial, aspect: Aspect) -> Iterable[tuple[Check, Comparison]]:

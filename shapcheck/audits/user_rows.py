@@ -25,6 +25,7 @@ def judge_user_rows(auditor: Auditor) -> Outcome:
     aspects: list[Aspect] = ["values", "base", "sum"]
     if truth.interactions is not None:
         aspects.append("interactions")
+    aspects = [each for each in aspects if each not in auditor.runner.unchecked]
     found = auditor.outcome(USER_ROWS, _trials(auditor, unclaimed), aspects)
     reasons = [found.reason]
     if count := sum(unclaimed):

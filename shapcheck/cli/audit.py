@@ -42,7 +42,9 @@ def add(subparsers: Any) -> None:
     option("data", type=Path, metavar="DATA", help=f"the rows ({_TABLE})")
     for flag, text in _FILES.items():
         option(flag, type=Path, metavar="FILE", help=text)
-    option("--base", metavar="NUMBERS|FILE", help="the base value of the stored values")
+    option("--base", metavar="NUMBERS|FILE|COLUMN", help="the base value of the stored values")
+    option("--key", action="append", default=[], metavar="COLUMN", help="joins values to DATA")
+    option("--top", type=int, default=3, metavar="N", help="reason codes to compare (default: 3)")
     option("--rounds", type=int, metavar="N", help="explain only the first N boosting rounds")
     option("--missing", type=float, metavar="NUMBER", help="the number that marks a missing value")
     option("--encoding", default="utf-8", metavar="NAME", help="of CSV files (default: utf-8)")
@@ -72,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
         report = audit(
             **inputs,
             explainer=args.explainer,
+            key=args.key,
+            top=args.top,
             output=args.output,
             precision=args.precision,
             decimals=args.decimals,
@@ -121,12 +125,13 @@ def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     inputs = {"model": model, "base": None if args.base is None else load_base(args.base, dialect)}
     for name, path in (("X", args.data), ("background", args.background)):
         if path:
-            rows, more = load_rows(path, model, read, dialect, like=inputs.get("X"))
+            rows, more = load_rows(path, model, read, dialect, args.key, like=inputs.get("X"))
             inputs[name] = rows if marker is None else with_missing(rows, marker, read)
             notes += more
     if args.values:
-        outputs = read.ensemble.n_outputs if args.output is None else 1
-        inputs["values"], more = load_values(args.values, read, inputs["X"], outputs, dialect)
+        inputs["values"], more = load_values(
+            args.values, inputs["X"], read.schema, args.key, dialect
+        )
         notes += more
     return inputs, list(dict.fromkeys(notes))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapcheck.audits.results import Audit, Example, Outcome
-from shapcheck.audits.tallies import TOP
+from shapcheck.audits.review.reasons import TOP
 from shapcheck.contract.words import counted, listed
 from shapcheck.reports.blocks import (
     Block,

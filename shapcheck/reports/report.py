@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapcheck.audits.results import AUDIT_FORMAT, Audit, Outcome
+from shapcheck.audits.review.reasons import Reasons
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import unknown
 from shapcheck.contract.writing import check_outputs, write_text
@@ -105,6 +106,7 @@ class AuditReport(Report):
 
     audit: Audit
     exact: Attribution | None = None
+    _reasons: Reasons | None = None
 
     @property
     def passed(self) -> bool:

@@ -5,7 +5,7 @@ import pytest
 
 import shapcheck
 from fixtures.fitted import fitted
-from shapcheck.audits.stored import as_frame
+from shapcheck.audits.stored.writing import as_frame
 from shapcheck.trees.shapley import memory
 
 
@@ -127,7 +127,6 @@ def test_one_class_must_be_named():
         (lambda frame: {"values": frame.to_numpy()}, "last column is the base"),
         (lambda frame: {"values": frame[:5]}, r"shape \(5, 4\)"),
         (lambda frame: {"values": frame.drop(columns="size")}, "lack the columns 'size'"),
-        (lambda frame: {"values": frame[::-1]}, "another order"),
         (lambda frame: {"values": frame.astype(str)}, "does not hold numbers"),
         (lambda frame: {"values": "values.csv"}, "Got a str"),
         (lambda frame: {"values": frame, "explainer": "lightgbm"}, "only one of them"),

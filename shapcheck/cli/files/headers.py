@@ -1,67 +1,20 @@
-"""Finds a table's header, and matches its names with the model's."""
+"""Finds a table's header."""
 
-import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from shapcheck.cli.files.numerals import FLAGS, MISSING, is_number
-from shapcheck.contract.errors import UsageError
+from shapcheck.tables.headings import folded
 
 Line = Sequence[str]
 
 # The header is looked for in this many lines.
 TOP_LINES = 50
 
-# How pandas heads an index that it wrote, and one that it read back.
-_INDEX = re.compile(r"(Unnamed: \d+)?")
-# A spreadsheet runs such a cell. A name that only looks escaped gets another apostrophe too.
-_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r\n])")
-
-
-def is_index(head: str) -> bool:
-    return _INDEX.fullmatch(head) is not None
-
-
-def escaped(name: str) -> str:
-    """The name as a cell of a CSV file that a spreadsheet shows as text."""
-    return f"'{name}" if _FORMULA.match(name) else name
-
-
-def folded(name: str) -> str:
-    """The name without what people, spreadsheets and LightGBM change: case, blanks and escapes."""
-    name = name.lstrip("'") if _FORMULA.match(name) else name
-    return "_".join(unicodedata.normalize("NFC", name).casefold().split())
-
 
 def count_named(line: Line, names: Collection[str]) -> int:
     """How many of the names, which are folded, the line holds."""
     return len(set(map(folded, line)).intersection(names))
-
-
-def matches(path: Path, heads: Line, names: Sequence[str]) -> dict[str, int]:
-    """The column of each name that the header has. An exact spelling goes before a loose one."""
-    exact = {head: at for at, head in enumerate(heads)}
-    if all(escaped(name) in exact for name in names):
-        return {name: exact[escaped(name)] for name in names}
-    found = {name: exact[name] for name in names if name in exact}
-    loose: dict[str, list[int]] = {}
-    for at in sorted(set(range(len(heads))) - set(found.values())):
-        loose.setdefault(folded(heads[at]), []).append(at)
-    rivals: dict[str, str] = {}
-    for name in (name for name in names if name not in exact):
-        if not (places := loose.get(folded(name))):
-            continue
-        if len(places) > 1:
-            both = " and ".join(repr(heads[at]) for at in places[:2])
-            raise UsageError(f"Several columns of {path} match {name!r}: {both}. Keep one.")
-        if (rival := rivals.setdefault(folded(name), name)) != name:
-            raise UsageError(
-                f"The column {heads[places[0]]!r} of {path} can be {rival!r} or {name!r}. "
-                "Spell the names as the model does."
-            )
-        found[name] = places[0]
-    return found
 
 
 def find_header(
@@ -90,6 +43,8 @@ def find_header(
         words = [cell for cell in plain if not is_number(cell) and cell.lower() not in FLAGS]
         is_full = len(filled[at]) >= max(width - 1, min(width, 2))
         named = count_named(words, wanted)
+        if partial and partial[0][1] and len(words) < len(plain):
+            break  # A line of a long table, which has the name of a feature beside its number.
         if named or 0 < len(words) == len(plain):
             # Of lines that all may be the header, the fullest is.
             rank = named, is_full, len(filled[at])

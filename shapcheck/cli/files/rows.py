@@ -2,13 +2,12 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shapcheck.cli.files.headers import folded, is_index, matches
 from shapcheck.cli.files.numerals import FLAGS, MISSING, is_number
 from shapcheck.cli.files.sheets import Dialect, Expected, Sheet
 from shapcheck.cli.files.tables import read_table
@@ -16,24 +15,31 @@ from shapcheck.contract import words
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.tables.containers import is_frame
+from shapcheck.tables.headings import folded, is_index, matches
 from shapcheck.trees.model import TreeModel
 
 _LISTED = 8
 
 
 def load_rows(
-    path: Path, model: Any, read: TreeModel, dialect: Dialect, like: Any = None
+    path: Path,
+    model: Any,
+    read: TreeModel,
+    dialect: Dialect,
+    key: Sequence[str] = (),
+    like: Any = None,
 ) -> tuple[Any, list[str]]:
     """The rows, with the features in the file's order, and notes on how they were read.
 
-    Columns that the rows `like` have too are spelled as there.
+    The columns of `key` are kept too. Columns that the rows `like` have too are spelled as there.
     """
     spellings = {folded(str(head)): head for head in getattr(like, "columns", ())}
     names = read.feature_names or ()
     sheet = read_table(path, Expected(names, read.categories.keys()), dialect)
     if not isinstance(sheet, Sheet):
         return read.schema.as_table(str(path), sheet), []
-    places, notes = _places(sheet, read), list(sheet.notes)
+    keys = matches(path, sheet.heads or (), key)
+    places, notes = _places(sheet, read, keys.values()), list(sheet.notes)
     labels = _labels(model, read, sheet, places)
     # LightGBM stores a space in a name as an underscore. There, the file's spelling stays.
     is_lightgbm = read.model_class.startswith("lightgbm.")
@@ -54,12 +60,15 @@ def load_rows(
         else:
             columns[head] = sheet.numbers(at)
     heads = sheet.heads or ()
-    taken = set(places)
+    columns |= {name: sheet.cells(at) for name, at in keys.items() if at not in places}
+    taken = {*places, *keys.values()}
     if extra := [head or "(index)" for at, head in enumerate(heads) if at not in taken]:
         notes.append(f"The model does not take these columns of {path}: {listed(extra)}.")
     if heads and not names:
         notes.append(f"The model has no feature names, so the columns of {path} go by position.")
     frame = require("pandas", "Reading a table").DataFrame(columns)
+    if (index := sheet.index()) is not None:
+        frame.index = index
     return frame if heads or names or labels else frame.to_numpy(), notes
 
 
@@ -82,7 +91,7 @@ def listed(names: Sequence[Any]) -> str:
     return words.listed((f"{name!r:.80}" for name in names), _LISTED)
 
 
-def _places(sheet: Sheet, read: TreeModel) -> list[int]:
+def _places(sheet: Sheet, read: TreeModel, keys: Collection[int]) -> list[int]:
     """For each of the model's features, its column in the file."""
     width, names, heads = read.ensemble.n_features, read.feature_names, sheet.heads
     if names and heads:
@@ -95,7 +104,7 @@ def _places(sheet: Sheet, read: TreeModel) -> list[int]:
         return [found[name] for name in names]
     places = list(range(len(sheet.columns)))
     if heads:
-        places = [at for at in places if not is_index(heads[at].strip())]
+        places = [at for at in places if not is_index(heads[at].strip()) and at not in keys]
     # A spreadsheet writes empty columns beside a table.
     while len(places) > width and not heads and sheet.is_empty(places[-1]):
         places.pop()

@@ -12,6 +12,8 @@ import numpy as np
 from shapcheck.cli.files import numerals
 from shapcheck.cli.files.numerals import arrow, is_number
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.extras import require
+from shapcheck.tables.headings import is_index
 
 _MOST_CELLS, _MOST_COLUMNS = 100_000_000, 100_000
 
@@ -67,6 +69,21 @@ class Sheet:
             return column.cast(arrow().float64()).to_numpy()
         except arrow().ArrowException:
             raise self._not_numeric(at, column) from None
+
+    def cells(self, at: int) -> Any:
+        """A column as a pandas Series. Text has no outer blanks."""
+        column = self.columns[at]
+        trimmed = arrow(".compute").utf8_trim_whitespace(column) if _is_text(column) else column
+        return trimmed.to_pandas()
+
+    def index(self) -> Any:
+        """The labels of the rows, if the first column is an index without a heading."""
+        if not self.heads or not is_index(self.heads[0].strip()) or self.is_empty(0):
+            return None
+        pandas, labels = require("pandas", "Reading a table"), self.cells(0)
+        with contextlib.suppress(TypeError, ValueError):
+            labels = pandas.to_numeric(labels) if _is_text(self.columns[0]) else labels
+        return pandas.Index(labels.to_numpy())
 
     def is_empty(self, at: int) -> bool:
         column = self.columns[at]

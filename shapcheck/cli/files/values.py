@@ -3,14 +3,15 @@
 import contextlib
 import io
 import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.running import feature_names
-from shapcheck.audits.stored import as_frame, headings
-from shapcheck.cli.files.headers import escaped, is_index, matches
+from shapcheck.audits.stored.columns import Column, Table
+from shapcheck.audits.stored.writing import as_frame
 from shapcheck.cli.files.rows import listed
 from shapcheck.cli.files.sheets import Dialect, Expected, Sheet
 from shapcheck.cli.files.tables import read_table
@@ -19,44 +20,39 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.contract.writing import is_stream, write_bytes
 from shapcheck.tables.containers import is_frame
-from shapcheck.trees.model import TreeModel
+from shapcheck.tables.headings import escaped, folded, is_index
+from shapcheck.tables.schema import Schema
 
 _SUFFIXES = (".csv", ".parquet", ".npy")
 
 
 def load_values(
-    path: Path, read: TreeModel, X: Any, outputs: int, dialect: Dialect
+    path: Path, X: Any, schema: Schema, key: Sequence[str], dialect: Dialect
 ) -> tuple[Any, list[str]]:
-    """An array in the column order of X, or a frame, and notes on how it was read."""
-    names = feature_names(read.schema, X)
-    wanted, bases = headings(names, outputs)
-    sheet = read_table(path, Expected(wanted), dialect)
+    """An array or a table, and notes on how it was read."""
+    names = [str(head) for head in getattr(X, "columns", schema.names or ()) if head not in key]
+    sheet = read_table(path, Expected(names), dialect)
     if not isinstance(sheet, Sheet) or sheet.heads is None:
         values = _matrix(sheet) if isinstance(sheet, Sheet) else sheet
         order = f"The columns of {path} are taken in the data's order: {listed(names)}."
-        is_reordered = is_frame(X) and (np.diff(read.schema.places("X", X)) < 0).any()
+        is_reordered = schema.names and list(map(folded, names)) != list(map(folded, schema.names))
         return values, [*getattr(sheet, "notes", ()), *([order] if is_reordered else [])]
-    found = matches(path, sheet.heads, wanted) | matches(path, sheet.heads, bases)
-    spelled = {at: name for name, at in found.items()}
-    heads = [spelled.get(at, head.strip()) for at, head in enumerate(sheet.heads)]
-    kept = set(spelled)
-    if not set(wanted) <= found.keys():
-        kept |= {at for at, head in enumerate(heads) if not is_index(head)}
-    extra = [head or "(index)" for at, head in enumerate(heads) if at not in kept]
-    notes = [f"These columns of {path} are not checked: {listed(extra)}."] if extra else []
-    columns = {heads[at]: sheet.numbers(at) for at in sorted(kept)}
-    return require("pandas", "Reading a table").DataFrame(columns), [*sheet.notes, *notes]
+    columns = [
+        Column(head.strip(), partial(sheet.cells, at), partial(sheet.numbers, at))
+        for at, head in enumerate(sheet.heads)
+    ]
+    # An index can be matched only with one that the file of the rows has too.
+    has_index = is_frame(X) and not isinstance(X.index, require("pandas", "A table").RangeIndex)
+    return Table(columns, sheet.index() if has_index else None), list(sheet.notes)
 
 
 def load_base(given: str, dialect: Dialect) -> Any:
-    """One number, one for each output with commas between, or a file with a row for each row."""
+    """A number, one for each output with commas between, a file of them, or a column's heading."""
     with contextlib.suppress(ValueError):
         base = np.array([float(part) for part in given.split(",")])
         return base[0] if len(base) == 1 else base
     if not os.path.exists(given):
-        raise UsageError(
-            f"--base takes numbers, such as 0.25 or 0.7,0.3, or a file. Got {given!r}."
-        )
+        return given
     sheet = read_table(Path(given), Expected(), dialect)
     base = _matrix(sheet) if isinstance(sheet, Sheet) else sheet
     return base[:, 0] if base.shape[1:] == (1,) else base

@@ -8,11 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shapcheck.cli.files.headers import TOP_LINES, count_named, find_header, folded
+from shapcheck.cli.files.headers import TOP_LINES, count_named, find_header
 from shapcheck.cli.files.numerals import arrow
 from shapcheck.cli.files.sheets import Dialect, Expected, Sheet, check_size, without_empty_end
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.reading import one_line
+from shapcheck.tables.headings import folded
 
 # Where two fit as well, the earlier one wins: a comma can also be a decimal mark.
 _DELIMITERS = "\t;|,"

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from shapcheck.cli.files.capped import capped
-from shapcheck.cli.files.headers import TOP_LINES, count_named, find_header, folded
+from shapcheck.cli.files.headers import TOP_LINES, count_named, find_header
 from shapcheck.cli.files.numerals import arrow
 from shapcheck.cli.files.sheets import Expected, Sheet
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.tables.headings import folded
 
 _MOST_MEGABYTES, _MOST_CELLS = 256, 5_000_000
 

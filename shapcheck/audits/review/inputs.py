@@ -1,0 +1,84 @@
+"""Names and hashes of what was audited, so that a report can be tied to its model and data."""
+
+import hashlib
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from shapcheck.audits.review.records import Input
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.words import counted
+from shapcheck.models import Model, Truth
+from shapcheck.tables.containers import is_frame, is_sparse
+
+_CELLS = 2**20
+
+
+def inputs_of(truth: Truth, X: Any, stored: Attribution | None) -> tuple[Input, ...]:
+    model, background = truth.problem.model, truth.problem.game.background
+    found = [_model(model, truth), _rows("rows", X)]
+    if background is not None:
+        found.append(_rows("background", background))
+    if stored is not None:
+        parts = [a for a in (stored.values, stored.base, stored.interactions) if a is not None]
+        digest = _digest(chunk for part in parts for chunk in _numbers(part))
+        found.append(Input("stored values", _size(stored.values), digest, "their numbers"))
+    return tuple(found)
+
+
+def _model(model: Model, truth: Truth) -> Input:
+    """A pickle of a function holds only its name, so a function is known by its predictions."""
+    assert model.origin is not None
+    source = model.origin.source
+    name = getattr(source, "__qualname__", model.schema.model_class)
+    if model.trees is not None and not hasattr(source, "steps"):
+        arrays = (getattr(tree, f.name) for tree in model.trees.trees for f in fields(tree))
+        parts = [model.trees.base, *arrays]
+        chunks = (p.tobytes() if isinstance(p, np.ndarray) else repr(p).encode() for p in parts)
+        return Input("model", name, _digest(chunks), "its trees")
+    if not hasattr(source, "__qualname__"):
+        try:
+            return Input("model", name, _digest([pickle.dumps(source, protocol=5)]), "its pickle")
+        except (pickle.PicklingError, AttributeError, TypeError):
+            pass
+    return Input("model", name, _digest(_numbers(truth.prediction)), "its predictions for the rows")
+
+
+def _rows(role: str, rows: Any) -> Input:
+    return Input(role, _size(rows), _digest(_cells(rows)), "their cells")
+
+
+def _size(rows: Any) -> str:
+    return f"{counted(rows.shape[0], 'row')} of {counted(rows.shape[1], 'column')}"
+
+
+def _cells(rows: Any) -> Iterator[Any]:
+    yield repr(rows.shape).encode()
+    if is_sparse(rows):
+        for part in (rows.indptr, rows.indices, rows.data):
+            yield from _numbers(part)
+    elif is_frame(rows):
+        for name, column in rows.items():
+            yield repr(str(name)).encode()
+            yield from _numbers(np.asarray(column))
+    else:
+        yield from _numbers(rows)
+
+
+def _numbers(array: Any) -> Iterator[Any]:
+    """In parts, since a copy of the whole may be large. Labels count as their text."""
+    step = max(1, _CELLS * len(array) // max(1, array.size))
+    for start in range(0, len(array), step):
+        part = array[start : start + step]
+        is_text = part.dtype.kind not in "biuf"
+        yield repr(part.tolist()).encode() if is_text else np.ascontiguousarray(part, "<f8").data
+
+
+def _digest(chunks: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

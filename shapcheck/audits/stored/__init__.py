@@ -1,0 +1,118 @@
+"""Reads values that were computed before, in the forms in which people export them.
+
+A label is never ignored: names, keys and base columns are used, or the values are refused.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shapcheck.audits.stored import rows
+from shapcheck.audits.stored.choice import lacking_columns
+from shapcheck.audits.stored.columns import Table, table_of
+from shapcheck.audits.stored.layout import Export, Layout
+from shapcheck.audits.stored.long import widened
+from shapcheck.audits.stored.objects import read_object
+from shapcheck.audits.stored.shapes import shaped
+from shapcheck.audits.stored.wide import read_wide
+from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.words import counted, listed
+from shapcheck.models import Problem
+from shapcheck.tables.containers import is_frame
+from shapcheck.tables.headings import folded
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """Stored values, in the order of the rows and the columns of the problem's X.
+
+    Attributes:
+        problem: The one that they answer. It asks for interactions if they hold any.
+        second_base: The base that the values carry, where the user gave another beside them.
+        is_summed: Whether only interactions were stored, so that the values are their sums.
+        notes: How they were read, where the user may not expect it.
+    """
+
+    problem: Problem
+    attribution: Attribution
+    second_base: Floats | None
+    is_summed: bool
+    notes: tuple[str, ...]
+
+
+def read_stored(problem: Problem, values: Any, base: Any, key: Sequence[Any] = ()) -> Stored:
+    """`base` is numbers or the name of a column. X has the columns of `key` as its index."""
+    layout, heading = Layout.of(problem), base if isinstance(base, str) else None
+    names = tuple(map(str, key))
+    if table := table_of(values):
+        names = names or _shared_key(table, problem.X)
+        export = _from_table(table, layout, heading, names)
+    elif key or heading:
+        raise UsageError(
+            f"The stored values are no table, so they have no {heading or names[0]!r}."
+        )
+    else:
+        export = read_object(values, layout, interactions=problem.index.interactions)
+    found, second = shaped(export, None if heading else base, layout)
+    places, notes = _rows(export, layout, names, len(found.values), is_table=table is not None)
+    if places is not None:
+        found, second = found.indexed(places), None if second is None else second[places]
+    if unread := [head for head in export.others if folded(head) not in map(folded, names)]:
+        notes.append(f"These stored columns are not checked: {listed(map(repr, unread), 8)}.")
+    if found.interactions is not None:
+        problem = replace(problem, index=replace(problem.index, interactions=True))
+    return Stored(problem, found, second, export.values is None, (*export.notes, *notes))
+
+
+def _shared_key(table: Table, X: Any) -> tuple[str, ...]:
+    """The names of the index of X, if it names each row and the table has those columns."""
+    if not is_frame(X) or None in X.index.names or not X.index.is_unique:
+        return ()
+    names = tuple(map(str, X.index.names))
+    return names if set(map(folded, names)) <= set(map(folded, table.heads)) else ()
+
+
+def _from_table(table: Table, layout: Layout, base: str | None, key: Sequence[str]) -> Export:
+    try:
+        found = read_wide(table, layout, base, key)
+        refusal = lacking_columns([], layout)
+    except UsageError as error:
+        found, refusal = None, error
+    if found is None and (wide := widened(table, layout, base, key)):
+        return _from_table(wide, layout, base, key)
+    if found is None:
+        raise refusal
+    return found
+
+
+def _rows(
+    export: Export, layout: Layout, key: Sequence[str], height: int, *, is_table: bool
+) -> tuple[Ints | None, list[str]]:
+    """The stored row of each row of X, or None if they go by position, and notes on that."""
+    X, notes = layout.X, []
+    places = rows.by_key(export, X, key) if key else rows.by_index(export.index, X)
+    means, fits = "their index", places is not None or height == X.shape[0]
+    stated = np.arange(X.shape[0]) if places is None else places
+    difference = rows.disagreement(export, layout, stated) if fits else None
+    if places is None and (difference or not fits):
+        places, means = rows.by_features(export, layout), "the features that stand beside them"
+        difference = difference if places is None else None
+    if places is None and not fits:
+        raise UsageError(
+            f"The stored values do not fit X. They have shape {(height, len(layout.names))}, and "
+            f"X has {counted(X.shape[0], 'row')}. Pass the same rows, or join them with a key."
+        )
+    if difference and is_table:
+        raise UsageError(
+            f"{difference} Pass the rows that were explained, and a key if their order differs. "
+            "Or drop the features from the stored values."
+        )
+    if places is not None and not key and (np.diff(places) < 0).any():
+        notes.append(f"The stored rows are in another order than X, and were matched by {means}.")
+    if places is not None and height > len(places):
+        notes.append(f"{height - len(places):,} of the {height:,} stored rows are not in X.")
+    return places, [*notes, *filter(None, [difference])]

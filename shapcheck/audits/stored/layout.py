@@ -1,0 +1,116 @@
+"""What stored values must fit, and the form that every kind of export is read into."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from shapcheck.audits.stored.columns import Column
+from shapcheck.contract.errors import UsageError
+from shapcheck.models import Problem
+from shapcheck.patterns.inputs import names_of
+from shapcheck.tables.containers import is_frame
+from shapcheck.tables.headings import folded
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The rows, features and outputs that stored values are matched with.
+
+    Attributes:
+        names: Those of the players, in the order of X.
+        has_names: False if `names` only count the columns.
+        outputs: How many the model has.
+        chosen: The one of them that is checked, if the user chose one.
+        classes: The labels of a classifier's classes, as text.
+    """
+
+    X: Any
+    names: tuple[str, ...]
+    has_names: bool
+    outputs: int
+    chosen: int | None
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Layout":
+        model, X = problem.model, problem.X
+        assert model.origin is not None
+        names = names_of(X, None if is_frame(X) else model.schema.names, X.shape[1])
+        has_names = names != names_of(None, None, len(names)) or is_frame(X)
+        classes = getattr(model.origin.source, "classes_", None)
+        return cls(
+            X,
+            names,
+            has_names,
+            model.origin.all_outputs or model.n_outputs,
+            model.origin.chosen_output,
+            () if classes is None else tuple(folded(str(label)) for label in classes),
+        )
+
+    @property
+    def checked_outputs(self) -> int:
+        return self.outputs if self.chosen is None else 1
+
+    @property
+    def stored_outputs(self) -> int:
+        """How many an axis of outputs has. For one margin, old shap gave both classes."""
+        return max(2, self.outputs)
+
+    @property
+    def one_class_hint(self) -> str:
+        return (
+            f"The model has {self.outputs} outputs. If the values are for one class, as for the "
+            "positive class of a binary classifier, say which: output=1, or --output 1."
+        )
+
+    def outputs_named(self, texts: Sequence[str]) -> list[int | None]:
+        """The output that each text names, by a class's label or else by its place."""
+        places = tuple(map(str, range(self.stored_outputs)))
+        by_class = self.classes if len(self.classes) == len(places) else ()
+        readings = (
+            [_place_in(folded(text), labels) for text in texts] for labels in (by_class, places)
+        )
+        return max(readings, key=lambda found: len(set(found) - {None}))
+
+    def check_output(self, label: str) -> None:
+        """Refuse values for one output whose label names another than the one that is checked."""
+        (named,) = self.outputs_named([label])
+        is_binary = self.outputs == 1 and len(self.classes) == 2
+        checked = 1 if is_binary else self.chosen
+        if None not in (named, checked) and named != checked:
+            raise UsageError(
+                f"The stored values are labelled {label!r}, which is output {named}, and output "
+                f"{checked} is being checked. Pass the values of that output."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """Stored numbers in their own order of rows, with the features in the order of X.
+
+    Attributes:
+        values: None if there are only interactions.
+        index: The pandas index of its rows, if it has one.
+        others: Its columns that hold no values, by heading. A key is among them.
+        cells: The features that stand beside the values, by name.
+    """
+
+    values: Any
+    base: Any = None
+    interactions: Any = None
+    index: Any = None
+    others: Mapping[str, Column] = field(default_factory=dict)
+    cells: Mapping[str, Column] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def _place_in(text: str, labels: Sequence[str]) -> int | None:
+    """Which label stands in the text as a word of its own. The longest wins, as -1 does over 1."""
+    found = [
+        at
+        for at, label in enumerate(labels)
+        if label in text
+        and re.search(rf"(?:(?<![^\W_])|(?<=class)){re.escape(label)}(?![^\W_])", text)
+    ]
+    return max(found, key=lambda at: len(labels[at]), default=None)

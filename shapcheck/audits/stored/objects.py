@@ -1,0 +1,174 @@
+"""Reads the results of explainers: arrays, old shap's lists, `shap.Explanation` and shapiq's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from shapcheck.audits.stored.choice import lacking_columns
+from shapcheck.audits.stored.columns import Column, Table, table_of
+from shapcheck.audits.stored.layout import Export, Layout
+from shapcheck.audits.stored.wide import read_wide
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.layouts import from_class_first, from_whole_pairs
+from shapcheck.tables.containers import is_sparse
+
+# Up to pairs, these indices of shapiq hold Shapley values and Shapley interactions.
+_SHAPIQ_ORDERS = {"SV": 1, "SII": 2, "k-SII": 2, "STII": 1, "FSII": 1}
+
+
+def read_object(given: Any, layout: Layout, *, interactions: bool) -> Export:
+    """With `interactions`, an array that can be values or interactions is taken for the latter."""
+    results = [given] if _is_shapiq(given) else given
+    if isinstance(results, Sequence) and len(results) and _is_shapiq(results[0]):
+        return _from_shapiq(results, layout)
+    parts: list[Any]
+    if isinstance(given, Attribution):
+        parts = [given.values, given.base, given.interactions]
+    elif hasattr(given, "base_values"):
+        parts = [given.values, given.base_values]
+    elif isinstance(given, tuple) and len(given) in (2, 3) and _has_base(given):
+        parts = list(given)
+    else:
+        parts = [given]
+    found = Export(_array(parts[0], layout), *parts[1:])
+    if _is_matrix(found.values, layout, interactions):
+        found = replace(found, values=None, interactions=found.values)
+    return _by_outputs(_by_features(found, given, layout), given, layout)
+
+
+def _has_base(parts: tuple[Any, ...]) -> bool:
+    return isinstance(parts[0], np.ndarray) and np.ndim(parts[1]) < parts[0].ndim
+
+
+def _array(values: Any, layout: Layout) -> Any:
+    """Up to version 0.44, shap gave a list with an array for each output."""
+    if is_sparse(values):
+        return values.toarray()
+    if not isinstance(values, list | tuple):
+        return values
+    each = [part.toarray() if is_sparse(part) else part for part in values]
+    shapes = {getattr(part, "shape", ()) for part in each}
+    width = len(layout.names)
+    if len(each) != layout.stored_outputs or len(shapes) != 1:
+        return each
+    if shapes == {(width, len(each))} and len(each) == width == layout.X.shape[0]:
+        raise UsageError(
+            "The stored values are a list that can have an array for each output or for each row. "
+            "Pass one array of (rows, features, outputs)."
+        )
+    (shape,) = shapes
+    return from_class_first(each) if shape[:2] == (layout.X.shape[0], width) else each
+
+
+def _is_matrix(values: Any, layout: Layout, is_wanted: bool) -> bool:
+    shape, width = getattr(values, "shape", ()), len(layout.names)
+    if shape[1:3] != (width, width):
+        return False
+    return (
+        len(shape) > 3
+        or width != layout.stored_outputs
+        or is_wanted
+        or (
+            # A binary model's two classes mirror each other, and a matrix of pairs is symmetric.
+            layout.outputs == 1 and not np.allclose(values[..., 0], -values[..., 1])
+        )
+    )
+
+
+def _by_features(found: Export, given: Any, layout: Layout) -> Export:
+    """In the order of X, by the names that it carries. They are matched as a table's are."""
+    labels = getattr(given, "feature_names", None)
+    some = found.interactions if found.values is None else found.values
+    if np.ndim(some) < 2:
+        return found
+    order = np.arange(some.shape[1]) if labels is None else _order(labels, layout)
+    if labels is not None and len(labels) != some.shape[1]:
+        raise UsageError(f"The stored values have {len(labels)} names for {some.shape[1]} columns.")
+    if len(order) != len(layout.names):
+        return found
+    if not np.array_equal(order, np.arange(some.shape[1])):
+        values = None if found.values is None else found.values[:, order]
+        matrix = (
+            None if found.interactions is None else found.interactions[:, order[:, None], order]
+        )
+        found = replace(found, values=values, interactions=matrix)
+    if not (isinstance(given, Attribution) or hasattr(given, "base_values")):
+        return found
+    rows = _columns(given.data, some.shape[:2])
+    return replace(
+        found, cells={n: rows[j] for n, j in zip(layout.names, order, strict=True) if rows}
+    )
+
+
+def _order(labels: Sequence[Any], layout: Layout) -> Any:
+    places = Table([Column.of(str(label), np.array([at])) for at, label in enumerate(labels)])
+    single = replace(layout, outputs=1, chosen=None, classes=())
+    if (found := read_wide(places, single, None, ())) is None:
+        raise lacking_columns([], layout)
+    if len(labels) > len(layout.names):
+        raise UsageError(
+            f"The stored values name {len(labels)} features, and X has {len(layout.names)}."
+        )
+    return found.values[0].astype(np.int64)
+
+
+def _columns(data: Any, shape: tuple[int, ...]) -> Sequence[Column]:
+    if getattr(data, "shape", None) != shape or is_sparse(data):
+        return []
+    table = table_of(data)
+    return table.columns if table else [Column.of(str(j), data[:, j]) for j in range(shape[1])]
+
+
+def _by_outputs(found: Export, given: Any, layout: Layout) -> Export:
+    """An Explanation can name its outputs."""
+    labels = getattr(given, "output_names", None)
+    if isinstance(labels, str):
+        layout.check_output(labels)
+    if labels is None or np.shape(labels) != (layout.stored_outputs,):
+        return found
+    named = layout.outputs_named(list(map(str, labels)))
+    if set(named) != set(range(len(named))):
+        return found
+    order = [named.index(k) for k in range(len(named))]
+
+    def turned(part: Any) -> Any:
+        return np.asarray(part)[..., order] if np.shape(part)[-1:] == (len(order),) else part
+
+    parts = {name: turned(getattr(found, name)) for name in ("values", "base", "interactions")}
+    return replace(found, **parts)
+
+
+def _is_shapiq(result: Any) -> bool:
+    return hasattr(result, "baseline_value") and hasattr(result, "dict_values")
+
+
+def _from_shapiq(results: Sequence[Any], layout: Layout) -> Export:
+    """Each result is of one row and one output, and its players are the columns of X."""
+    width, first = len(layout.names), results[0]
+    values, base = np.zeros((len(results), width)), np.zeros(len(results))
+    pairs = np.zeros((len(results), width, width)) if first.max_order == 2 else None
+    for row, each in enumerate(results):
+        if (each.index, each.max_order) != (first.index, first.max_order):
+            raise UsageError(f"shapiq's results for rows 0 and {row} are of different indices.")
+        if each.max_order > _SHAPIQ_ORDERS.get(each.index, 0) or each.min_order > 1:
+            raise UsageError(
+                f"shapiq's results hold {each.index} of orders {each.min_order} to "
+                f"{each.max_order}. Stored ones must be SV, or SII or k-SII of orders 1 and 2."
+            )
+        if each.n_players != width:
+            raise UsageError(f"shapiq's results have {each.n_players} players, and X has {width}.")
+        terms = each.dict_values
+        base[row], values[row] = each.baseline_value, [terms.get((j,), 0) for j in range(width)]
+        if pairs is not None:
+            for i, j in combinations(range(width), 2):
+                pairs[row, i, j] = pairs[row, j, i] = terms.get((i, j), 0)
+    if pairs is None:
+        return Export(values, base)
+    if first.index == "k-SII":
+        # Its single terms are main effects: φ_i less half of each pair.
+        values += pairs.sum(axis=2) / 2
+    return Export(values, base, from_whole_pairs(pairs, values))

@@ -1,0 +1,53 @@
+"""Stored values in the place of an explainer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapcheck.audits.case import UserCase
+from shapcheck.audits.results import Outcome
+from shapcheck.audits.runners import AuditRunner
+from shapcheck.audits.stored import Stored, order
+from shapcheck.checks.tolerance import Tolerance
+from shapcheck.checks.trial import Reply, Request
+from shapcheck.contract.arrays import Ints
+from shapcheck.contract.explainer import explainer
+from shapcheck.games import SHAPLEY
+from shapcheck.models import Truth
+
+
+class StoredRunner(AuditRunner):
+    """Replies with the stored values of the case's rows, with their players in the given order."""
+
+    explainer = explainer(game="interventional", name="stored values")(lambda interactions: None)
+
+    def __init__(self, stored: Stored, players: Ints, tolerance: Tolerance) -> None:
+        super().__init__()
+        self._stored, self._players, self._tolerance = stored, players, tolerance
+        if stored.is_summed and (tolerance.decimals is not None or tolerance.share):
+            # The declared error is that of one interaction. A sum of many can be further off.
+            self.unchecked = frozenset({"values", "sum"})
+
+    def call(self, request: Request) -> Reply:
+        assert isinstance(request.case, UserCase)
+        rows, second = request.case.positions, self._stored.second_base
+        found = self._stored.attribution.indexed(rows).with_columns(self._players)
+        if second is None or found.base is None or np.array_equal(found.base, second[rows]):
+            return Reply(found)
+        # Both bases are judged, through the one that is further off.
+        true = self.truth(request.case, SHAPLEY).base
+        is_nearer = np.abs(second[rows] - true) <= np.abs(found.base - true)
+        return Reply(replace(found, base=np.where(is_nearer, found.base, second[rows])))
+
+    def with_cause(self, own: Outcome, truth: Truth) -> Outcome:
+        """With a cause that only all rows together show. `truth` has the players of X."""
+        given = self._stored.attribution.values
+        # Two rows that changed places look reversed, when only the wrong ones are looked at.
+        is_explained = own.cause and len(own.wrong_rows) == own.rows
+        if own.status != "failed" or is_explained or len(truth) != len(given):
+            return own
+        has_wrong_values = any(tally.aspect == "values" and tally.wrong for tally in own.tallies)
+        wrong = np.array(own.wrong_rows)
+        if has_wrong_values and order.is_reordered(truth, given, wrong, self._tolerance):
+            return replace(own, cause=order.CAUSE, remedy=order.REMEDY)
+        return own

@@ -1,0 +1,280 @@
+"""Stored values in the forms in which people export them. Each label is used or refused."""
+
+from decimal import Decimal
+from functools import cache
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import shapcheck
+
+pandas = pytest.importorskip("pandas")
+ensemble = pytest.importorskip("sklearn.ensemble")
+
+# One name lies inside another, and one is a usual name of the base value.
+NAMES = ["age", "age group", "Debt", "bias"]
+X = pandas.DataFrame(np.random.default_rng(0).normal(size=(40, 4)), columns=NAMES)
+SCORE = X["age"] * X["Debt"] + X["age group"] - X["bias"] ** 2
+ROWS = X.assign(loan=np.arange(40) * 7 + 1000)
+SHUFFLE = np.random.default_rng(1).permutation(40)
+
+
+@cache
+def fitted(target="number"):
+    if target == "classes":
+        model = ensemble.RandomForestClassifier(3, max_depth=4, random_state=0)
+        model.fit(X, np.array(["low", "mid", "top"])[pandas.qcut(SCORE, 3).cat.codes])
+    else:
+        kind = "Classifier" if target == "binary" else "Regressor"
+        model = getattr(ensemble, f"GradientBoosting{kind}")(n_estimators=8, random_state=0)
+        model.fit(X, SCORE > -1 if target == "binary" else SCORE)
+    return model, shapcheck.exact(model, X, interactions=True)
+
+
+def audit(values, rows=X, target="number", **options):
+    return shapcheck.audit(fitted(target)[0], rows, values=values, **options)
+
+
+def wide(pattern="{}", values=None):
+    values = fitted()[1].values if values is None else values
+    return pandas.DataFrame(values, columns=map(pattern.format, NAMES), copy=True)
+
+
+def long(values=None):
+    table = wide(values=values).assign(loan=ROWS["loan"])
+    return table.melt("loan", var_name="feature", value_name="shap_value")
+
+
+def checked(report):
+    assert report, report
+    return {tally.aspect for tally in report.own.tallies}
+
+
+def words(report):
+    return " ".join(str(report).split())
+
+
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
+def container(request):
+    library = pytest.importorskip(request.param)
+    build = library.table if request.param == "pyarrow" else library.DataFrame
+    return lambda frame: build({name: column.tolist() for name, column in frame.items()})
+
+
+@pytest.mark.parametrize("pattern", ["{}", "shap_{}", "{}_SHAP", "SHAP value ({})", "c.{}"])
+def test_columns_are_matched_by_name_with_any_affix(container, pattern):
+    table = wide(pattern)
+    assert audit(container(table.iloc[:, ::-1].rename(columns=str.upper)))
+    assert audit(container(table.set_axis(table.columns[[2, 1, 0, 3]], axis=1))).failures
+
+
+@pytest.mark.parametrize("pattern", ["shap_{}", "{}_c"])
+def test_the_features_can_stand_beside_the_values(container, pattern):
+    export = pandas.concat([ROWS.round(3), wide(pattern), wide("abs_shap_{}").abs()], axis=1)
+    export = export if "shap" in pattern else export.iloc[:, :9]
+    report = audit(container(export))
+    assert report
+    assert "not checked: 'loan'" in words(report)
+    turned = audit(container(export.iloc[SHUFFLE]))
+    assert turned
+    assert "matched by the features" in words(turned)
+    assert "30 of the 40 stored rows are not in X" in words(audit(container(export), X[20:30]))
+    with pytest.raises(shapcheck.UsageError, match="'Debt' beside the stored values differs"):
+        audit(container(export.assign(Debt=export["Debt"] + 1)))
+
+
+@pytest.mark.parametrize(
+    "name", ["base_value", "Expected Value", "BiasTerm", "(Intercept)", "shap_base", "E[f(x)]"]
+)
+def test_a_base_column_is_checked(container, name):
+    base = fitted()[1].base
+    assert "base" in checked(audit(container(wide("shap_{}").assign(**{name: base}))))
+    assert audit(container(wide().assign(**{name: base + 0.1}))).failures
+
+
+def test_every_base_that_is_given_is_checked():
+    base = fitted()[1].base
+    assert audit(wide().assign(base_value=base), base=base[0])
+    assert audit(wide().assign(base_value=base + 1), base=base[0]).failures
+    assert audit(wide().assign(base_value=base), base=base[0] + 1).failures
+    assert "base" in checked(audit(wide().assign(start=base, baseline=5.0), base="start"))
+
+
+def test_a_key_joins_rows_in_any_order(container):
+    export = wide("shap_{}").assign(loan=ROWS["loan"], base_value=fitted()[1].base).iloc[SHUFFLE]
+    assert audit(container(export), ROWS, key="loan")
+    assert audit(container(export.astype({"loan": str})), ROWS[5:9], key="loan")
+    assert audit(container(export), ROWS.set_index("loan"))
+    swapped = export.assign(loan=export["loan"].replace({1007: 1014, 1014: 1007}))
+    wrong = audit(container(swapped), ROWS, key="loan").own
+    assert wrong.wrong_rows == (1, 2)
+    assert wrong.example.label in ("1007", "1014")
+
+
+def test_a_key_can_have_several_columns_and_leaves_the_background_too():
+    days = pandas.to_datetime(["2024-01-31", "2024-02-29"] * 20)
+    rows, model = X.assign(who=np.arange(40) // 2, day=days), fitted()[0]
+    export = wide(values=shapcheck.exact(model, X, X[:5]).values)
+    export = export.assign(who=rows["who"], day=days.astype(str)).iloc[SHUFFLE]
+    assert shapcheck.audit(model, rows, rows[:5], values=export, key=["who", "day"])
+    assert list(rows.columns) == [*NAMES, "who", "day"]
+
+
+def test_an_index_is_used_unless_it_only_counts():
+    rows = X.set_axis([f"r{at}" for at in range(40)])
+    assert audit(wide(), rows)
+    assert audit(wide().set_axis(rows.index).iloc[SHUFFLE], rows[:30])
+    assert audit(wide().iloc[SHUFFLE])
+    assert audit(wide().iloc[SHUFFLE].reset_index(drop=True), X.iloc[SHUFFLE])
+    with pytest.raises(shapcheck.UsageError, match="no stored values"):
+        audit(wide().set_axis([f"s{at}" for at in range(40)]), rows)
+
+
+def test_unlabelled_rows_in_another_order_are_named():
+    values = fitted()[1].values
+    for given in (values[SHUFFLE], values[[1, 0, *range(2, 40)]].astype(np.float32)):
+        own = audit(given).own
+        assert own.status == "failed"
+        assert "another order" in own.cause
+        assert "key=" in own.remedy
+    assert "order" not in (audit(values[[1, *range(1, 40)]]).own.cause or "")
+
+
+def test_long_format(container):
+    table = long().assign(expected_value=fitted()[1].base[0]).sample(frac=1, random_state=0)
+    assert "base" in checked(audit(container(table), ROWS, key="loan"))
+    assert audit(container(table), ROWS.set_index("loan"))
+    assert audit(container(table.assign(loan=(table["loan"] - 993) // 7)))
+    assert audit(container(wide().melt()))
+    table.loc[3, "shap_value"] += 0.5
+    assert audit(container(table), ROWS, key="loan").own.wrong_rows == (3,)
+
+
+def test_long_format_with_the_base_as_a_line_or_with_classes():
+    lines = wide("shap_{}").assign(BIAS=fitted()[1].base).stack()
+    assert audit(lines.rename({"BIAS": "base"}).sample(frac=1, random_state=0))
+    assert audit(lines.rename({"BIAS": "base"}).mask(lambda s: s == s.iloc[4], 9.0)).failures
+    truth = fitted("classes")[1]
+    parts = (
+        long(truth.values[..., k]).assign(**{"class": label, "base": truth.base[0, k]})
+        for k, label in [(2, "top"), (0, "low"), (1, "mid")]
+    )
+    assert "base" in checked(audit(pandas.concat(parts), ROWS, "classes", key="loan"))
+
+
+@pytest.mark.parametrize("pattern", ["{name}:{k}", "shap_{label}_{name}", "{name}_class_{k}"])
+def test_a_set_of_columns_for_each_class(pattern):
+    truth, columns = fitted("classes")[1], {}
+    for (k, label), (j, name) in product([(2, "top"), (0, "low"), (1, "mid")], enumerate(NAMES)):
+        columns[pattern.format(name=name, k=k, label=label)] = truth.values[:, j, k]
+        columns[pattern.format(name="base_value", k=k, label=label)] = truth.base[:, k]
+    table = pandas.DataFrame(columns)
+    assert "base" in checked(audit(table, target="classes"))
+    assert "base" in checked(audit(table, target="classes", output=1))
+    assert audit(table.iloc[:, :5], target="classes", output=2)
+    with pytest.raises(shapcheck.UsageError, match="which is output 2"):
+        audit(table.iloc[:, :5], target="classes", output=0)
+
+
+def test_old_shaps_lists():
+    truth = fitted("classes")[1]
+    each = list(np.moveaxis(truth.values, -1, 0))
+    assert audit(each, target="classes", base=list(truth.base[0]))
+    assert audit(each, target="classes", output=2)
+    assert audit(each[::-1], target="classes").failures
+    pairs = list(np.moveaxis(truth.interactions, -1, 0))
+    assert "interactions" in checked(audit(pairs, target="classes"))
+    truth = fitted("binary")[1]
+    values, base = truth.values, truth.base[0]
+    assert audit([-values, values], target="binary", base=[-base, base])
+    assert audit([values, -values], target="binary").failures
+    with pytest.raises(shapcheck.UsageError, match="do not mirror"):
+        audit([0 * values, values], target="binary")
+
+
+def explanation(values, names, **more):
+    fields = {"base_values": None, "data": None, "output_names": None} | more
+    return SimpleNamespace(values=values, feature_names=names, **fields)
+
+
+def test_the_labels_of_an_explanation_are_used():
+    values = fitted()[1].values
+    assert audit(explanation(values[:, ::-1], [name.upper() for name in NAMES[::-1]]))
+    assert audit(explanation(values, [name.upper() for name in NAMES[::-1]])).failures
+    assert audit(explanation(values, [f"Feature {j}" for j in range(4)]))
+    assert audit(explanation(values[SHUFFLE], NAMES, data=X.to_numpy()[SHUFFLE]))
+    with pytest.raises(shapcheck.UsageError, match="lack the columns"):
+        audit(explanation(values, list("wxyz")))
+    turned = fitted("classes")[1].values[..., ::-1]
+    assert audit(explanation(turned, NAMES, output_names=["top", "mid", "low"]), target="classes")
+
+
+def test_stored_interactions():
+    matrix = fitted()[1].interactions
+    pairs = [f"{a}:{b}" for a, b in product(NAMES, repeat=2)]
+
+    def forms(matrix):
+        table = pandas.DataFrame(matrix.reshape(40, -1), columns=pairs)
+        lines = pandas.MultiIndex.from_product([range(40), NAMES, NAMES], names=["id", "a", "b"])
+        return matrix, explanation(matrix, NAMES), table, pandas.Series(matrix.ravel(), lines)
+
+    for form in forms(matrix):
+        assert {"values", "interactions"} <= checked(audit(form))
+    # The sums stay right.
+    wrong = matrix.copy()
+    wrong[4, :2, :2] += [[0.1, -0.1], [-0.1, 0.1]]
+    for form in forms(wrong):
+        assert audit(form).own.wrong_rows == (4,)
+    assert audit(matrix.round(2), decimals=2)
+    assert audit(wrong.round(2), decimals=2).own.wrong_rows == (4,)
+
+
+@pytest.mark.parametrize(("index", "order"), [("SV", 1), ("SII", 2), ("k-SII", 2), ("STII", 2)])
+def test_shapiqs_results(index, order):
+    shapiq = pytest.importorskip("shapiq")
+    model, rows, background = fitted()[0], X[:3], X[10:15]
+
+    def results(row):
+        def game(known):
+            hybrids = (background.where(np.tile(~each, (5, 1)), row, axis=1) for each in known)
+            return np.array([model.predict(each).mean() for each in hybrids])
+
+        return shapiq.ExactComputer(game=game, n_players=4)(index, order)
+
+    given = [results(row) for _, row in rows.iterrows()]
+    if index == "STII":
+        with pytest.raises(shapcheck.UsageError, match="hold STII"):
+            shapcheck.audit(model, rows, background, values=given)
+        return
+    report = shapcheck.audit(model, rows, background, values=given)
+    assert ("interactions" in checked(report)) == (order == 2)
+    assert shapcheck.audit(model, rows, background, values=given[::-1]).failures
+
+
+def test_a_databases_decimals_are_numbers():
+    assert audit(wide().map(lambda value: Decimal(f"{value:.4f}")), decimals=4)
+
+
+@pytest.mark.parametrize(
+    ("export", "options", "message"),
+    [
+        (lambda: X.join(wide("shap_{}").iloc[:, 1:]), {}, "lack the columns 'shap_age'"),
+        (lambda: wide("shap_{}").assign(shap_zip=SCORE), {}, "no such feature"),
+        (lambda: wide("shap_{}").join(wide("phi_{}")), {}, "Several sets"),
+        (lambda: wide().assign(base=1.0, intercept=2.0), {}, "they differ"),
+        (lambda: pandas.concat([wide(), wide()["age"]], axis=1), {}, "(?i)several columns"),
+        (wide, {"base": "start"}, "no column 'start'"),
+        (wide, {"key": "loan"}, "X has no column 'loan'"),
+        (wide, {"key": "loan", "rows": ROWS}, "have no column 'loan'"),
+        (lambda: wide().to_numpy(), {"key": "loan", "rows": ROWS}, "no table"),
+        (lambda: wide().assign(loan=1000), {"key": "loan", "rows": ROWS}, "Several rows"),
+        (lambda: wide().join(ROWS["loan"])[2:], {"key": "loan", "rows": ROWS}, "1000, 1007"),
+        (lambda: long()[1:], {"key": "loan", "rows": ROWS}, "0 lines for 'age' in loan 1000"),
+        (lambda: long().assign(base=np.arange(160.0)), {}, "several base values"),
+    ],
+)
+def test_what_is_unclear_is_refused(export, options, message):
+    with pytest.raises(shapcheck.UsageError, match=message):
+        audit(export(), **options)
