@@ -1,13 +1,18 @@
 """The neutral form of a tree model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from shapcheck.contract.arrays import Bools, Floats, Ints
+from shapcheck.contract.arrays import Bools, Floats, Ints, slices
 
 LEAF = -1
+_BLOCK_NODES = 2**14
+# The rows × trees that are routed at one time, which is sized for the processor's caches.
+_WALKS = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,35 +40,101 @@ class Tree:
     zero_missing: Bools | None = None
     categories: Mapping[int, frozenset[int]] = field(default_factory=dict)
 
+    @property
+    def outputs(self) -> slice:
+        return slice(self.output, self.output + self.value.shape[1])
+
     def goes_left(self, nodes: Ints, x: Floats, *, strict: bool) -> Bools:
         """Where each value goes at its node. `nodes` broadcasts against `x`."""
         threshold = self.threshold[nodes]
         left = x < threshold if strict else x <= threshold
         if self.categories:
-            at = np.broadcast_to(nodes, x.shape)
-            for node in self.categories.keys() & set(np.unique(nodes).tolist()):
-                here = at == node
-                left[here] = np.isin(x[here], list(self.categories[node]))
+            codes, line, listed = self._category_table
+            lines = np.broadcast_to(line[nodes], x.shape)
+            here = lines >= 0
+            place = codes.searchsorted(x[here])
+            left[here] = listed[lines[here], place] & (codes[place] == x[here])
         missing = np.isnan(x)
         if self.zero_missing is not None:
             missing |= self.zero_missing[nodes] & (x == 0)
-        return np.where(missing, self.nan_left[nodes], left)
+        return left ^ (missing & (left ^ self.nan_left[nodes])) if missing.any() else left
 
-    def leaves(self, X: Floats, *, strict: bool) -> Ints:
-        """The leaf that each row reaches."""
-        at = np.zeros(len(X), dtype=np.int64)
-        moving = np.flatnonzero(self.feature[at] != LEAF)
-        while moving.size:
-            nodes = at[moving]
-            left = self.goes_left(nodes, X[moving, self.feature[nodes]], strict=strict)
-            at[moving] = np.where(left, self.left[nodes], self.right[nodes])
-            moving = moving[self.feature[at[moving]] != LEAF]
-        return at
+    def leaves(self, X: Floats, *, strict: bool, roots: Sequence[int] | Ints = (0,)) -> Ints:
+        """The leaf that each row reaches: for all rows from the first root, then from the next."""
+        at = np.repeat(roots, len(X))
+        found, place = np.empty_like(at), np.arange(len(at))
+        cells, row_start = X.ravel(), np.tile(X.shape[1] * np.arange(len(X)), len(roots))
+        children = np.column_stack([self.right, self.left])
+        while at.size:
+            feature = self.feature.take(at)
+            if feature.min() == LEAF:
+                found[place] = at
+                moving = np.flatnonzero(feature != LEAF)
+                at, place, row_start, feature = (a[moving] for a in (at, place, row_start, feature))
+            left = self.goes_left(at, cells.take(row_start + feature), strict=strict)
+            at = children.take(2 * at + left)
+        return found
+
+    @cached_property
+    def _category_table(self) -> tuple[Floats, Ints, Bools]:
+        """The codes in use and then NaN, each node's line or −1, and the codes that a line lists."""
+        sets = self.categories.values()
+        members = np.fromiter(chain.from_iterable(sets), dtype=np.float64)
+        codes, place = np.unique(np.append(members, np.nan), return_inverse=True)
+        line = np.full(len(self.feature), -1)
+        line[list(self.categories)] = np.arange(len(sets))
+        listed = np.zeros((len(sets), len(codes)), dtype=np.bool_)
+        listed[np.arange(len(sets)).repeat(list(map(len, sets))), place[:-1]] = True
+        return codes, line, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Trees for the same outputs in one set of arrays, so that one NumPy call serves them all."""
+
+    nodes: Tree
+    roots: Ints
+    strict: bool
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree], strict: bool) -> "Block":
+        sizes = np.array([len(tree.feature) for tree in trees])
+        roots = sizes.cumsum() - sizes
+        if len(trees) == 1:
+            return cls(trees[0], roots, strict)
+        names = ("feature", "threshold", "left", "right", "cover", "value", "nan_left")
+        arrays = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in names}
+        for side in ("left", "right"):
+            arrays[side] += roots.repeat(sizes)
+        if any(tree.zero_missing is not None for tree in trees):
+            arrays["zero_missing"] = np.concatenate(
+                [
+                    np.zeros_like(t.nan_left) if t.zero_missing is None else t.zero_missing
+                    for t in trees
+                ]
+            )
+        categories = {
+            root + node: codes
+            for tree, root in zip(trees, roots.tolist(), strict=True)
+            for node, codes in tree.categories.items()
+        }
+        return cls(Tree(**arrays, output=trees[0].output, categories=categories), roots, strict)
+
+    def predict_with_size(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The sum of the leaves that each rounded row reaches, and of their sizes."""
+        total, size = np.empty((2, len(rows), self.nodes.value.shape[1]))
+        for part in slices(len(rows), _WALKS // len(self.roots)):
+            leaves = self.nodes.leaves(rows[part], strict=self.strict, roots=self.roots)
+            value = self.nodes.value.take(leaves.reshape(len(self.roots), -1), axis=0)
+            total[part], size[part] = value.sum(axis=0), np.abs(value).sum(axis=0)
+        return total, size
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """f(x) = base + the sum of the trees. Averaging and learning rates are in the leaves.
+
+    Tables are derived from the trees and kept, so their arrays must not change after first use.
 
     Attributes:
         base: One intercept for each output.
@@ -81,17 +152,30 @@ class Ensemble:
     def n_outputs(self) -> int:
         return len(self.base)
 
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        """The trees in groups, each with `_BLOCK_NODES` nodes or one tree at most."""
+        groups: list[list[Tree]] = []
+        nodes = 0
+        for tree in sorted(self.trees, key=lambda tree: (tree.output, tree.value.shape[1])):
+            nodes += len(tree.feature)
+            if not groups or nodes > _BLOCK_NODES or tree.outputs != groups[-1][0].outputs:
+                groups.append([])
+                nodes = len(tree.feature)
+            groups[-1].append(tree)
+        return tuple(Block.of(trees, self.strict) for trees in groups)
+
     @property
     def n_leaves(self) -> int:
-        return sum(int((tree.feature == LEAF).sum()) for tree in self.trees)
+        return sum(int(np.count_nonzero(block.nodes.feature == LEAF)) for block in self.blocks)
 
     @property
     def scale(self) -> Floats:
         """For each output, the size of the terms in a prediction: |base| + Σ largest |leaf|."""
         total = np.abs(self.base)
-        for tree in self.trees:
-            largest = np.abs(tree.value[tree.feature == LEAF]).max(axis=0)
-            total[tree.output : tree.output + len(largest)] += largest
+        for block in self.blocks:
+            sizes = np.where(block.nodes.feature[:, None] == LEAF, np.abs(block.nodes.value), 0)
+            total[block.nodes.outputs] += np.maximum.reduceat(sizes, block.roots).sum(axis=0)
         return total
 
     def rounded(self, X: Floats) -> Floats:
@@ -105,12 +189,15 @@ class Ensemble:
 
     def predict_with_size(self, X: Floats) -> tuple[Floats, Floats]:
         """The prediction, and the size of its terms: |base| + Σ |the leaf that the row reaches|."""
-        rows = self.rounded(X)
+        rows = np.ascontiguousarray(self.rounded(X))
         total = np.tile(self.base, (len(X), 1))
         size = np.abs(total)
-        for tree in self.trees:
-            value = tree.value[tree.leaves(rows, strict=self.strict)]
-            outputs = slice(tree.output, tree.output + value.shape[1])
-            total[:, outputs] += value
-            size[:, outputs] += np.abs(value)
+        for block in self.blocks:
+            added, sizes = block.predict_with_size(rows)
+            total[:, block.nodes.outputs] += added
+            size[:, block.nodes.outputs] += sizes
         return total, size
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle leaves out the blocks, which would double its size."""
+        return {name: value for name, value in vars(self).items() if name != "blocks"}

@@ -11,8 +11,20 @@ from hypothesis import strategies as st
 from fixtures.reference import by_enumeration, by_recursion, rational
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
+from shapcheck.trees import ensemble as neutral
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
-from shapcheck.trees.shapley import assembly, explain, pairwise, paths, tables, terms, tile
+from shapcheck.trees.shapley import (
+    assembly,
+    explain,
+    leaves,
+    pairwise,
+    paths,
+    reachable,
+    tables,
+    terms,
+    tile,
+    walk,
+)
 
 GAMES = ["path_dependent", "interventional"]
 # 0.1 is no float32, so rounding moves a row off that threshold.
@@ -20,23 +32,36 @@ THRESHOLDS = [-1.0, 0.0, 0.1, 1.0, 2.0, np.inf]
 CELLS = [*THRESHOLDS, 0.5, 3.0, -np.inf, np.nan]
 
 SMALL_CHUNKS = {
-    (assembly, "_NODES"): 12,
+    (neutral, "_BLOCK_NODES"): 12,
+    (neutral, "_WALKS"): 3,
     (assembly, "_ROWS"): 3,
     (assembly, "_NUMBERS"): 100,
     (paths, "_COMPARISONS"): 4,
-    (tile, "_BATCH"): 30,
+    (leaves, "_BATCH"): 30,
     (terms, "_LOOK_UP"): 5,
 }
 NO_TABLES = {(tables, "MAX_SLOTS"): 0}
+RUNS = {(terms, "_WORTH_SORTING"): 0}
+WALK = {(tile, "_WORTH_PREPARING"): 0}
+REACHABLE = {(leaves.Leaves, "_sparse_leaves"): lambda self: self.paths.length > 0}
 STRATEGIES = {
     "default": {},
-    "tables": {(tile.Tile, "_use_table"): lambda self, slots: True},
+    "tables": {(leaves.Leaves, "_use_table"): lambda self, slots: True},
     "no tables": NO_TABLES,
     "distinct patterns": {**NO_TABLES, (pairwise, "_WORTH_SORTING"): 1},
     "few pairs": {**NO_TABLES, (pairwise, "_PAIRS"): 4, (pairwise, "_FEWEST_ROWS"): 2},
-    "runs": {(terms, "_WORTH_A_CALL"): 0},
+    "runs": RUNS,
     "small chunks": SMALL_CHUNKS,
-    "small runs, no tables": {**SMALL_CHUNKS, **NO_TABLES, (terms, "_WORTH_A_CALL"): 0},
+    "small runs, no tables": {**SMALL_CHUNKS, **NO_TABLES, **RUNS},
+    "walk or reachable pairs": {**WALK, **REACHABLE},
+    "the same in small steps": {
+        **WALK,
+        **REACHABLE,
+        **RUNS,
+        (walk, "_STEP"): 1,
+        (reachable, "_STEP"): 3,
+        (reachable, "_HELD"): 1,
+    },
 }
 
 
@@ -121,8 +146,8 @@ def test_every_strategy_equals_the_definition(game, case):
     background = background if game == "interventional" else None
     expected = truth(ensemble, X, background)
     for _ in each_strategy():
-        assert_same(explain(ensemble, X, background, interactions=True), expected)
-        plain = explain(ensemble, X, background)
+        assert_same(explain(replace(ensemble), X, background, interactions=True), expected)
+        plain = explain(replace(ensemble), X, background)
         assert plain.interactions is None
         assert_same(plain, expected, ("values", "base"))
 
@@ -180,7 +205,7 @@ def test_a_path_deeper_than_the_recursion_limit():
     assert_rational(ensemble, x, np.array([0.8, 1.0, 0.7]), wanted)
     # With even covers, every share is a short fraction.
     ensemble.trees[0].cover[:] = 1
-    assert_rational(ensemble, x, None, wanted)
+    assert_rational(replace(ensemble), x, None, wanted)
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -223,7 +248,7 @@ def test_covers_that_are_no_weights_only_rule_out_the_path_dependent_game(cover)
 @pytest.fixture
 def many_tiles(monkeypatch):
     """The arguments for a request of a few dozen tiles."""
-    monkeypatch.setattr(assembly, "_NODES", 20)
+    monkeypatch.setattr(neutral, "_BLOCK_NODES", 20)
     monkeypatch.setattr(assembly, "_ROWS", 4)
     rng = np.random.default_rng(6)
     ensemble = Ensemble(tuple(grow(rng, 8, 5, output=i % 2) for i in range(3)), 5, np.ones(2))
@@ -324,7 +349,11 @@ def test_players_and_weights_equal_the_definition(game, case, count, seed):
     expected = by_coalitions(ensemble, X[:3], background, weights, players, count)
     options = {"players": players, "player_count": count, "weights": weights}
     for _ in each_strategy():
-        assert_same(explain(ensemble, X[:3], background, interactions=True, **options), expected)
+        found = explain(replace(ensemble), X[:3], background, interactions=True, **options)
+        assert_same(found, expected)
+        assert_same(
+            explain(replace(ensemble), X[:3], background, **options), expected, ("values", "base")
+        )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ ensemble is the sum of its leaves. `paths` lists those games. One of `tables`, `
 `pairwise` solves each batch of them, `tile` adds up the batches, and `assembly` adds up the tiles.
 """
 
+from shapcheck.contract.arrays import slices
 from shapcheck.trees.shapley.assembly import Progress, check_request, explain
-from shapcheck.trees.shapley.bits import slices
 
 __all__ = ["Progress", "check_request", "explain", "slices"]

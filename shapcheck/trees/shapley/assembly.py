@@ -1,26 +1,23 @@
 """Cuts a request into tiles of bounded size, and adds up their results."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.games.table import with_main_effects
-from shapcheck.trees.ensemble import Ensemble, Tree
-from shapcheck.trees.shapley.bits import slices
+from shapcheck.trees.ensemble import Ensemble
 from shapcheck.trees.shapley.memory import check_room, row_size
-from shapcheck.trees.shapley.tile import Tile
+from shapcheck.trees.shapley.tile import Background, Tile
 from shapcheck.trees.shapley.workers import solve_in_order
 
 Progress = Callable[[int, int], object]
 
-# The most that a tile holds: nodes, rows, numbers in or out, and one bit a node and row.
-_NODES = 2**13
+# The most that a tile holds: rows, numbers in or out, and one bit a node and row.
 _ROWS = 2**13
 _NUMBERS = 2**22
 _BITS = 2**28
@@ -104,7 +101,7 @@ def check_request(
                 f"{name} has the shape {rows.shape}. It must be a matrix with at least one row, "
                 f"and with the model's {ensemble.n_features} columns."
             )
-    if background is None and not all(tree.cover.min() >= 0 for tree in ensemble.trees):
+    if background is None and not all(block.nodes.cover.min() >= 0 for block in ensemble.blocks):
         raise UsageError(
             "This model has negative or missing covers, so it has no path-dependent game. "
             "Pass a background for the interventional game."
@@ -148,40 +145,21 @@ def _plan(
     players: Ints,
     interactions: bool,
 ) -> Iterator[tuple[Tile, _Place]]:
-    blocks = [replace(ensemble, trees=tuple(trees)) for trees in _blocks(ensemble.trees)]
-    nodes = max([_NODES, *(len(tree.feature) for tree in ensemble.trees)])
+    blocks = ensemble.blocks
+    nodes = max((len(block.nodes.feature) for block in blocks), default=1)
     size = min(_ROWS, _BITS // nodes, _NUMBERS // ensemble.n_features)
-    width = max((tree.value.shape[1] for tree in ensemble.trees), default=1)
+    width = max((block.nodes.value.shape[1] for block in blocks), default=1)
     numbers = width * (int(players.max()) + 1) ** (1 + interactions)
     # The values are linear in the background, so its parts can be added up.
     others = 1 if background is None else background.shape[0]
-    row_parts = slices(X.shape[0], min(size, _NUMBERS // numbers))
-    for rows, part in product(row_parts, slices(others, size)):
-        inputs = X[rows], None if background is None else background[part]
-        for block in blocks:
-            work = (rows.stop - rows.start) * len(block.trees)
-            ended = work * part.stop // others - work * part.start // others
-            place = _Place(rows, slice(*_outputs(block.trees[0])), ended)
-            yield (
-                Tile(
-                    block, players, *inputs, None if shares is None else shares[part], interactions
-                ),
-                place,
-            )
-
-
-def _outputs(tree: Tree) -> tuple[int, int]:
-    return tree.output, tree.output + tree.value.shape[1]
-
-
-def _blocks(trees: tuple[Tree, ...]) -> list[list[Tree]]:
-    """Groups of trees for the same outputs, each with `_NODES` nodes or one tree at most."""
-    blocks: list[list[Tree]] = []
-    nodes = 0
-    for tree in sorted(trees, key=_outputs):
-        nodes += len(tree.feature)
-        if not blocks or nodes > _NODES or _outputs(tree) != _outputs(blocks[-1][0]):
-            blocks.append([])
-            nodes = len(tree.feature)
-        blocks[-1].append(tree)
-    return blocks
+    for rows in slices(X.shape[0], min(size, _NUMBERS // numbers)):
+        columns = ensemble.rounded(X[rows]).T
+        for part in slices(others, size):
+            against = None
+            if background is not None and shares is not None:
+                against = Background(ensemble.rounded(background[part]).T, shares[part])
+            for block in blocks:
+                work = (rows.stop - rows.start) * len(block.roots)
+                ended = work * part.stop // others - work * part.start // others
+                tile = Tile(block, players, columns, against, interactions)
+                yield tile, _Place(rows, block.nodes.outputs, ended)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, slices
 
 Bits = NDArray[np.uint8]
 Codes = NDArray[np.integer[Any]]
@@ -37,15 +37,22 @@ class Misses:
         return codes
 
 
+def unpacked(bits: Bits, rows: slice) -> Bits:
+    """The flags of some rows. The first of them must open a byte."""
+    return np.unpackbits(
+        bits[..., rows.start // 8 : (rows.stop + 7) // 8], axis=-1, count=rows.stop - rows.start
+    )
+
+
+def byte_slices(total: int, size: int) -> list[slice]:
+    """As `slices`, with each part starting at a whole byte."""
+    parts = slices((total + 7) // 8, size // 8)
+    return [slice(8 * part.start, min(total, 8 * part.stop)) for part in parts]
+
+
 def tally(codes: Codes, kinds: int, weights: Floats) -> Floats:
     """`(leaves, kinds)`: the weight of the rows that have each code below `kinds`."""
     leaves = len(codes)
     flat = codes + kinds * np.arange(leaves)[:, None]
     sums = np.bincount(flat.ravel(), np.tile(weights, leaves), minlength=leaves * kinds)
     return np.asarray(sums, dtype=np.float64).reshape(leaves, kinds)
-
-
-def slices(total: int, size: int) -> list[slice]:
-    """Cut `range(total)` into nearly equal parts of at most `size`, but at least one, each."""
-    parts = -(-total // max(1, size))
-    return [slice(total * i // parts, total * (i + 1) // parts) for i in range(parts)]

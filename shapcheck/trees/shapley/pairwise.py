@@ -12,8 +12,8 @@ from itertools import product
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
-from shapcheck.trees.shapley.bits import Bits, Codes, Misses, slices, tally
+from shapcheck.contract.arrays import Floats, slices
+from shapcheck.trees.shapley.bits import Bits, Codes, Misses, tally
 from shapcheck.trees.shapley.terms import Terms, count_terms, term_slots
 
 _PAIRS = 2**17
@@ -72,8 +72,8 @@ def solver(others: Bits, weights: Floats, interactions: bool) -> Callable[[Bits]
 
         def mean(factors: Floats, less_s: int, less_m: int) -> Floats:
             """Σ over the background of factor × β(s − less_s, m − less_m)."""
-            beta = _beta(slots, less_s, less_m).take(m, axis=1)
-            pairs = beta.reshape(-1, m.shape[1]).take(line, axis=0)
+            betas = beta(slots, less_s, less_m).take(m, axis=1)
+            pairs = betas.reshape(-1, m.shape[1]).take(line, axis=0)
             pairs *= reachable
             return np.asarray(factors @ pairs)
 
@@ -92,7 +92,7 @@ def solver(others: Bits, weights: Floats, interactions: bool) -> Callable[[Bits]
 
 
 @lru_cache(maxsize=8)
-def _beta(slots: int, less_s: int, less_m: int) -> Floats:
+def beta(slots: int, less_s: int, less_m: int) -> Floats:
     """β(s − less_s, m − less_m) at [s, m], and 0 where an argument would be negative."""
     p, q = np.ogrid[: slots + 1 - less_s, : slots + 1 - less_m]
     # β(p, q) = β(p, q − 1) · q / (p + q + 1) needs no factorial, so nothing overflows.

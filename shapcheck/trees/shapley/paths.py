@@ -1,155 +1,157 @@
-"""The path to each leaf, with the tests on one feature merged.
+"""The path to each leaf, with the tests on one player's columns merged.
 
 An edge is named by the node that it leads to. It stands for its own test together with all the
-earlier tests on the same feature, so a leaf needs only the last edge for each of its features.
+earlier tests on the same player, so a leaf needs only the last edge for each of its players. Those
+edges are the leaf's slots.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
-from shapcheck.trees.shapley.bits import Bits, slices
+from shapcheck.contract.arrays import Floats, Ints, slices
+from shapcheck.trees.ensemble import LEAF, Block, Tree
+from shapcheck.trees.shapley.bits import Bits
 
 # The edge into the first root tests nothing. It pads short paths as a null player.
 NO_TEST = 0
-_COMPARISONS = 2**16
+_COMPARISONS = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The splits at one depth.
+
+    Attributes:
+        children: `(splits, 2)`, left and right.
+        earlier: The last edge above each split that tests the same player, or `NO_TEST`.
+        above: `(splits, slots)`, the slots of the path to each split.
+    """
+
+    splits: Ints
+    children: Ints
+    earlier: Ints
+    above: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """The leaves of an ensemble whose trees add to the same outputs, longest path first.
+    """The leaves of a block, longest path first.
 
     Attributes:
-        used: The columns that the trees split on. A node's feature is its index in these.
-        players: The players of those columns. Below, a feature is its index in these.
-        nodes: The nodes of all the trees, side by side.
-        splits: The nodes that split and can be reached.
-        repeats: From the roots down, the edges that test a feature again, and their forerunners.
-        feature: For each edge, the feature that it tests.
+        players: The players that the trees split on. Below, a player is its index in these.
+        player: For each edge, the player that it tests.
         share: For each edge, the product of the cover ratios of its tests.
-        edges: `(leaves, slots)`, one edge for each feature on the path, then `NO_TEST`.
-        length: For each leaf, the number of features on its path.
-        value: `(leaves, k)`.
+        edges: `(leaves, slots)`, one edge for each player on the path, then `NO_TEST`.
+        length: For each leaf, the number of players on its path.
+        tree: For each edge, its tree, if each tree is to have sums of its own.
     """
 
-    ensemble: Ensemble
-    used: Ints
-    players: Ints
     nodes: Tree
-    splits: Ints
-    repeats: list[tuple[Ints, Ints]]
-    feature: Ints
+    roots: Ints
+    strict: bool
+    levels: list[Level]
+    players: Ints
+    player: Ints
     share: Floats
+    leaves: Ints
     edges: Ints
     length: Ints
-    value: Floats
+    tree: Ints | None = None
 
-    def misses(self, rows: Floats) -> Bits:
-        """For each edge, one bit a row: whether the row fails any of the edge's tests."""
-        left = self._goes_left(rows)
-        missed = np.zeros((len(self.feature), left.shape[1]), dtype=np.uint8)
-        missed[self.nodes.left[self.splits]] = ~left
-        missed[self.nodes.right[self.splits]] = left
-        for edges, earlier in self.repeats:
-            missed[edges] |= missed[earlier]
-        return missed
+    @property
+    def splits(self) -> Ints:
+        return np.concatenate([level.splits for level in self.levels])
 
-    def _goes_left(self, rows: Floats) -> Bits:
-        columns, column = self.ensemble.rounded(rows.T[self.used]), self.nodes.feature[self.splits]
-        left = np.empty((len(self.splits), (len(rows) + 7) // 8), dtype=np.uint8)
+    def cells(self, first: Ints, second: Ints | None = None) -> Ints:
+        """Where the terms of some edges, or pairs of edges, are added. Negative for `NO_TEST`."""
+        cell, count = self.player[first], len(self.players)
+        if second is not None:
+            other = self.player[second]
+            cell, count = np.minimum(cell, other) * count + np.maximum(cell, other), count**2
+        return (
+            cell if self.tree is None else np.where(cell < 0, cell, cell + count * self.tree[first])
+        )
 
-        def route(nodes: Tree, part: slice) -> None:
-            at, x = self.splits[part, None], columns[column[part]]
-            left[part] = np.packbits(nodes.goes_left(at, x, strict=self.ensemble.strict), axis=1)
-
-        # `goes_left` scans all of its input for each categorical node, so those go one by one.
-        numeric = replace(self.nodes, categories={})
-        for part in slices(len(self.splits), _COMPARISONS // len(rows)):
-            route(numeric, part)
-        if self.nodes.categories:
-            for i in np.flatnonzero(np.isin(self.splits, list(self.nodes.categories))):
-                route(self.nodes, slice(i, i + 1))
+    def goes_left(self, splits: Ints, columns: Floats) -> Bits:
+        """For each split, one bit for each of the rows, which are given as `(columns, rows)`."""
+        rows, feature = columns.shape[1], self.nodes.feature[splits]
+        if len(splits) > len(columns):
+            columns = np.ascontiguousarray(columns)
+        left = np.empty((len(splits), (rows + 7) // 8), dtype=np.uint8)
+        for part in slices(len(splits), _COMPARISONS // rows):
+            flags = self.nodes.goes_left(
+                splits[part, None], columns[feature[part]], strict=self.strict
+            )
+            left[part] = np.packbits(flags, axis=1)
         return left
 
+    def misses(self, left: Bits) -> Bits:
+        """For each edge, whether a row fails any of its tests, from the outcomes at `splits`."""
+        missed = np.zeros((len(self.player), left.shape[1]), dtype=np.uint8)
+        start = 0
+        for level in self.levels:
+            here, before = left[start : start + len(level.splits)], missed[level.earlier]
+            missed[level.children[:, 0]] = ~here | before
+            missed[level.children[:, 1]] = here | before
+            start += len(level.splits)
+        return missed
 
-def find_paths(ensemble: Ensemble, players: Ints) -> Paths:
+
+def find_paths(block: Block, players: Ints) -> Paths:
     """Walk down all the trees together, one level at a time."""
-    sizes = [len(tree.feature) for tree in ensemble.trees]
-    roots = np.cumsum([0, *sizes[:-1]])
-    used, nodes = _side_by_side(ensemble.trees, roots)
-    players, player_of = np.unique(players[used], return_inverse=True)
-    feature, share = np.full(sum(sizes), LEAF), np.ones(sum(sizes))
-    splits, repeats, leaves, paths = [], [], [], []
+    nodes = block.nodes
+    used = np.flatnonzero(np.bincount(players[nodes.feature[nodes.feature != LEAF]]))
+    index = np.zeros(players.max() + 1, dtype=np.int64)
+    index[used] = np.arange(len(used))
+    player_of, children_of = index[players], np.column_stack([nodes.left, nodes.right])
+    player, share = np.full(len(nodes.feature), LEAF), np.ones(len(nodes.feature))
+    levels, leaves, paths, lengths = [], [], [], []
 
-    at, edges = roots, np.full((len(roots), 1), NO_TEST)
-    while at.size:
+    at, edges, length = block.roots, np.full((len(block.roots), 1), NO_TEST), 0 * block.roots
+    while True:
         ends = nodes.feature[at] == LEAF
-        leaves.append(at[ends])
-        paths.append(edges[ends])
-        at, edges = at[~ends], edges[~ends]
-        splits.append(at)
-        if edges[:, -1].any():
+        if ends.any():
+            leaves.append(at[ends])
+            paths.append(edges.compress(ends, axis=0))
+            lengths.append(length[ends])
+            at, edges, length = at[~ends], edges.compress(~ends, axis=0), length[~ends]
+        if not at.size:
+            break
+        if length.max() == edges.shape[1]:
             edges = np.column_stack([edges, np.full(len(at), NO_TEST)])
-        tested = player_of[nodes.feature[at, None]]
-        slot = ((feature[edges] == tested) | (edges == NO_TEST)).argmax(axis=1)
+        tested, children = player_of[nodes.feature[at, None]], children_of.take(at, axis=0)
+        slot = length.copy()
+        again, same = np.divmod(np.flatnonzero(player.take(edges) == tested), edges.shape[1])
+        slot[again] = same
         earlier = edges[np.arange(len(at)), slot]
-        children = np.column_stack([nodes.left[at], nodes.right[at]])
-        feature[children] = tested
-        share[children] = share[earlier, None] * _cover_ratios(nodes.cover[children])
-        if (again := earlier != NO_TEST).any():
-            repeats.append((children[again], earlier[again, None]))
-        at, edges = children.ravel(), edges.repeat(2, axis=0)
+        player[children] = tested
+        share[children] = share[earlier, None] * cover_ratios(nodes.cover[children])
+        levels.append(Level(at, children, earlier, edges))
+        at, edges, length = (
+            children.ravel(),
+            edges.repeat(2, axis=0),
+            np.maximum(length, slot + 1).repeat(2),
+        )
         edges[np.arange(len(at)), slot.repeat(2)] = at
 
-    order, edges, length = _longest_first(paths)
-    value = nodes.value[np.concatenate(leaves)[order]]
-    reached = np.concatenate(splits)
-    return Paths(
-        ensemble, used, players, nodes, reached, repeats, feature, share, edges, length, value
-    )
+    length = np.concatenate(lengths)
+    order = np.argsort(-length, kind="stable")
+    ordered = np.concatenate(leaves)[order], stacked(paths).take(order, axis=0), length[order]
+    return Paths(nodes, block.roots, block.strict, levels, used, player, share, *ordered)
 
 
-def _cover_ratios(covers: Floats) -> Floats:
+def cover_ratios(covers: Floats) -> Floats:
     """Each child's share of `(splits, 2)` covers. Two empty children count equally."""
-    total = covers.sum(axis=1, keepdims=True)
+    total = covers[:, :1] + covers[:, 1:]
     return np.asarray(np.divide(covers, total, out=np.full(covers.shape, 0.5), where=total > 0))
 
 
-def _longest_first(levels: list[Ints]) -> tuple[Ints, Ints, Ints]:
-    """The order of the leaves, and in that order their padded edges and their lengths."""
+def stacked(levels: list[Ints]) -> Ints:
+    """The slots of several levels, padded to the width of the last."""
     edges = np.full((sum(map(len, levels)), levels[-1].shape[1]), NO_TEST)
     start = 0
     for level in levels:
         edges[start : start + len(level), : level.shape[1]] = level
         start += len(level)
-    length = (edges != NO_TEST).sum(axis=1)
-    order = np.argsort(-length, kind="stable")
-    return order, edges[order], length[order]
-
-
-def _side_by_side(trees: Sequence[Tree], roots: Ints) -> tuple[Ints, Tree]:
-    """The features in use, and the nodes of all the trees with those features renumbered."""
-    feature = np.concatenate([tree.feature for tree in trees])
-    used = np.flatnonzero(np.bincount(feature[feature != LEAF]))
-    placed = list(zip(trees, roots.tolist(), strict=True))
-    zero_missing = None
-    if any(tree.zero_missing is not None for tree in trees):
-        zero_missing = np.concatenate(
-            [np.zeros_like(t.nan_left) if t.zero_missing is None else t.zero_missing for t in trees]
-        )
-    return used, Tree(
-        feature=np.where(feature == LEAF, LEAF, used.searchsorted(feature)),
-        threshold=np.concatenate([tree.threshold for tree in trees]),
-        left=np.concatenate([tree.left + root for tree, root in placed]),
-        right=np.concatenate([tree.right + root for tree, root in placed]),
-        cover=np.concatenate([tree.cover for tree in trees]),
-        value=np.concatenate([tree.value for tree in trees]),
-        nan_left=np.concatenate([tree.nan_left for tree in trees]),
-        zero_missing=zero_missing,
-        categories={
-            root + node: codes for tree, root in placed for node, codes in tree.categories.items()
-        },
-    )
+    return edges

@@ -1,18 +1,18 @@
 """What a batch of leaves gives to each feature and pair, before the leaves' values are applied."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.trees.shapley.bits import Codes, slices
+from shapcheck.contract.arrays import Floats, Ints, slices
+from shapcheck.trees.shapley.bits import Codes
 
 # The numbers in one look-up, which is sized for the processor's caches.
 _LOOK_UP = 2**15
-# The numbers that must go to one cell before a NumPy call for that cell alone pays.
-_WORTH_A_CALL = 2**10
+# The numbers that must be added before it pays to sort them by cell.
+_WORTH_SORTING = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,27 +35,8 @@ class Terms:
             cells: `(leaves, terms)`, flat indices into the leading axes, or negative for none.
             values: `(leaves, k)`.
         """
-        sums = sums.reshape(-1, *sums.shape[-2:])
-        flat = np.flatnonzero(cells >= 0)
-        numbers_a_cell = sums[0].size * max(1, len(flat) / len(sums))
-        add = self._add_in_runs if numbers_a_cell >= _WORTH_A_CALL else self._scatter
-        add(sums, flat, cells.take(flat), values[flat // cells.shape[1]])
-
-    def _scatter(self, sums: Floats, flat: Ints, cell: Ints, value: Floats) -> None:
-        size = sums[0].size
-        for part in slices(len(flat), _LOOK_UP // size):
-            amounts = value[part, :, None] * self._take(flat[part])[:, None]
-            places = size * cell[part, None] + np.arange(size)
-            np.add.at(sums.ravel(), places.ravel(), amounts.ravel())
-
-    def _add_in_runs(self, sums: Floats, flat: Ints, cell: Ints, value: Floats) -> None:
-        """One matrix product adds up a run of terms for the same cell."""
-        order = np.argsort(cell, kind="stable")
-        flat, cell, value = flat[order], cell[order], value[order].T
-        opens = np.diff(cell, prepend=-1) != 0
-        opens[:: max(1, _LOOK_UP // sums.shape[-1])] = True
-        for start, stop in pairwise([*np.flatnonzero(opens).tolist(), len(flat)]):
-            sums[cell[start]] += value[:, start:stop] @ self._take(flat[start:stop])
+        runs = Runs.of(cells.ravel(), sums.shape[-1])
+        runs.add_to(sums, self._take, values[runs.terms // cells.shape[1]])
 
     def _take(self, flat: Ints) -> Floats:
         """`(len(flat), rows)`, for terms numbered as leaf × terms + term."""
@@ -66,6 +47,63 @@ class Terms:
         index += (flat * columns)[:, None]
         # No index is out of range. "wrap" is only the fastest mode.
         return np.asarray(self.table.take(index, mode="wrap"))
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Terms in runs of equal length, each for one cell, so that matrix products add them up.
+
+    Attributes:
+        terms: `(runs, length)`.
+        present: `(runs, length, 1)`, 0 where a run is padded and 1 elsewhere.
+        cell: The cell of each run.
+    """
+
+    terms: Ints
+    present: Floats
+    cell: Ints
+
+    @classmethod
+    def of(cls, cells: Ints, rows: int) -> "Runs":
+        """For terms that go to these cells, or nowhere if negative, about `rows` at a time."""
+        terms = np.flatnonzero(cells >= 0)
+        cell = cells[terms]
+        if len(terms) * rows <= _WORTH_SORTING:
+            return cls(terms[:, None], np.ones((len(terms), 1, 1)), cell)
+        # NumPy sorts small integers by radix.
+        order = np.argsort(cell.astype(np.min_scalar_type(cell.max())), kind="stable")
+        terms, cell = terms[order], cell[order]
+        first = np.flatnonzero(np.diff(cell, prepend=-1))
+        counts = np.diff(first, append=len(cell))
+        length = max(1, min(len(terms) // (3 * len(counts)), 64, max(4, _LOOK_UP // rows)))
+        runs = -(-counts // length)
+        place = np.arange(len(terms)) + (length * (runs.cumsum() - runs) - first).repeat(counts)
+        padded, present = np.full(length * runs.sum(), terms[0]), np.zeros(length * runs.sum())
+        padded[place], present[place] = terms, 1
+        return cls(
+            padded.reshape(-1, length), present.reshape(-1, length, 1), cell[first].repeat(runs)
+        )
+
+    def add_to(self, sums: Floats, take: Callable[[Ints], Floats], values: Floats | float) -> None:
+        """Add each term, times its value, to its cell of the contiguous `sums`.
+
+        Args:
+            sums: `(..., k, rows)`.
+            take: From the numbers of some terms to their `(terms, rows)` amounts.
+            values: `(runs, length, k)`, or one number for all.
+        """
+        (runs, length), (k, rows) = self.terms.shape, sums.shape[-2:]
+        sums, factors = sums.reshape(-1, k * rows), (self.present * values).swapaxes(1, 2)
+        multiply = np.matmul if length > 1 else np.multiply
+        for part in slices(runs, _LOOK_UP // (max(k, length) * rows)):
+            amounts = multiply(
+                factors[part], take(self.terms[part].ravel()).reshape(-1, length, rows)
+            )
+            if len(amounts) == 1:
+                sums[self.cell[part.start]] += amounts.ravel()
+            else:
+                places = k * rows * self.cell[part, None] + np.arange(k * rows)
+                np.add.at(sums.ravel(), places.ravel(), amounts.ravel())
 
 
 def count_terms(slots: int, interactions: bool) -> int:

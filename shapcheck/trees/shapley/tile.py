@@ -1,20 +1,18 @@
-"""One unit of work: some trees, some rows and some background rows."""
+"""One unit of work: a block of trees, some rows and some background rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.trees.ensemble import Ensemble
-from shapcheck.trees.shapley import tables
-from shapcheck.trees.shapley.bits import Bits, Misses, slices
-from shapcheck.trees.shapley.pairwise import compare
-from shapcheck.trees.shapley.paths import Paths, find_paths
-from shapcheck.trees.shapley.quadrature import integrate
-from shapcheck.trees.shapley.terms import Terms, count_terms, term_slots
+from shapcheck.trees.ensemble import Block
+from shapcheck.trees.shapley.bits import Bits
+from shapcheck.trees.shapley.leaves import Leaves
+from shapcheck.trees.shapley.prepared import Prepared, prepare
 
-# The numbers in one batch of leaves, which is sized for the processor's caches.
-_BATCH = 2**18
+# The slots × rows below which the many small steps of a walk, or of symmetry, cost more than they save.
+_WORTH_PREPARING = 2**14
+_TABLE_NUMBERS = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,81 +32,62 @@ class Sums:
 
 
 @dataclass(frozen=True, eq=False)
-class Tile:
-    """The trees must add to the same outputs. The ensemble's intercept is left out."""
+class Background:
+    """Rounded rows as `(columns, rows)`, and the share of each in the whole background."""
 
-    ensemble: Ensemble
+    columns: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """`columns` holds the rounded rows as `(columns, rows)`. The intercept is left out."""
+
+    block: Block
     players: Ints
-    rows: Floats
-    background: Floats | None
-    weights: Floats | None
+    columns: Floats
+    background: Background | None
     interactions: bool
 
     def solve(self) -> Sums:
-        paths = find_paths(self.ensemble, self.players)
-        missed = paths.misses(self.rows)
-        others = None if self.background is None else paths.misses(self.background)
-        cells = (len(paths.players),) * (1 + self.interactions)
-        sums = np.zeros((*cells, paths.value.shape[1], len(self.rows)))
-        start, stop = 0, int(np.count_nonzero(paths.length))
-        while start < stop:
-            slots = int(paths.length[start])
-            leaves = slice(start, min(stop, start + self._batch_size(slots)))
-            edges = paths.edges[leaves, :slots]
-            terms = self._terms(paths, edges, missed, others)
-            terms.add_to(sums, self._cells(paths, edges), paths.value[leaves])
-            start = leaves.stop
-        return Sums(
-            self._reach(paths, others) @ paths.value, paths.players, np.moveaxis(sums, -1, 0)
-        )
+        prepared = prepare(self.block, self.players, self.interactions)
+        paths, rows, axes = prepared.paths, self.columns.shape[1], 1 + self.interactions
+        sums = np.zeros((len(paths.players) ** axes, prepared.outputs, rows))
+        if self._use_symmetry(prepared) and prepared.symmetric:
+            symmetric, apart = prepared.symmetric
+            cells = len(paths.roots) * symmetric.depth**axes
+            table = np.zeros((cells, prepared.outputs, 2**symmetric.depth))
+            self._add(table, apart, symmetric.outcomes())
+            symmetric.add_to(sums, table, self.columns, self.interactions)
+        elif paths.levels:
+            self._add(sums, prepared, paths.goes_left(paths.splits, self.columns))
+        amounts = np.moveaxis(sums.reshape(*[len(paths.players)] * axes, *sums.shape[1:]), -1, 0)
+        base = prepared.mean_by_covers if self.background is None else self._mean(self.background)
+        return Sums(base, paths.players, amounts)
 
-    @property
-    def _n_background(self) -> int:
-        return 0 if self.background is None else len(self.background)
+    def _use_symmetry(self, prepared: Prepared) -> bool:
+        paths, rows = prepared.paths, self.columns.shape[1]
+        depth = len(paths.levels)
+        table = len(paths.roots) * depth ** (1 + self.interactions) * prepared.outputs * 2**depth
+        is_large = paths.edges.size * rows >= _WORTH_PREPARING
+        return is_large and depth >= 2 and 2 * 2**depth <= rows and table <= _TABLE_NUMBERS
 
-    def _use_table(self, slots: int) -> bool:
-        """Whether a table, at 4^slots steps, costs less than the rows. The factors are measured."""
-        direct = 64 * len(self.rows) + (4 * len(self.rows) + 32) * self._n_background
-        return slots <= tables.MAX_SLOTS and 4**slots <= 1024 + direct
+    def _add(self, sums: Floats, prepared: Prepared, left: Bits) -> None:
+        """Add the terms of the rows that go left at the splits as given."""
+        paths, rows = prepared.paths, sums.shape[-1]
+        missed = paths.misses(left)
+        if self.background is not None:
+            others = paths.misses(paths.goes_left(paths.splits, self.background.columns))
+            Leaves(paths, missed, rows, others, self.background.weights, self.interactions).add_to(
+                sums
+            )
+        elif paths.edges.size * rows >= _WORTH_PREPARING and prepared.can_walk:
+            for output, walk in enumerate(prepared.walks):
+                walk.add_to(sums[:, output], missed)
+        else:
+            Leaves(paths, missed, rows, None, np.empty(0), self.interactions).add_to(sums)
 
-    def _batch_size(self, slots: int) -> int:
-        rows = len(self.rows) + self._n_background
-        terms = count_terms(slots, self.interactions)
-        if self._use_table(slots):
-            return max(1, 4 * _BATCH // (terms * 2**slots + rows // 8 + self._n_background))
-        return max(1, _BATCH // (terms * rows + slots**2))
-
-    def _terms(self, paths: Paths, edges: Ints, missed: Bits, others: Bits | None) -> Terms:
-        rows = Misses(missed[edges], len(self.rows))
-        tabled = self._use_table(rows.slots)
-        if others is None or self.weights is None:
-            shares = paths.share[edges]
-            if tabled:
-                return tables.look_up(rows, tables.independent(shares), self.interactions)
-            return integrate(rows, shares, self.interactions)
-        background = Misses(others[edges], self._n_background)
-        if tabled:
-            return tables.look_up(rows, tables.counted(background, self.weights), self.interactions)
-        return compare(rows, background, self.weights, self.interactions)
-
-    def _cells(self, paths: Paths, edges: Ints) -> Ints:
-        """`(leaves, terms)`: each term's flat index into F or F × F. It is negative for padding."""
-        feature = paths.feature[edges]
-        if not self.interactions:
-            return feature
-        first, second = (feature[:, side] for side in term_slots(edges.shape[1]))
-        return np.asarray(
-            np.minimum(first, second) * len(paths.players) + np.maximum(first, second)
-        )
-
-    def _reach(self, paths: Paths, others: Bits | None) -> Floats:
-        """Each leaf's part in v(∅): the share of the covers or background that reaches it."""
-        if others is None or self.weights is None:
-            return np.asarray(paths.share[paths.edges].prod(axis=1))
-        assert self.weights is not None
-        count = self._n_background
-        reach = np.empty(len(paths.edges))
-        for part in slices(len(reach), 8 * _BATCH // (count * paths.edges.shape[1])):
-            away = np.bitwise_or.reduce(others[paths.edges[part]], axis=1)
-            reach[part] = np.unpackbits(~away, axis=1, count=count) @ self.weights
-        return reach
+    def _mean(self, background: Background) -> Floats:
+        """The weighted sum of the trees' predictions."""
+        rows = background.columns.T
+        return np.asarray(background.weights @ self.block.predict_with_size(rows)[0])

@@ -1,0 +1,71 @@
+"""The tables of a block that do not depend on the rows. They are kept while the block lives."""
+
+import threading
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.trees.ensemble import Block
+from shapcheck.trees.shapley.paths import Paths, find_paths
+from shapcheck.trees.shapley.symmetric import Symmetric, find_symmetry
+from shapcheck.trees.shapley.walk import Walk, is_stable
+
+# The bytes that are kept for all models together. Further blocks are prepared for each use.
+_KEPT_BYTES = 2**28
+# A walk serves one output, so wider leaves are solved faster one by one.
+_WALKED_OUTPUTS = 4
+_WALKED_SLOTS = 2**22
+
+_kept: "WeakKeyDictionary[Block, Prepared]" = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+class Prepared:
+    """It has no reference to its block, which would keep that alive."""
+
+    def __init__(self, paths: Paths, request: tuple[bytes, bool]) -> None:
+        self.paths, self.request, self.interactions = paths, request, request[1]
+        self.outputs = paths.nodes.value.shape[1]
+
+    @property
+    def size(self) -> int:
+        """An estimate of the bytes that all the tables take."""
+        leaves, slots = self.paths.edges.shape
+        walk = 200 + slots * (32 + 4 * slots * self.interactions)
+        return leaves * (150 + 16 * slots + walk * min(self.outputs, _WALKED_OUTPUTS))
+
+    @cached_property
+    def can_walk(self) -> bool:
+        leaves, slots = self.paths.edges.shape
+        numbers = leaves * slots * (1 + self.interactions * slots // 8) * self.outputs
+        return (
+            self.outputs <= _WALKED_OUTPUTS and numbers <= _WALKED_SLOTS and is_stable(self.paths)
+        )
+
+    @cached_property
+    def walks(self) -> list[Walk]:
+        return [Walk(self.paths, output, self.interactions) for output in range(self.outputs)]
+
+    @cached_property
+    def symmetric(self) -> "tuple[Symmetric, Prepared] | None":
+        found = find_symmetry(self.paths)
+        return found and (found, Prepared(found.apart, self.request))
+
+    @cached_property
+    def mean_by_covers(self) -> Floats:
+        paths = self.paths
+        return np.asarray(paths.share[paths.edges].prod(axis=1) @ paths.nodes.value[paths.leaves])
+
+
+def prepare(block: Block, players: Ints, interactions: bool) -> Prepared:
+    request = players.tobytes(), interactions
+    found = _kept.get(block)
+    if found is None or found.request != request:
+        found = Prepared(find_paths(block, players), request)
+        with _lock:
+            _kept.pop(block, None)
+            if found.size + sum(each.size for each in _kept.values()) <= _KEPT_BYTES:
+                _kept[block] = found
+    return found
