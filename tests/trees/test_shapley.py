@@ -19,6 +19,8 @@ from shapcheck.trees.shapley import (
     leaves,
     pairwise,
     paths,
+    pieces,
+    prepared,
     reachable,
     tables,
     terms,
@@ -42,7 +44,19 @@ SMALL_CHUNKS = {
 }
 NO_TABLES = {(tables, "MAX_SLOTS"): 0}
 RUNS = {(terms, "_WORTH_SORTING"): 0}
-WALK = {(tile, "_WORTH_PREPARING"): 0}
+WALK = {(tile, "_WORTH_PREPARING"): 0, (prepared, "_MOST_QUESTIONS"): 0}
+
+
+def pieces_of(more):
+    """Pieces for any number of rows, with some more questions than the trees are deep."""
+
+    def choose(self, rows):
+        depth = len(self.paths.levels)
+        return pieces.cut(self.paths, depth + more) if depth <= 7 else None
+
+    return {(tile, "_WORTH_PREPARING"): 0, (prepared.Prepared, "pieces"): choose}
+
+
 REACHABLE = {(leaves.Leaves, "_sparse_leaves"): lambda self: self.paths.length > 0}
 STRATEGIES = {
     "default": {},
@@ -51,6 +65,8 @@ STRATEGIES = {
     "distinct patterns": {**NO_TABLES, (pairwise, "_WORTH_SORTING"): 1},
     "few pairs": {**NO_TABLES, (pairwise, "_PAIRS"): 4, (pairwise, "_FEWEST_ROWS"): 2},
     "runs": RUNS,
+    "small pieces": pieces_of(0),
+    "large pieces": pieces_of(2),
     "small chunks": SMALL_CHUNKS,
     "small runs, no tables": {**SMALL_CHUNKS, **NO_TABLES, **RUNS},
     "walk or reachable pairs": {**WALK, **REACHABLE},

@@ -39,9 +39,10 @@ class Misses:
 
 def unpacked(bits: Bits, rows: slice) -> Bits:
     """The flags of some rows. The first of them must open a byte."""
-    return np.unpackbits(
-        bits[..., rows.start // 8 : (rows.stop + 7) // 8], axis=-1, count=rows.stop - rows.start
-    )
+    # Many short lines unpack slowly, and one long line does not.
+    some = bits[..., rows.start // 8 : (rows.stop + 7) // 8]
+    flags = np.unpackbits(some.ravel()).reshape(*some.shape[:-1], 8 * some.shape[-1])
+    return np.ascontiguousarray(flags[..., : rows.stop - rows.start])
 
 
 def byte_slices(total: int, size: int) -> list[slice]:

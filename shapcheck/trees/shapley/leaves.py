@@ -1,4 +1,4 @@
-"""Solves leaves one by one, in batches of about the same length, by whichever method costs least."""
+"""Solves leaves one by one, in batches of about the same length, by the cheapest method."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,9 @@ from shapcheck.trees.shapley import reachable, tables
 from shapcheck.trees.shapley.bits import Bits, Misses
 from shapcheck.trees.shapley.pairwise import compare
 from shapcheck.trees.shapley.paths import Paths
+from shapcheck.trees.shapley.pieces import Pieces
 from shapcheck.trees.shapley.quadrature import integrate
-from shapcheck.trees.shapley.terms import Terms, count_terms, term_slots
+from shapcheck.trees.shapley.terms import Terms, count_terms, term_edges
 
 # The numbers in one batch of leaves, which is sized for the processor's caches.
 _BATCH = 2**18
@@ -34,26 +35,25 @@ class Leaves:
     weights: Floats
     interactions: bool
 
-    def add_to(self, sums: Floats) -> None:
-        """Add the terms to the `(cells, k, rows)` sums."""
+    def add_to(self, sums: Floats, pieces: Pieces | None = None) -> None:
+        """Add the terms to the `(cells, k, rows)` sums, which are the pieces' table if given."""
         paths = self.paths
         waiting = paths.length > 0
-        if self.others is not None and not self.interactions and paths.tree is None:
+        if self.others is not None and not self.interactions and pieces is None:
             sparse = self._sparse_leaves()
             if sparse.any():
-                reachable.add_to(
-                    sums, paths, paths.leaves[sparse], self.missed, self.others, self.weights
-                )
+                search = reachable.Search(paths, paths.leaves[sparse])
+                search.add_to(sums, self.missed, self.others, self.weights)
                 waiting &= ~sparse
         rest = np.flatnonzero(waiting)
         while rest.size:
             slots = int(paths.length[rest[0]])
-            batch, rest = np.split(rest, [self._batch_size(slots)])
+            size = self._batch_size(slots)
+            batch, rest = rest[:size], rest[size:]
             edges = paths.edges[batch, :slots]
-            sides = [edges[:, side] for side in term_slots(slots)] if self.interactions else [edges]
-            self._terms(edges).add_to(
-                sums, paths.cells(*sides), paths.nodes.value[paths.leaves[batch]]
-            )
+            sides = term_edges(edges, self.interactions)
+            cells = paths.cells(*sides) if pieces is None else pieces.cells(batch, *sides)
+            self._terms(edges).add_to(sums, cells, paths.nodes.value[paths.leaves[batch]])
 
     def _sparse_leaves(self) -> Bools:
         """The leaves for which `reachable` costs least. The costs are measured nanoseconds."""

@@ -6,6 +6,7 @@ edges are the leaf's slots.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +45,6 @@ class Paths:
         share: For each edge, the product of the cover ratios of its tests.
         edges: `(leaves, slots)`, one edge for each player on the path, then `NO_TEST`.
         length: For each leaf, the number of players on its path.
-        tree: For each edge, its tree, if each tree is to have sums of its own.
     """
 
     nodes: Tree
@@ -57,25 +57,21 @@ class Paths:
     leaves: Ints
     edges: Ints
     length: Ints
-    tree: Ints | None = None
 
-    @property
+    @cached_property
     def splits(self) -> Ints:
         return np.concatenate([level.splits for level in self.levels])
 
     def cells(self, first: Ints, second: Ints | None = None) -> Ints:
         """Where the terms of some edges, or pairs of edges, are added. Negative for `NO_TEST`."""
-        cell, count = self.player[first], len(self.players)
-        if second is not None:
-            other = self.player[second]
-            cell, count = np.minimum(cell, other) * count + np.maximum(cell, other), count**2
-        return (
-            cell if self.tree is None else np.where(cell < 0, cell, cell + count * self.tree[first])
-        )
+        if second is None:
+            return self.player[first]
+        one, other = self.player[first], self.player[second]
+        return np.asarray(np.minimum(one, other) * len(self.players) + np.maximum(one, other))
 
-    def goes_left(self, splits: Ints, columns: Floats) -> Bits:
+    def goes_left(self, columns: Floats) -> Bits:
         """For each split, one bit for each of the rows, which are given as `(columns, rows)`."""
-        rows, feature = columns.shape[1], self.nodes.feature[splits]
+        rows, splits, feature = columns.shape[1], self.splits, self.nodes.feature[self.splits]
         if len(splits) > len(columns):
             columns = np.ascontiguousarray(columns)
         left = np.empty((len(splits), (rows + 7) // 8), dtype=np.uint8)

@@ -9,14 +9,17 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.trees.ensemble import Block
 from shapcheck.trees.shapley.paths import Paths, find_paths
-from shapcheck.trees.shapley.symmetric import Symmetric, find_symmetry
-from shapcheck.trees.shapley.walk import Walk, is_stable
+from shapcheck.trees.shapley.pieces import Pieces, cut
+from shapcheck.trees.shapley.terms import count_terms
+from shapcheck.trees.shapley.walk import Walk, is_stable, length_classes
 
 # The bytes that are kept for all models together. Further blocks are prepared for each use.
 _KEPT_BYTES = 2**28
 # A walk serves one output, so wider leaves are solved faster one by one.
 _WALKED_OUTPUTS = 4
 _WALKED_SLOTS = 2**22
+_MOST_QUESTIONS = 10
+_TABLE_NUMBERS = 2**23
 
 _kept: "WeakKeyDictionary[Block, Prepared]" = WeakKeyDictionary()
 _lock = threading.Lock()
@@ -28,6 +31,7 @@ class Prepared:
     def __init__(self, paths: Paths, request: tuple[bytes, bool]) -> None:
         self.paths, self.request, self.interactions = paths, request, request[1]
         self.outputs = paths.nodes.value.shape[1]
+        self._pieces: dict[int, Pieces] = {}
 
     @property
     def size(self) -> int:
@@ -46,12 +50,31 @@ class Prepared:
 
     @cached_property
     def walks(self) -> list[Walk]:
-        return [Walk(self.paths, output, self.interactions) for output in range(self.outputs)]
+        classes = length_classes(self.paths)
+        return [
+            Walk(self.paths, leaves, output, self.interactions)
+            for output in range(self.outputs)
+            for leaves in classes
+        ]
 
-    @cached_property
-    def symmetric(self) -> "tuple[Symmetric, Prepared] | None":
-        found = find_symmetry(self.paths)
-        return found and (found, Prepared(found.apart, self.request))
+    def pieces(self, rows: int) -> Pieces | None:
+        """The pieces that serve this many rows fastest, or None if that is done without them."""
+        paths, best = self.paths, None
+        terms = int(count_terms(paths.length, self.interactions).sum())
+        # A cost counts look-ups of a term. To fill a table with one takes about two.
+        least = 0.9 * terms * rows
+        for questions in range(len(paths.levels), _MOST_QUESTIONS + 1):
+            filling = 2 * terms * 2**questions
+            if filling >= least:
+                break
+            if questions not in self._pieces:
+                self._pieces[questions] = cut(paths, questions)
+            pieces = self._pieces[questions]
+            count, asked = pieces.edges.shape
+            lines = count * count_terms(asked, self.interactions) * self.outputs
+            if filling + lines * rows < least and lines * 2**asked <= _TABLE_NUMBERS:
+                best, least = pieces, filling + lines * rows
+        return best
 
     @cached_property
     def mean_by_covers(self) -> Floats:

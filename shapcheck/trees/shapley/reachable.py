@@ -1,9 +1,12 @@
 """Interventional values of long paths, from only those pairs of rows that can reach a leaf.
 
 In a fully grown tree, about one pair of a row and a background row in a hundred reaches a given
-leaf. One 64-bit word holds the background rows that do so with a row, so a pass down the trees finds
-them all. Each pair then gives the amounts of `pairwise` to the players that either row misses.
+leaf. A 64-bit word holds the background rows that do so with one row, so a pass down the trees
+finds them all. Each pair gives the amounts of `pairwise` to the players that either row misses.
 """
+
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,113 +14,136 @@ from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.games.table import coalitions
 from shapcheck.trees.shapley.bits import Bits, Misses, byte_slices, unpacked
 from shapcheck.trees.shapley.pairwise import beta
-from shapcheck.trees.shapley.paths import Paths
+from shapcheck.trees.shapley.paths import NO_TEST, Paths
 
+# The misses on a path are counted in a byte.
+MAX_SLOTS = 255
 _WORD = 64
 # The words that are held for all nodes, and those that are spread into pairs at one time.
-_HELD = 2**20
+_HELD = 2**21
 _STEP = 2**13
+_BACKGROUND = 256
 _SAMPLE = 64
-# The misses of a path are counted in a byte.
-MAX_SLOTS = 255
 
 
 def expected_share(paths: Paths, missed: Misses, others: Misses) -> Floats:
-    """For each leaf, the share of the pairs that reach it, if the slots are missed independently."""
+    """For each leaf, the share of the pairs that reach it, if slots are missed independently."""
     both = np.ones(len(paths.player))
     for each in (missed, others):
         sample = slice(0, min(each.rows, _SAMPLE))
-        both *= unpacked(each.packed, sample).sum(axis=1, dtype=np.uint8) / sample.stop
+        both *= np.einsum("er->e", unpacked(each.packed, sample)) / sample.stop
     return np.asarray((1 - both)[paths.edges].prod(axis=1))
 
 
-def add_to(
-    sums: Floats, paths: Paths, leaves: Ints, missed: Bits, others: Bits, weights: Floats
-) -> None:
-    """Add the terms of some leaves to the `(players, k, rows)` sums."""
-    slots, value = int(paths.length[0]), paths.nodes.value[leaves]
-    gains, losses = beta(slots, 1, 0).T.ravel(), -beta(slots, 0, 1).T.ravel()
-    planes = -(-len(paths.players) // 8)
-    for rows in byte_slices(sums.shape[-1], min(_HELD // len(missed), _HELD // (64 * planes))):
-        flags, count = unpacked(missed, rows), rows.stop - rows.start
-        m, own_sets = _missed_players(paths, flags, leaves)
-        passes = flags.view(np.int8) - 1
-        tallies = np.zeros((value.shape[1], planes, count * 256))
-        for start in range(0, len(weights), _WORD):
-            shares = weights[start : start + _WORD]
-            other_flags = np.ones((len(missed), _WORD), dtype=np.uint8)
-            other_flags[:, : len(shares)] = unpacked(others, slice(start, start + len(shares)))
-            s, other_sets = _missed_players(paths, other_flags, leaves)
-            words = _reaching(paths, passes, np.packbits(other_flags == 0).view(np.int64))[
-                leaves
-            ].ravel()
-            found = np.flatnonzero(words != 0)
-            for part in slices(len(found), _STEP):
-                # An entry is a leaf and a row, and a pair is an entry and a background row.
-                entries = found[part]
-                leaf = entries // count
-                bins = 256 * (entries - leaf * count)
-                pairs = np.flatnonzero(np.unpackbits(words[entries].view(np.uint8)).view(np.bool_))
-                entry, other = pairs >> 6, pairs & (_WORD - 1)
-                share = shares.take(other)
-                other += (_WORD * leaf).take(entry)
-                kind = ((slots + 1) * m.take(entries).astype(np.intp)).take(entry) + s.take(other)
-                gain = gains.take(kind) * share
-                loss = np.bincount(entry, losses.take(kind) * share, len(entries))
-                factor = value[leaf].T
-                _tally(tallies, bins, own_sets.take(entries, axis=0), loss * factor)
-                _tally(
-                    tallies,
-                    bins.take(entry),
-                    other_sets.take(other, axis=0),
-                    gain * factor.take(entry, axis=1),
-                )
-        each = tallies.reshape(*tallies.shape[:2], count, 256) @ coalitions(8).astype(np.float64)
-        sums[..., rows] += each.transpose(1, 3, 0, 2).reshape(8 * planes, -1, count)[: len(sums)]
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """What some rows miss at each leaf. Line `leaf × rows + row` has their count, and the players."""
+
+    rows: int
+    count: Bits
+    players: Bits
 
 
-def _tally(tallies: Floats, bins: Ints, sets: Bits, amounts: Floats) -> None:
-    """Add up the amounts for each row and each byte of the sets of players."""
-    for plane in range(tallies.shape[1]):
-        places = bins + sets[:, plane]
-        for tally, each in zip(tallies[:, plane], amounts, strict=True):
-            np.add.at(tally, places, each)
+class Search:
+    """The nodes in the order of the levels, so that a pass down writes whole slices."""
 
-
-def _missed_players(paths: Paths, flags: Bits, leaves: Ints) -> tuple[Bits, Bits]:
-    """For each leaf and row, how many players the row misses, and those as `(…, bytes)` of bits."""
-    groups = -(-len(paths.players) // 32)
-    count = np.zeros(flags.shape, dtype=np.uint8)
-    sets = np.zeros((groups, *flags.shape), dtype="<u4")
-    for level in paths.levels:
-        player = paths.player[level.children[:, :1]]
-        bit = ((player // 32 == np.arange(groups)[:, None, None]) << player % 32).astype("<u4")
-        before, above, above_sets = (
-            flags[level.earlier],
-            count[level.splits],
-            sets.take(level.splits, axis=1),
+    def __init__(self, paths: Paths, leaves: Ints) -> None:
+        levels = paths.levels
+        self.nodes = np.concatenate([paths.roots, *(level.children.ravel() for level in levels)])
+        place = np.empty_like(paths.player)
+        place[self.nodes] = np.arange(len(self.nodes))
+        ends = np.cumsum([len(paths.roots), *(level.children.size for level in levels)]).tolist()
+        self.steps = [
+            (slice(*bounds), place[level.splits].repeat(2))
+            for level, bounds in zip(levels, pairwise(ends), strict=True)
+        ]
+        earlier = [level.earlier.repeat(2) for level in levels]
+        self.earlier = np.concatenate([np.full(len(paths.roots), NO_TEST), *earlier])
+        self.leaves, self.values = place[leaves], paths.nodes.value[leaves].T.copy()
+        self.bytes = -(-len(paths.players) // 8)
+        player, words = (
+            paths.player[self.nodes, None],
+            np.arange(-(-self.bytes // 4))[:, None, None],
         )
-        for child in level.children.T:
-            first = flags[child] > before
-            count[child] = above + first
-            sets[:, child] = above_sets | first * bit
-    by_leaf = np.ascontiguousarray(np.moveaxis(sets.take(leaves, axis=1), 0, -1))
-    return count[leaves].ravel(), by_leaf.view(np.uint8).reshape(-1, 4 * groups)
+        self.bit = ((player // 32 == words) << player % 32).astype("<u4")
+        self.kinds = int(paths.length[0]) + 1
+        # At m × kinds + s, for a row that misses m players and a background row that misses s.
+        self.gains = beta(self.kinds - 1, 1, 0).T.ravel()
+        self.losses = -beta(self.kinds - 1, 0, 1).T.ravel()
+
+    def add_to(self, sums: Floats, missed: Bits, others: Bits, weights: Floats) -> None:
+        """Add the terms of the leaves to the `(players, k, rows)` sums."""
+        own, other = missed[self.nodes], others[self.nodes]
+        own_first, other_first = own & ~missed[self.earlier], other & ~others[self.earlier]
+        size = _HELD // max(len(self.nodes) * len(self.bit), 64 * self.bytes * len(self.values))
+        for against in byte_slices(len(weights), min(_BACKGROUND, 2 * size)):
+            theirs = self._side(unpacked(other_first, against))
+            words = np.ones((len(other), -(-theirs.rows // _WORD) * _WORD), dtype=np.uint8)
+            words[:, : theirs.rows] = unpacked(other, against)
+            words = np.packbits(words).view(np.int64).reshape(len(other), -1)
+            for rows in byte_slices(sums.shape[-1], size):
+                ours = self._side(unpacked(own_first, rows))
+                flags = unpacked(own, rows).astype(np.int64)
+                tallies = np.zeros((len(self.values), self.bytes, ours.rows, 256))
+                for at, word in enumerate(words.T):
+                    reaching = self._reaching(flags, word)
+                    self._tally(tallies, reaching, ours, theirs, weights[against], at * _WORD)
+                each = (tallies @ coalitions(8).astype(np.float64)).transpose(1, 3, 0, 2)
+                sums[..., rows] += each.reshape(8 * self.bytes, -1, ours.rows)[: len(sums)]
+
+    def _side(self, first: Bits) -> _Side:
+        """From the flags of the edges at which a row misses their player for the first time."""
+        players = np.multiply(first, self.bit, dtype="<u4")
+        for step, parents in self.steps:
+            first[step] += first.take(parents, axis=0)
+            players[:, step] |= players.take(parents, axis=1)
+        by_leaf = np.ascontiguousarray(np.moveaxis(players.take(self.leaves, axis=1), 0, -1))
+        count = first.take(self.leaves, axis=0).ravel()
+        return _Side(first.shape[1], count, by_leaf.view(np.uint8).reshape(len(count), -1))
+
+    def _reaching(self, flags: Ints, word: Ints) -> Ints:
+        """For each leaf and row, the background rows that miss no edge which the row misses too."""
+        blocked = flags * word[:, None]
+        # The bits that no background row fills are set at every edge, and so at the roots.
+        blocked[: self.steps[0][0].start] = word[0]
+        for step, parents in self.steps:
+            blocked[step] |= blocked.take(parents, axis=0)
+        found = blocked.take(self.leaves, axis=0).ravel()
+        return np.invert(found, out=found)
+
+    def _tally(
+        self, tallies: Floats, words: Ints, ours: _Side, theirs: _Side, weights: Floats, start: int
+    ) -> None:
+        """Add up the amounts for each output, row and byte of the sets of missed players."""
+        found = np.flatnonzero(words != 0)
+        for part in slices(len(found), _STEP):
+            # An entry is a leaf and a row, and a pair is an entry and a background row.
+            entries = found[part]
+            leaf = entries // ours.rows
+            bins, values = 256 * (entries - leaf * ours.rows), self.values.take(leaf, axis=1)
+            entry, other = _set_bits(words.take(entries))
+            share = weights[start:].take(other)
+            other += (start + theirs.rows * leaf).take(entry)
+            kind = (self.kinds * ours.count.take(entries).astype(np.intp)).take(entry)
+            kind += theirs.count.take(other)
+            loss = np.bincount(entry, self.losses.take(kind) * share, len(entries))
+            _add_by_byte(tallies, bins, ours.players.take(entries, axis=0), values * loss)
+            share *= self.gains.take(kind)
+            gain = values.take(entry, axis=1) * share
+            _add_by_byte(tallies, bins.take(entry), theirs.players.take(other, axis=0), gain)
 
 
-def _reaching(paths: Paths, passes: Ints, other_passes: Ints) -> Ints:
-    """For each node and row, the background rows with which some coalition reaches the node.
+def _set_bits(words: Ints) -> tuple[Ints, Ints]:
+    """The word and the place of each set bit. Most bytes have none."""
+    octets = words.view(np.uint8)
+    filled = np.flatnonzero(octets != 0)
+    bits = np.flatnonzero(np.unpackbits(octets.take(filled)).view(np.bool_))
+    places = (filled << 3).take(bits >> 3) | bits & 7
+    return places >> 6, places & 63
 
-    Args:
-        passes: `(edges, rows)`, with all bits set where the row passes the edge.
-        other_passes: For each edge, the background rows that pass it.
-    """
-    words = np.empty(passes.shape, dtype=np.int64)
-    words[paths.roots] = other_passes[0]
-    for level in paths.levels:
-        above = words[level.splits]
-        for child in level.children.T:
-            either = passes[child] | other_passes[child, None]
-            either &= above
-            words[child] = either
-    return words
+
+def _add_by_byte(tallies: Floats, bins: Ints, players: Bits, amounts: Floats) -> None:
+    for byte in range(tallies.shape[1]):
+        places = bins + players[:, byte]
+        for tally, each in zip(tallies[:, byte], amounts, strict=True):
+            np.add.at(tally.ravel(), places, each)

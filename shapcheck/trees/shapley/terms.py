@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.trees.shapley.bits import Codes
+
+Count = TypeVar("Count", int, Ints)
 
 # The numbers in one look-up, which is sized for the processor's caches.
 _LOOK_UP = 2**15
@@ -106,7 +109,7 @@ class Runs:
                 np.add.at(sums.ravel(), places.ravel(), amounts.ravel())
 
 
-def count_terms(slots: int, interactions: bool) -> int:
+def count_terms(slots: Count, interactions: bool) -> Count:
     return slots * (slots + 1) // 2 if interactions else slots
 
 
@@ -116,3 +119,8 @@ def term_slots(slots: int) -> tuple[Ints, Ints]:
     own = np.arange(slots)
     first, second = np.triu_indices(slots, 1)
     return np.concatenate([own, first]), np.concatenate([own, second])
+
+
+def term_edges(edges: Ints, interactions: bool) -> list[Ints]:
+    """For the `(leaves, slots)` edges, the edge or the two edges of each term."""
+    return [edges[:, side] for side in term_slots(edges.shape[1])] if interactions else [edges]

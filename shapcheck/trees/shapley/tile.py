@@ -8,11 +8,11 @@ from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.trees.ensemble import Block
 from shapcheck.trees.shapley.bits import Bits
 from shapcheck.trees.shapley.leaves import Leaves
+from shapcheck.trees.shapley.paths import Paths
 from shapcheck.trees.shapley.prepared import Prepared, prepare
 
-# The slots × rows below which the many small steps of a walk, or of symmetry, cost more than they save.
+# The slots × rows below which it costs more to prepare a walk or pieces than they save.
 _WORTH_PREPARING = 2**14
-_TABLE_NUMBERS = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,39 +53,32 @@ class Tile:
         prepared = prepare(self.block, self.players, self.interactions)
         paths, rows, axes = prepared.paths, self.columns.shape[1], 1 + self.interactions
         sums = np.zeros((len(paths.players) ** axes, prepared.outputs, rows))
-        if self._use_symmetry(prepared) and prepared.symmetric:
-            symmetric, apart = prepared.symmetric
-            cells = len(paths.roots) * symmetric.depth**axes
-            table = np.zeros((cells, prepared.outputs, 2**symmetric.depth))
-            self._add(table, apart, symmetric.outcomes())
-            symmetric.add_to(sums, table, self.columns, self.interactions)
-        elif paths.levels:
-            self._add(sums, prepared, paths.goes_left(paths.splits, self.columns))
+        if paths.levels:
+            self._add(sums, prepared)
         amounts = np.moveaxis(sums.reshape(*[len(paths.players)] * axes, *sums.shape[1:]), -1, 0)
         base = prepared.mean_by_covers if self.background is None else self._mean(self.background)
         return Sums(base, paths.players, amounts)
 
-    def _use_symmetry(self, prepared: Prepared) -> bool:
-        paths, rows = prepared.paths, self.columns.shape[1]
-        depth = len(paths.levels)
-        table = len(paths.roots) * depth ** (1 + self.interactions) * prepared.outputs * 2**depth
-        is_large = paths.edges.size * rows >= _WORTH_PREPARING
-        return is_large and depth >= 2 and 2 * 2**depth <= rows and table <= _TABLE_NUMBERS
-
-    def _add(self, sums: Floats, prepared: Prepared, left: Bits) -> None:
-        """Add the terms of the rows that go left at the splits as given."""
+    def _add(self, sums: Floats, prepared: Prepared) -> None:
         paths, rows = prepared.paths, sums.shape[-1]
-        missed = paths.misses(left)
-        if self.background is not None:
-            others = paths.misses(paths.goes_left(paths.splits, self.background.columns))
-            Leaves(paths, missed, rows, others, self.background.weights, self.interactions).add_to(
-                sums
-            )
-        elif paths.edges.size * rows >= _WORTH_PREPARING and prepared.can_walk:
-            for output, walk in enumerate(prepared.walks):
-                walk.add_to(sums[:, output], missed)
+        left, is_large = paths.goes_left(self.columns), paths.edges.size * rows >= _WORTH_PREPARING
+        if is_large and (pieces := prepared.pieces(rows)):
+            table = pieces.empty_table(self.interactions)
+            self._leaves(paths, pieces.outcomes(), table.shape[-1]).add_to(table, pieces)
+            pieces.look_up(sums, table, left, self.interactions)
+        elif is_large and self.background is None and prepared.can_walk:
+            missed = paths.misses(left)
+            for walk in prepared.walks:
+                walk.add_to(sums[:, walk.output], missed)
         else:
-            Leaves(paths, missed, rows, None, np.empty(0), self.interactions).add_to(sums)
+            self._leaves(paths, left, rows).add_to(sums)
+
+    def _leaves(self, paths: Paths, left: Bits, rows: int) -> Leaves:
+        others, weights = None, np.empty(0)
+        if self.background is not None:
+            others = paths.misses(paths.goes_left(self.background.columns))
+            weights = self.background.weights
+        return Leaves(paths, paths.misses(left), rows, others, weights, self.interactions)
 
     def _mean(self, background: Background) -> Floats:
         """The weighted sum of the trees' predictions."""

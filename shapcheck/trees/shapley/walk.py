@@ -6,6 +6,7 @@ are near the leaves, where whole subtrees are solved at once. With the slope g_j
 integrand times g_j.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -23,12 +24,25 @@ _SUBTREE_HEIGHT = 2
 _HELD = 2**21
 _STEP = 2**15
 _USUAL_ROWS = 128
+_FEWEST_ROWS = 32
 # Below this share, r + δ·s loses too many digits for a row that fails a test on the player again.
 _LEAST_SHARE = 2.0**-20
 
 
 def is_stable(paths: Paths) -> bool:
     return all(paths.share[level.earlier].min() >= _LEAST_SHARE for level in paths.levels)
+
+
+def length_classes(paths: Paths) -> list[slice]:
+    """The leaves of each walk. A few long paths go apart, so that the rest need fewer points."""
+    points, count = (paths.length + 1) // 2, len(paths.length)
+    longer = np.flatnonzero(np.diff(points)) + 1
+    # Both walks pass the splits above the long paths, and some work is the same for any points.
+    costs = (2 * longer + 100) * (points[0] + 3) + (count - longer) * (points[longer] + 3)
+    if not longer.size or costs.min() >= count * (points[0] + 3):
+        return [slice(0, count)]
+    first_short = int(longer[costs.argmin()])
+    return [slice(0, first_short), slice(first_short, count)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,30 +60,31 @@ class _Pairs:
 
 
 class Walk:
-    """The tables for one output of a block.
+    """The tables for one output of some leaves of a block. The other leaves count as zero.
 
     A node's place counts through the leaves, the subtrees of each height, and the upper splits from
     the lowest to the highest. Nodes inside the subtrees have no place.
     """
 
-    def __init__(self, paths: Paths, output: int, interactions: bool) -> None:
-        self.points, weights = quadrature(int(paths.length[0]))
-        self.splits, height = _splits(paths)
+    def __init__(self, paths: Paths, leaves: slice, output: int, interactions: bool) -> None:
+        self.output, value = output, np.zeros(len(paths.player))
+        value[paths.leaves[leaves]] = paths.nodes.value[paths.leaves[leaves], output]
+        self.points, weights = quadrature(int(paths.length[leaves.start]))
+        self.splits, height = _splits(paths, value)
         tallest = 0 if interactions else _SUBTREE_HEIGHT
         upper = np.flatnonzero(height > tallest)
         upper = upper[np.argsort(height[upper], kind="stable")]
         light, heavy = self.splits.light[upper], self.splits.heavy[upper]
         tops = np.concatenate([paths.roots, light, heavy])
-        leaves, *roots = (tops[height[tops] == each] for each in range(tallest + 1))
-        placed = np.concatenate([leaves, *roots, upper])
+        ends, *roots = (tops[height[tops] == each] for each in range(tallest + 1))
+        placed = np.concatenate([ends, *roots, upper])
         place = np.empty_like(height)
         place[placed] = np.arange(len(placed))
         self.roots, self.light, self.heavy = place[paths.roots], place[light], place[heavy]
         # Splits of the same height do not depend on each other.
         self.tiers = [0, *(np.flatnonzero(np.diff(height[upper])) + 1).tolist(), len(upper)]
 
-        value = paths.nodes.value[:, output]
-        self.leaf_values = value[leaves, None, None]
+        self.leaf_values = value[ends, None, None]
         self.groups = [
             Subtrees.of(self.splits, nodes, each, value, self.points, weights)
             for each, nodes in enumerate(roots, start=1)
@@ -88,7 +103,7 @@ class Walk:
         """Add the terms to the `(cells, rows)` sums."""
         passed, scratch = ~missed, _Scratch()
         per_row = len(self.points) * (len(self.leaf_values) + 5 * len(self.light))
-        for rows in byte_slices(sums.shape[1], max(32, _HELD // max(1, per_row))):
+        for rows in byte_slices(sums.shape[1], max(_FEWEST_ROWS, _HELD // max(1, per_row))):
             count = rows.stop - rows.start
             part = np.zeros((len(sums), 1, count))
             self._solve(part, unpacked(passed, rows), scratch)
@@ -107,24 +122,28 @@ class Walk:
             np.matmul(group.value, each.swapaxes(0, 1), out=out)
 
         upper, step = of_groups[-1], max(1, _STEP // (points * rows))
+        start = len(state) - len(upper)
         steps = [
-            slice(start, min(stop, start + step))
+            slice(at, min(stop, at + step))
             for first, stop in pairwise(self.tiers)
-            for start in range(first, stop, step)
+            for at in range(first, stop, step)
         ]
         for part in steps:
-            heavy = state.take(self.heavy[part], axis=0)
-            difference = state.take(self.light[part], axis=0)
-            np.subtract(difference, heavy, out=gap[part])
-            np.multiply(gap[part], share[part], out=difference)
-            np.add(heavy, difference, out=upper[part])
+            # With a mode that checks the indices, `take` would write through a copy.
+            state.take(self.light[part], axis=0, out=gap[part], mode="clip")
+            value = state[: start + part.start].take(
+                self.heavy[part], axis=0, out=upper[part], mode="clip"
+            )
+            gap[part] -= value
+            value += gap[part] * share[part]
         state[self.roots] = 1
         for part in reversed(steps):
-            gap[part] *= upper[part]
-            share[part] *= upper[part]
-            upper[part] -= share[part]
-            state[self.light[part]] = share[part]
-            state[self.heavy[part]] = upper[part]
+            reach, light = upper[part], share[part]
+            gap[part] *= reach
+            light *= reach
+            reach -= light
+            state[self.light[part]] = light
+            state[: start + part.start][self.heavy[part]] = reach
 
         counts = [group.gain.shape[0] * group.gain.shape[1] for group in self.groups]
         terms = scratch.take("terms", sum(counts), rows)
@@ -148,7 +167,7 @@ class Walk:
 
     def _pairs(self, paths: Paths, upper: Ints) -> _Pairs:
         line = np.empty(len(paths.player), dtype=np.int64)
-        line[paths.splits] = np.arange(len(upper))
+        line[paths.splits] = np.arange(len(paths.splits))
         above = stacked([level.above for level in paths.levels])[line[upper]]
         own = self.splits.light[upper, None]
         above[paths.player[above] == paths.player[own]] = NO_TEST
@@ -171,15 +190,16 @@ def _add_pairs(
     pairs.runs.add_to(sums, lambda some: terms.reshape(-1, rows).take(some, axis=0), 1)
 
 
-def _splits(paths: Paths) -> tuple[Splits, Ints]:
-    """The splits, and the height of each node."""
+def _splits(paths: Paths, value: Floats) -> tuple[Splits, Ints]:
+    """The splits, and the height of each node. A subtree whose leaves are all zero is one leaf."""
     count = len(paths.player)
     light, heavy, ratio = np.arange(count), np.arange(count), np.zeros(count)
     earlier, height = np.full(count, NO_TEST), np.zeros(count, dtype=np.int64)
     for level in reversed(paths.levels):
-        height[level.splits] = 1 + np.maximum(*height[level.children.T])
+        below = np.maximum(*height[level.children.T])
+        height[level.splits] = below + ((below > 0) | np.logical_or(*value[level.children.T]))
         earlier[level.splits] = level.earlier
-    at, nodes = paths.splits, paths.nodes
+    at, nodes = np.flatnonzero(height), paths.nodes
     children = np.column_stack([nodes.left[at], nodes.right[at]])
     left, right = cover_ratios(nodes.cover[children]).T
     light[at], heavy[at] = np.where(left <= right, children.T, children.T[::-1])
@@ -194,7 +214,7 @@ class _Scratch:
         self._arrays: dict[object, Floats] = {}
 
     def take(self, name: object, *shape: int) -> Floats:
-        size = int(np.prod(shape))
+        size = math.prod(shape)
         if len(self._arrays.get(name, ())) < max(1, size):
             self._arrays[name] = np.empty(size + size // 4)
         return self._arrays[name][:size].reshape(shape)
