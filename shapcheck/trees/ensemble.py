@@ -77,7 +77,7 @@ class Tree:
 
     @cached_property
     def _category_table(self) -> tuple[Floats, Ints, Bools]:
-        """The codes in use and then NaN, each node's line or −1, and the codes that a line lists."""
+        """The codes in use and then NaN, each node's line or −1, and what each line lists."""
         sets = self.categories.values()
         members = np.fromiter(chain.from_iterable(sets), dtype=np.float64)
         codes, place = np.unique(np.append(members, np.nan), return_inverse=True)

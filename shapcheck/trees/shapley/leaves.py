@@ -16,7 +16,7 @@ from shapcheck.trees.shapley.terms import Terms, count_terms, term_edges
 # The numbers in one batch of leaves, which is sized for the processor's caches.
 _BATCH = 2**18
 # The leaves × rows × background rows below which a search for the reachable pairs cannot pay.
-_WORTH_A_SEARCH = 2**20
+_WORTH_A_SEARCH = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Leaves:
         tabled = np.array([self._use_table(each) for each in range(slots[0] + 1)])[slots]
         dense = 3 * slots * (rows + count) + np.where(tabled, slots * patterns**2 / 4, compared)
         saving = np.where(slots > 0, np.maximum(dense - sparse, 0), 0)
-        search = rows * -(-count // 64) * (6 + len(paths.players) / 8)
+        search = 8 * rows * -(-count // 64) + (rows + count) * (3 + len(paths.players) / 8)
         return saving > 0 if saving.mean() > search else none
 
     def _use_table(self, slots: int) -> bool:

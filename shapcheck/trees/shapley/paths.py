@@ -69,9 +69,9 @@ class Paths:
         one, other = self.player[first], self.player[second]
         return np.asarray(np.minimum(one, other) * len(self.players) + np.maximum(one, other))
 
-    def goes_left(self, columns: Floats) -> Bits:
+    def goes_left(self, splits: Ints, columns: Floats) -> Bits:
         """For each split, one bit for each of the rows, which are given as `(columns, rows)`."""
-        rows, splits, feature = columns.shape[1], self.splits, self.nodes.feature[self.splits]
+        rows, feature = columns.shape[1], self.nodes.feature[splits]
         if len(splits) > len(columns):
             columns = np.ascontiguousarray(columns)
         left = np.empty((len(splits), (rows + 7) // 8), dtype=np.uint8)

@@ -53,12 +53,14 @@ class Pieces:
         cells = terms * self.piece[leaves, None] + term[self.question[first], self.question[second]]
         return np.where((first == NO_TEST) | (second == NO_TEST), -1, cells)
 
-    def look_up(self, sums: Floats, table: Floats, left: Bits, interactions: bool) -> None:
-        """Add the terms of the rows that go left at the paths' splits as given."""
+    def look_up(self, sums: Floats, table: Floats, columns: Floats, interactions: bool) -> None:
+        """Add the terms of the rows, which are given as `(columns, rows)`."""
         (pieces, questions), paths, outputs = self.edges.shape, self.paths, table.shape[1]
-        line = np.zeros(len(self.question), dtype=np.int64)
-        line[paths.nodes.left[paths.splits]] = np.arange(len(left))
-        answers = Misses(left[line[self.edges]], sums.shape[-1]).patterns()
+        parent = np.full(len(self.question), paths.splits[0])
+        parent[paths.nodes.left[paths.splits]] = paths.splits
+        splits, line = np.unique(parent[self.edges].ravel(), return_inverse=True)
+        left = paths.goes_left(splits, columns)[line.reshape(pieces, questions)]
+        answers = Misses(left, sums.shape[-1]).patterns()
         sides = term_edges(self.edges, interactions)
         # Each output counts as a term of its own.
         cells = outputs * paths.cells(*sides)[..., None] + np.arange(outputs)

@@ -37,7 +37,7 @@ def expected_share(paths: Paths, missed: Misses, others: Misses) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Side:
-    """What some rows miss at each leaf. Line `leaf × rows + row` has their count, and the players."""
+    """How many players a row misses at a leaf, and their bits, at `leaf × rows + row`."""
 
     rows: int
     count: Bits

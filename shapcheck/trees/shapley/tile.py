@@ -61,12 +61,14 @@ class Tile:
 
     def _add(self, sums: Floats, prepared: Prepared) -> None:
         paths, rows = prepared.paths, sums.shape[-1]
-        left, is_large = paths.goes_left(self.columns), paths.edges.size * rows >= _WORTH_PREPARING
+        is_large = paths.edges.size * rows >= _WORTH_PREPARING
         if is_large and (pieces := prepared.pieces(rows)):
             table = pieces.empty_table(self.interactions)
             self._leaves(paths, pieces.outcomes(), table.shape[-1]).add_to(table, pieces)
-            pieces.look_up(sums, table, left, self.interactions)
-        elif is_large and self.background is None and prepared.can_walk:
+            pieces.look_up(sums, table, self.columns, self.interactions)
+            return
+        left = paths.goes_left(paths.splits, self.columns)
+        if is_large and self.background is None and prepared.can_walk:
             missed = paths.misses(left)
             for walk in prepared.walks:
                 walk.add_to(sums[:, walk.output], missed)
@@ -76,7 +78,7 @@ class Tile:
     def _leaves(self, paths: Paths, left: Bits, rows: int) -> Leaves:
         others, weights = None, np.empty(0)
         if self.background is not None:
-            others = paths.misses(paths.goes_left(self.background.columns))
+            others = paths.misses(paths.goes_left(paths.splits, self.background.columns))
             weights = self.background.weights
         return Leaves(paths, paths.misses(left), rows, others, weights, self.interactions)
 

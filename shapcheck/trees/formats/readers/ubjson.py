@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 _NUMBERS = {
-    ord(marker): struct.Struct(f">{code}") for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)
+    ord(marker): struct.Struct(f">{code}")
+    for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)
 }
 _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _TYPE, _COUNT, _STRING = b"{}[]$#S"
