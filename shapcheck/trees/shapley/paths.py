@@ -140,6 +140,8 @@ def find_paths(block: Block, players: Ints) -> Paths:
 def cover_ratios(covers: Floats) -> Floats:
     """Each child's share of `(splits, 2)` covers. Two empty children count equally."""
     total = covers[:, :1] + covers[:, 1:]
+    if total.min(initial=1) > 0:
+        return covers / total
     return np.asarray(np.divide(covers, total, out=np.full(covers.shape, 0.5), where=total > 0))
 
 

@@ -20,7 +20,7 @@ from shapcheck.trees.shapley.paths import NO_TEST, Paths
 MAX_SLOTS = 255
 _WORD = 64
 # The words that are held for all nodes, and those that are spread into pairs at one time.
-_HELD = 2**21
+_HELD = 2**19
 _STEP = 2**13
 _BACKGROUND = 256
 _SAMPLE = 64

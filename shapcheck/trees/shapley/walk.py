@@ -7,6 +7,7 @@ integrand times g_j.
 """
 
 import math
+import threading
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -101,22 +102,22 @@ class Walk:
 
     def add_to(self, sums: Floats, missed: Bits) -> None:
         """Add the terms to the `(cells, rows)` sums."""
-        passed, scratch = ~missed, _Scratch()
+        passed = ~missed
         per_row = len(self.points) * (len(self.leaf_values) + 5 * len(self.light))
         for rows in byte_slices(sums.shape[1], max(_FEWEST_ROWS, _HELD // max(1, per_row))):
             count = rows.stop - rows.start
             part = np.zeros((len(sums), 1, count))
-            self._solve(part, unpacked(passed, rows), scratch)
+            self._solve(part, unpacked(passed, rows))
             sums[:, rows] += part[:, 0]
 
-    def _solve(self, sums: Floats, passed: Bits, scratch: "_Scratch") -> None:
+    def _solve(self, sums: Floats, passed: Bits) -> None:
         rows, points = passed.shape[1], len(self.points)
         sizes = [len(self.leaf_values), *(len(group.value) for group in self.groups)]
         # Each place holds V, and later P.
-        state = scratch.take("state", sum(sizes), points, rows)
+        state = _scratch.take("state", sum(sizes), points, rows)
         leaves, *of_groups = np.split(state, np.cumsum(sizes[:-1]))
-        share, gap = scratch.take("upper", 2, sizes[-1], points, rows)
-        products = [self._products(group, passed, scratch) for group in self.groups]
+        share, gap = _scratch.take("upper", 2, sizes[-1], points, rows)
+        products = [self._products(group, passed) for group in self.groups]
         leaves[:] = self.leaf_values
         for group, each, out in zip(self.groups, products, [*of_groups[:-1], share], strict=True):
             np.matmul(group.value, each.swapaxes(0, 1), out=out)
@@ -146,18 +147,20 @@ class Walk:
             state[: start + part.start][self.heavy[part]] = reach
 
         counts = [group.gain.shape[0] * group.gain.shape[1] for group in self.groups]
-        terms = scratch.take("terms", sum(counts), rows)
+        terms = _scratch.take("terms", sum(counts), rows)
         outs, reaches = np.split(terms, np.cumsum(counts[:-1])), [*of_groups[:-1], gap]
         for group, out, each, reach in zip(self.groups, outs, products, reaches, strict=True):
             group.credit(out.reshape(*group.gain.shape[1::-1], rows), each, reach)
         self.runs.add_to(sums, lambda some: terms.take(some, axis=0), 1)
         if self.pairs is not None:
             gap *= products[-1][1, :, None]
-            _add_pairs(sums, self.pairs, gap, passed, scratch)
+            _add_pairs(sums, self.pairs, gap, passed)
 
-    def _products(self, group: Subtrees, passed: Bits, scratch: "_Scratch") -> Floats:
+    def _products(self, group: Subtrees, passed: Bits) -> Floats:
         places, count = group.nodes.shape
-        products = scratch.take(group, len(group.monomials), count, passed.shape[1])
+        products = _scratch.take(
+            self.groups.index(group), len(group.monomials), count, passed.shape[1]
+        )
         delta, splits = products[1 : 1 + places], self.splits
         delta[:] = passed.take(splits.earlier[group.nodes], axis=0)
         delta *= -splits.ratio[group.nodes][:, :, None]
@@ -178,11 +181,9 @@ class Walk:
         return _Pairs(above, slopes * self.groups[-1].gain / 2, runs)
 
 
-def _add_pairs(
-    sums: Floats, pairs: _Pairs, integrand: Floats, passed: Bits, scratch: "_Scratch"
-) -> None:
+def _add_pairs(sums: Floats, pairs: _Pairs, integrand: Floats, passed: Bits) -> None:
     (splits, slots), rows = pairs.above.shape, passed.shape[1]
-    terms = scratch.take("pairs", splits, slots, rows)
+    terms = _scratch.take("pairs", splits, slots, rows)
     for part in slices(splits, _STEP // (slots * rows)):
         both = pairs.gain[part] @ integrand[part]
         np.multiply(both[:, :-1], passed.take(pairs.above[part], axis=0), out=terms[part])
@@ -207,14 +208,19 @@ def _splits(paths: Paths, value: Floats) -> tuple[Splits, Ints]:
     return Splits(light, heavy, earlier, ratio, paths.share[earlier]), height
 
 
-class _Scratch:
-    """Arrays that serve one part of the rows after another. Fresh ones would cost page faults."""
+class _Scratch(threading.local):
+    """Arrays that serve one step after another. Fresh ones would cost page faults."""
 
     def __init__(self) -> None:
         self._arrays: dict[object, Floats] = {}
 
     def take(self, name: object, *shape: int) -> Floats:
         size = math.prod(shape)
-        if len(self._arrays.get(name, ())) < max(1, size):
-            self._arrays[name] = np.empty(size + size // 4)
+        if size > 4 * _HELD:
+            return np.empty(shape)
+        if len(self._arrays.get(name, ())) <= size:
+            self._arrays[name] = np.empty(size + size // 4 + 1)
         return self._arrays[name][:size].reshape(shape)
+
+
+_scratch = _Scratch()

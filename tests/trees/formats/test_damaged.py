@@ -24,14 +24,13 @@ FAULTS = pytest.mark.parametrize(
 
 
 @FAULTS
-def test_xgboost(array, entry, words):
+def test_xgboost(array, entry, words, monkeypatch):
     model, _ = fitted("xgboost stopped booster")
     dump = json.loads(model.save_raw("json"))
     key = "split_indices" if array == "feature" else f"{array}_children"
     dump["learner"]["gradient_booster"]["model"]["trees"][1][key][0] = entry
     # Some versions of the library would crash as they load it.
-    model = model.copy()
-    model.save_raw = lambda _: json.dumps(dump)
+    monkeypatch.setattr("shapcheck.trees.formats.readers.xgboost._dump", lambda _: dump)
     with pytest.raises(UnreadableModel, match=words):
         read(model)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.cli.files.models import soundness, ubjson
+from shapcheck.cli.files.models import soundness
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.trees.formats.readers import ubjson
 from shapcheck.trees.formats.readers.links import check_links
 
 _Json = dict[str, Any]

@@ -1,56 +1,77 @@
-"""The part of Universal Binary JSON that XGBoost writes. Its typed arrays become NumPy arrays.
-
-Printing and parsing the same numbers as text takes ten times as long.
-"""
+"""Universal Binary JSON, as XGBoost writes it. XGBoost's own reader trusts every length."""
 
 import struct
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 _NUMBERS = {
-    ord(marker): struct.Struct(f">{code}")
-    for marker, code in zip("iUIlLdD", "bBhiqfd", strict=True)
+    marker: struct.Struct(f">{code}") for marker, code in zip(b"iUIlLdD", "bBhiqfd", strict=True)
 }
-_CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
+_CONSTANTS = dict(zip(b"TFZ", (True, False, None), strict=True))
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _TYPE, _COUNT, _STRING = b"{}[]$#S"
 
 
-def loads(data: bytes | bytearray) -> Any:
-    return _value(data, 0)[0]
+def loads(contents: bytes | bytearray, *, as_arrays: bool = False) -> Any:
+    """With `as_arrays`, arrays of one type are NumPy's views of the contents, and not lists.
+
+    Raises:
+        ValueError: if the contents are damaged.
+    """
+    try:
+        return _Parser(contents, as_arrays).value(0)[0]
+    except (IndexError, struct.error):
+        raise ValueError("it is cut short, or a length in it is wrong") from None
+    except KeyError as error:
+        raise ValueError(f"the marker {error} is not valid UBJSON") from None
 
 
-def _value(data: bytes | bytearray, at: int) -> tuple[Any, int]:
-    """The value that starts here, and its end."""
-    marker, at = data[at], at + 1
-    if number := _NUMBERS.get(marker):
-        return number.unpack_from(data, at)[0], at + number.size
-    if marker == _STRING:
-        return _string(data, at)
-    if marker == _ARRAY:
-        return _array(data, at)
-    if marker != _OBJECT:
-        return _CONSTANTS[marker], at
-    fields = {}
-    while data[at] != _OBJECT_END:
-        key, at = _string(data, at)
-        fields[key], at = _value(data, at)
-    return fields, at + 1
+@dataclass(frozen=True)
+class _Parser:
+    """Each method takes the place where something starts, and returns it with its end."""
 
+    contents: bytes | bytearray
+    as_arrays: bool
 
-def _string(data: bytes | bytearray, at: int) -> tuple[str, int]:
-    size, at = _value(data, at)
-    return data[at : at + size].decode(), at + size
+    def value(self, at: int) -> tuple[Any, int]:
+        marker, at = self.contents[at], at + 1
+        if number := _NUMBERS.get(marker):
+            return number.unpack_from(self.contents, at)[0], at + number.size
+        if marker == _STRING:
+            return self.string(at)
+        if marker == _ARRAY:
+            return self.array(at)
+        if marker != _OBJECT:
+            return _CONSTANTS[marker], at
+        fields = {}
+        while self.contents[at] != _OBJECT_END:
+            key, at = self.string(at)
+            fields[key], at = self.value(at)
+        return fields, at + 1
 
+    def length(self, at: int, item_size: int = 1) -> tuple[int, int]:
+        number = _NUMBERS[self.contents[at]]
+        count, at = number.unpack_from(self.contents, at + 1)[0], at + 1 + number.size
+        if not 0 <= count * item_size <= len(self.contents) - at:
+            raise IndexError(count)
+        return int(count), at
 
-def _array(data: bytes | bytearray, at: int) -> tuple[Any, int]:
-    """It has a type and a count, a count alone, or an end marker."""
-    if data[at] == _TYPE:
-        kind, (count, at) = _NUMBERS[data[at + 1]], _value(data, at + 3)
-        return np.frombuffer(data, kind.format, count, at), at + count * kind.size
-    count, at = _value(data, at + 1) if data[at] == _COUNT else (None, at)
-    items: list[Any] = []
-    while data[at] != _ARRAY_END if count is None else len(items) < count:
-        item, at = _value(data, at)
-        items.append(item)
-    return items, at + (count is None)
+    def string(self, at: int) -> tuple[str, int]:
+        size, at = self.length(at)
+        return self.contents[at : at + size].decode(), at + size
+
+    def array(self, at: int) -> tuple[Any, int]:
+        """It has a type and a count, a count alone, or an end marker."""
+        contents = self.contents
+        if contents[at] == _TYPE and contents[at + 2] == _COUNT:
+            number = _NUMBERS[contents[at + 1]]
+            size, at = self.length(at + 3, number.size)
+            numbers = np.frombuffer(contents, number.format, size, at)
+            return numbers if self.as_arrays else numbers.tolist(), at + numbers.nbytes
+        count, at = self.length(at + 1) if contents[at] == _COUNT else (None, at)
+        items: list[Any] = []
+        while contents[at] != _ARRAY_END if count is None else len(items) < count:
+            item, at = self.value(at)
+            items.append(item)
+        return items, at + (count is None)

@@ -1,4 +1,4 @@
-"""XGBoost, from `save_raw("json")`. Every number in the dump stands for a float32."""
+"""XGBoost, from `save_raw("ubj")`. The same dump as text takes several times as long."""
 
 import json
 import re
@@ -14,15 +14,25 @@ from shapcheck.contract.extras import require
 from shapcheck.tables.numbers import category_codes, category_columns, numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.formats.order import breadth_first, mirrored_at_categories
+from shapcheck.trees.formats.readers import ubjson
 from shapcheck.trees.formats.readers.links import check_links, damaged
 from shapcheck.trees.model import TreeModel
+
+_ZERO_LEAF: dict[str, Any] = {
+    "id": 0,
+    "parents": [2**31 - 1],
+    **{f"{side}_children": [LEAF] for side in ("left", "right")},
+    **{key: [0] for key in ("split_indices", "split_type", "default_left")},
+    **{key: [0.0] for key in ("split_conditions", "base_weights", "loss_changes", "sum_hessian")},
+    **{f"categories{key}": [] for key in ("", "_nodes", "_segments", "_sizes")},
+}
 
 
 def read(model: Any, model_class: str) -> TreeModel:
     xgboost = require("xgboost", "Reading an XGBoost model")
     wrapped = model_class != "xgboost.Booster"
     try:
-        dump = json.loads((model.get_booster() if wrapped else model).save_raw("json"))
+        dump = _dump(model.get_booster() if wrapped else model)
     except ValueError as error:
         raise UnreadableModel(f"This {model_class} is not fitted. Fit or load it.") from error
     learner = dump["learner"]
@@ -34,7 +44,8 @@ def read(model: Any, model_class: str) -> TreeModel:
     best = learner["attributes"].get("best_iteration") if wrapped else None
     ends = forest["iteration_indptr"]
     used = ends[-1] if best is None else ends[min(int(best) + 1, len(ends) - 1)]
-    weights = _float32(booster.get("weight_drop") or forest.get("weight_drop") or [1] * used)
+    weights = _float32(booster.get("weight_drop", forest.get("weight_drop", ())))
+    weights = weights if len(weights) else np.ones(used)
     width = int(learner["learner_model_param"]["num_feature"])
     trees = tuple(map(partial(_tree, width), forest["trees"][:used], forest["tree_info"], weights))
     base = _intercept(xgboost, dump, forest, width)
@@ -74,6 +85,10 @@ def read(model: Any, model_class: str) -> TreeModel:
     )
 
 
+def _dump(booster: Any) -> Any:
+    return ubjson.loads(booster.save_raw("ubj"), as_arrays=True)
+
+
 def _tree(n_features: int, dump: dict[str, Any], output: int, weight: float) -> Tree:
     left, right = (np.array(dump[f"{s}_children"], dtype=np.int64) for s in ("left", "right"))
     feature = np.array(dump["split_indices"], dtype=np.int64)
@@ -97,32 +112,36 @@ def _tree(n_features: int, dump: dict[str, Any], output: int, weight: float) -> 
         feature=np.where(leaf, LEAF, feature),
         threshold=threshold,
         left=left,
-        right=right,
+        right=np.where(leaf, LEAF, right),
         cover=_float32(dump["sum_hessian"]),
         value=np.where(leaf[:, None], value * weight, 0),
         nan_left=np.array(dump["default_left"], dtype=np.bool_),
-        output=output,
+        output=int(output),
         categories={
-            node: frozenset(dump["categories"][start : start + size])
+            int(node): frozenset(dump["categories"][start : start + size].tolist())
             for node, start, size in sets
             if not leaf[node]
         },
     )
-    # Pruned nodes stay in the arrays.
-    return breadth_first(mirrored_at_categories(tree))
+    # Pruned nodes stay in the arrays, and later nodes may take their places.
+    splits = np.flatnonzero(~leaf)
+    is_tidy = 2 * len(splits) + 1 == len(leaf) and (np.minimum(left, right)[splits] > splits).all()
+    return mirrored_at_categories(tree if is_tidy else breadth_first(tree))
 
 
 def _intercept(xgboost: Any, dump: dict[str, Any], forest: dict[str, Any], width: int) -> Floats:
-    """The margin of the same model with one tree whose leaves are zero.
+    """The margin of the same model with one tree, which is a leaf of zero.
 
     `base_score` is stored before the link. The link depends on the objective and the version,
     and its float32 rounding can be large, so XGBoost applies it. It does not if there is no tree.
     """
-    leaves = ("split_conditions", "leaf_weights")
-    trees = [
-        tree | {key: [0.0] * len(tree[key]) for key in leaves if key in tree}
-        for tree in forest["trees"][:1]
-    ]
+    sizes = {
+        "num_deleted": "0",
+        "num_feature": str(width),
+        "num_nodes": "1",
+        "size_leaf_vector": "1",
+    }
+    trees = [_ZERO_LEAF | {"tree_param": sizes}] if forest["trees"] else []
     zeroed = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(len(trees) + 1)),
@@ -130,7 +149,8 @@ def _intercept(xgboost: Any, dump: dict[str, Any], forest: dict[str, Any], width
         "trees": trees,
     }
     learner = dump["learner"] | {"gradient_booster": {"name": "gbtree", "model": zeroed}}
-    text = json.dumps(dump | {"learner": learner | {"feature_names": [], "feature_types": []}})
+    learner |= {"feature_names": [], "feature_types": []}
+    text = json.dumps(dump | {"learner": learner}, default=np.ndarray.tolist)
     bare = xgboost.Booster({"nthread": 1}, model_file=bytearray(text, "utf-8"))
     margin = bare.inplace_predict(np.zeros((1, width)), predict_type="margin")
     return np.array(margin, dtype=np.float64).ravel()
@@ -138,9 +158,10 @@ def _intercept(xgboost: Any, dump: dict[str, Any], forest: dict[str, Any], width
 
 def _labels(stored: dict[str, Any]) -> tuple[Any, ...]:
     """A column's pandas categories: numbers, or strings as UTF-8 bytes and offsets."""
+    values = np.asarray(stored["values"]).tolist()
     if "offsets" not in stored:
-        return tuple(stored["values"])
-    text = bytes(octet & 0xFF for octet in stored["values"])
+        return tuple(values)
+    text = bytes(octet & 0xFF for octet in values)
     return tuple(text[a:b].decode(errors="surrogateescape") for a, b in pairwise(stored["offsets"]))
 
 
@@ -171,7 +192,7 @@ def _as_stored(column: Any) -> tuple[Any, ...]:
     rows = xgboost.DMatrix(
         column.to_frame("labels"), np.zeros(len(column)), enable_categorical=True
     )
-    dump = json.loads(xgboost.train({"nthread": 1}, rows, 1).save_raw("json"))
+    dump = _dump(xgboost.train({"nthread": 1}, rows, 1))
     return _labels(dump["learner"]["gradient_booster"]["model"]["cats"]["enc"][0])
 
 
