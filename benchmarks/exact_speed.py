@@ -1,8 +1,9 @@
 """The speed and memory of `shapcheck.exact`, beside the explainers that it judges.
 
-Run `python benchmarks/exact_speed.py`, or add `peers` or `scaling` for one table. It needs shap,
-XGBoost, scikit-learn and woodelf. Times are CPU seconds on one thread, the best of a few runs, and
-they start from the fitted model. The exit code is 1 if a goal is missed.
+Run `python benchmarks/exact_speed.py`, or add the names of some tables: `grid`, `others`, `one-row`
+or `scaling`. It needs the four model libraries, shap, shapiq and woodelf. Times are CPU seconds on
+one thread, the best of a few runs, and they start from the fitted model. The exit code is 1 if a
+goal is missed.
 """
 
 import os
@@ -13,7 +14,11 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 import resource
 import sys
 import time
+import tracemalloc
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
 from multiprocessing import get_context
 
@@ -22,39 +27,58 @@ import pandas as pd
 import xgboost
 
 import shapcheck
+from shapcheck.trees import formats
 
 FEATURES = 30
-# shap's interventional cost is the same for each row, so a few rows are timed and scaled up.
-SHAP_ROWS = 100
 
 
-def rows(count, seed):
+def rows(count, seed, features=FEATURES):
     """Numbers that float32 holds exactly, so that no peer is misled by rounding at a split."""
-    drawn = np.random.default_rng(seed).normal(size=(count, FEATURES))
+    drawn = np.random.default_rng(seed).normal(size=(count, features))
     return drawn.astype(np.float32).astype(np.float64)
 
 
-def training_set(count):
-    X, rng = rows(count, seed=0), np.random.default_rng(0)
-    target = X @ rng.normal(size=FEATURES) + (np.sin(2 * X) * np.roll(X, 1, axis=1)).sum(axis=1)
-    return X, target + rng.normal(size=count)
+def training_set(count, features=FEATURES, classes=0):
+    X, rng = rows(count, 0, features), np.random.default_rng(0)
+    target = X @ rng.normal(size=features) + (np.sin(2 * X) * np.roll(X, 1, axis=1)).sum(axis=1)
+    target += rng.normal(size=count)
+    return X, target.argsort().argsort() * classes // count if classes else target
 
 
-def booster(trees):
-    options = {"max_depth": 6, "eta": 20 / trees, "nthread": 1}
-    return xgboost.train(options, xgboost.DMatrix(*training_set(20_000)), trees)
+@cache
+def booster(trees, depth=6, features=FEATURES):
+    options = {"max_depth": depth, "eta": min(0.3, 20 / trees), "nthread": 1}
+    return xgboost.train(options, xgboost.DMatrix(*training_set(20_000, features)), trees)
 
 
-def forest():
-    from sklearn.ensemble import RandomForestRegressor
+@cache
+def forest(trees, features=FEATURES, classes=0):
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    return RandomForestRegressor(100, random_state=0).fit(*training_set(10_000))
+    kind = RandomForestClassifier if classes else RandomForestRegressor
+    return kind(trees, random_state=0).fit(*training_set(10_000, features, classes))
 
 
-def timed(work, *arguments, **options):
-    """The best time of three runs, or of those that start within 8 seconds, and the result."""
+@cache
+def catboost_model(**options):
+    from catboost import CatBoostRegressor
+
+    model = CatBoostRegressor(thread_count=1, silent=True, allow_writing_files=False, **options)
+    return model.fit(*training_set(3000))
+
+
+@cache
+def lightgbm_model(leaves):
+    import lightgbm
+
+    options = {"num_leaves": leaves, "verbose": -1, "num_threads": 1}
+    return lightgbm.train(options, lightgbm.Dataset(*training_set(20_000)), 100)
+
+
+def timed(work, *arguments, runs=3, **options):
+    """The best time of some runs, or of those that start within 3 seconds, and the result."""
     times = []
-    while len(times) < 3 and sum(times) < 8:
+    while len(times) < runs and sum(times) < 3:
         result = None
         start = time.process_time()
         result = work(*arguments, **options)
@@ -68,46 +92,169 @@ def by_xgboost(model, X, background, interactions):
     return model.predict(xgboost.DMatrix(X), pred_contribs=True)[:, :-1]
 
 
+def by_lightgbm(model, X, background, interactions):
+    return model.predict(X, pred_contrib=True)[:, :-1]
+
+
+def by_catboost(model, X, background, interactions):
+    from catboost import Pool
+
+    return model.get_feature_importance(Pool(X), type="ShapValues", thread_count=1)[:, :-1]
+
+
 def by_shap(model, X, background, interactions):
     import shap
 
-    if background is None:
-        return shap.TreeExplainer(model).shap_values(X, check_additivity=False)
-    whole = shap.maskers.Independent(background, max_samples=len(background))
-    return shap.TreeExplainer(model, whole).shap_values(X[:SHAP_ROWS], check_additivity=False)
+    if background is not None:
+        background = shap.maskers.Independent(background, max_samples=len(background))
+    return shap.TreeExplainer(model, background).shap_values(X, check_additivity=False)
+
+
+def by_shapiq(model, X, background, interactions):
+    """Of a classifier, it explains only the class 1."""
+    import shapiq
+
+    explained = shapiq.TreeExplainer(model, index="SV", max_order=1).explain_X(X)
+    return np.array([[row[j,] for j in range(X.shape[1])] for row in explained])
 
 
 def by_woodelf(model, X, background, interactions):
     from woodelf import WoodelfExplainer
 
-    explainer = WoodelfExplainer(model, pd.DataFrame(background))
+    explainer = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
     return explainer.shap_values(pd.DataFrame(X), verbose=False)
 
 
-def race(work, goals, model, X, background=None, interactions=False):
-    """Print a line for each peer, and yield whether it agrees and the goal is met."""
-    ours, truth = timed(shapcheck.exact, model, X, background, interactions=interactions)
-    expected = truth.interactions if interactions else truth.values
-    for peer, goal in goals.items():
-        theirs, found = timed(peer, model, X, background, interactions)
-        theirs *= len(X) / len(found)
-        gap = np.abs(found - expected[: len(found)]).max() / np.abs(expected).max()
-        name = peer.__name__.removeprefix("by_")
-        name += f" (scaled from {len(found)} rows)" if len(found) < len(X) else ""
-        times = f"{ours:.2f} s | {name} | {theirs:.2f} s | {theirs / ours:.1f} ×"
-        print(f"| {work} | {times} | {goal} × | {gap:.0e} |", flush=True)
-        yield theirs / ours >= goal and gap < 1e-4
+@dataclass(frozen=True)
+class Race:
+    """`peers` are those that can be the fastest at this work, and `fit` gives the model."""
+
+    name: str
+    fit: object
+    sizes: tuple
+    peers: tuple
+    goal: float = 2
+    background: int = 0
+    interactions: bool = False
+    features: int = FEATURES
+
+    def run(self, count):
+        """Print a line, and return whether the peer agrees and the goals are met."""
+        model, X = self.fit(), rows(count, 1, self.features)
+        background = rows(self.background, 2, self.features) if self.background else None
+        exact = partial(shapcheck.exact, model, X, background, interactions=self.interactions)
+        ours, truth = timed(exact)
+        expected = truth.interactions if self.interactions else truth.values
+        results = {
+            peer: timed(peer, model, X, background, self.interactions) for peer in self.peers
+        }
+        peer = min(results, key=lambda peer: results[peer][0])
+        theirs, found = results[peer]
+        same_outputs = expected if found.ndim == expected.ndim else expected[..., 1]
+        gap = np.abs(found - same_outputs).max() / np.abs(expected).max()
+        tracemalloc.start()
+        exact()
+        memory = tracemalloc.get_traced_memory()[1] - expected.nbytes
+        tracemalloc.stop()
+        times = f"{ours:.2f} s | {peer.__name__.removeprefix('by_')} | {theirs:.2f} s"
+        ratio = f"{theirs / ours:.1f} × | {self.goal} ×"
+        print(
+            f"| {self.name} | {count:,} | {times} | {ratio} | {memory / 1e6:.0f} MB | {gap:.0e} |"
+        )
+        return theirs / ours >= self.goal and memory < 1e9 and gap < 1e-4
 
 
-def peers():
-    print("| Work | exact | Peer | Its time | Speed-up | Goal | Largest gap |\n" + "|---" * 7 + "|")
-    model, X, background = booster(200), rows(5000, seed=1), rows(1000, seed=2)
-    yield from race("Path-dependent, 5,000 rows", {by_xgboost: 2, by_shap: 3}, model, X)
-    work = "Interventional, 2,000 rows, 1,000 background rows"
-    yield from race(work, {by_shap: 100, by_woodelf: 3}, model, X[:2000], background)
-    work = "Path-dependent interactions, 1,000 rows"
-    yield from race(work, {by_xgboost: 1}, model, X[:1000], interactions=True)
-    yield from race("Fully grown forest, 200 rows", {by_shap: 1}, forest(), X[:200])
+GRID = [
+    Race("Default CatBoost", catboost_model, (500, 8000), (by_catboost,)),
+    Race("XGBoost, depth 12", partial(booster, 20, 12), (100, 500, 1000), (by_xgboost, by_shapiq)),
+    Race(
+        "The same, interactions",
+        partial(booster, 20, 12),
+        (50, 500),
+        (by_xgboost,),
+        interactions=True,
+    ),
+    Race("Fully grown forest", partial(forest, 10), (50, 500), (by_shapiq,)),
+    Race(
+        "The same, 100 background rows", partial(forest, 10), (50, 500), (by_shap,), background=100
+    ),
+    Race("XGBoost, depth 6", partial(booster, 200), (2000, 8000), (by_xgboost,), goal=4),
+    Race(
+        "The same, 1,000 background rows",
+        partial(booster, 200),
+        (2000,),
+        (by_woodelf,),
+        background=1000,
+    ),
+]
+# Shapes that no limit or cost in the kernel was tuned to.
+OTHERS = [
+    Race(
+        "XGBoost, depth 5, 40 features",
+        partial(booster, 300, 5, 40),
+        (2000,),
+        (by_xgboost,),
+        goal=4,
+        features=40,
+    ),
+    Race("XGBoost, depth 8", partial(booster, 50, 8), (2000,), (by_xgboost,)),
+    Race(
+        "XGBoost, depth 11, 25 features",
+        partial(booster, 20, 11, 25),
+        (700,),
+        (by_xgboost,),
+        features=25,
+    ),
+    Race(
+        "XGBoost, depth 6, interactions",
+        partial(booster, 200),
+        (1000,),
+        (by_xgboost,),
+        interactions=True,
+    ),
+    Race("LightGBM, 127 leaves", partial(lightgbm_model, 127), (1000,), (by_lightgbm, by_shapiq)),
+    Race(
+        "CatBoost, depth 8",
+        partial(catboost_model, depth=8, iterations=200),
+        (4000,),
+        (by_catboost,),
+    ),
+    Race("Forest, 2 classes", partial(forest, 20, classes=2), (300,), (by_shapiq,)),
+    Race("Forest, 10 classes", partial(forest, 5, classes=10), (300,), (by_shapiq,)),
+    Race(
+        "Forest, 100 features, 100 background rows",
+        partial(forest, 5, 100),
+        (300,),
+        (by_shap,),
+        background=100,
+        features=100,
+    ),
+]
+
+
+def races(listed):
+    print("| Work | Rows | exact | Fastest peer | Its time | Speed-up | Goal | Memory | Gap |")
+    print("|---" * 9 + "|")
+    return [race.run(count) for race in listed for count in race.sizes]
+
+
+def one_row():
+    import shap
+
+    print("| Model | exact | The library | Ratio | Goal |\n" + "|---" * 5 + "|")
+    explainer, X = shap.TreeExplainer(forest(10)), rows(1, seed=1)
+    models = {
+        "XGBoost, depth 6": (booster(200), by_xgboost),
+        "XGBoost, depth 12": (booster(20, 12), by_xgboost),
+        "LightGBM, 31 leaves": (lightgbm_model(31), by_lightgbm),
+        "Default CatBoost": (catboost_model(), by_catboost),
+        "Fully grown forest, against shap": (forest(10), lambda *_: explainer.shap_values(X)),
+    }
+    for name, (model, peer) in models.items():
+        ours, _ = timed(shapcheck.exact, formats.read(model), X, runs=20)
+        theirs, _ = timed(peer, model, X, None, False, runs=20)
+        print(f"| {name} | {1e3 * ours:.1f} ms | {1e3 * theirs:.1f} ms | {ours / theirs:.1f} | 5 |")
+        yield ours <= 5 * theirs
 
 
 def alone(model, count, others):
@@ -136,14 +283,29 @@ def scaling():
             for part, request in larger.items():
                 after, peak = pool.submit(alone, *request).result()
                 times = f"{before:.2f} s | {after:.2f} s | {after / before:.1f}"
-                print(f"| {game} | {part} | {times} | {peak:.2f} GB |", flush=True)
+                print(f"| {game} | {part} | {times} | {peak:.2f} GB |")
                 yield after <= 12 * before and peak < 1
 
 
 if __name__ == "__main__":
-    libraries = ("numpy", "shap", "scikit-learn", "woodelf-explainer")
+    warnings.simplefilter("ignore", FutureWarning)
+    sys.stdout.reconfigure(line_buffering=True)
+    libraries = (
+        "numpy",
+        "shap",
+        "shapiq",
+        "scikit-learn",
+        "lightgbm",
+        "catboost",
+        "woodelf-explainer",
+    )
     print(f"xgboost {xgboost.__version__}", *(f"{n} {version(n)}" for n in libraries), sep=", ")
-    tables = {"peers": peers, "scaling": scaling}
+    tables = {
+        "grid": partial(races, GRID),
+        "others": partial(races, OTHERS),
+        "one-row": one_row,
+        "scaling": scaling,
+    }
     met = [goal for name in sys.argv[1:] or tables for goal in tables[name]()]
     print(f"{sum(met)} of {len(met)} goals are met.")
     sys.exit(not all(met))

@@ -64,8 +64,8 @@ class Trees(Model):
 
     @cached_property
     def term_counts(self) -> tuple[int, int]:
-        added = sum(tree.value.shape[1] for tree in self.ensemble.trees) // self.n_outputs
-        return added, self.ensemble.n_leaves
+        added = sum(len(block.roots) * block.nodes.value.shape[1] for block in self.ensemble.blocks)
+        return added // self.n_outputs, self.ensemble.n_leaves
 
     def describe(self) -> str:
         return counted(len(self.ensemble.trees), "tree")

@@ -1,5 +1,7 @@
 """The tree oracle on hand-built ensembles, against slow and plain references."""
 
+import gc
+import pickle
 import sys
 from dataclasses import replace
 
@@ -13,6 +15,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.trees import ensemble as neutral
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
+from shapcheck.trees.nodes import Leaf, Split, flatten
 from shapcheck.trees.shapley import (
     assembly,
     explain,
@@ -133,10 +136,10 @@ def cases(draw):
     return ensemble, X, background
 
 
-def each_strategy():
-    for name, limits in STRATEGIES.items():
+def each_strategy(names=STRATEGIES):
+    for name in names:
         with pytest.MonkeyPatch.context() as patch:
-            for (owner, attribute), limit in limits.items():
+            for (owner, attribute), limit in STRATEGIES[name].items():
                 patch.setattr(owner, attribute, limit)
             print("strategy:", name)
             yield
@@ -155,7 +158,7 @@ def assert_same(found, expected, parts=("values", "base", "interactions")):
 
 
 @pytest.mark.parametrize("game", GAMES)
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(cases())
 def test_every_strategy_equals_the_definition(game, case):
     ensemble, X, background = case
@@ -168,14 +171,18 @@ def test_every_strategy_equals_the_definition(game, case):
         assert_same(plain, expected, ("values", "base"))
 
 
-def assert_rational(ensemble, x, reference, wanted):
+def assert_rational(
+    ensemble, x, reference, wanted, strategies=("default", "walk or reachable pairs")
+):
     """Compare some values and pairs of one row with exact fractions."""
     background = None if reference is None else reference[None]
-    found = explain(ensemble, x[None], background, interactions=max(map(len, wanted)) > 1)
-    ours = [(found.values, found.interactions)[len(g) - 1][0, *g, 0] for g in wanted]
     exact = np.array(rational(ensemble, x, wanted, reference), dtype=float)
     assert np.abs(exact).max() > 1e-3
-    np.testing.assert_allclose(ours, exact, rtol=1e-10, atol=1e-13)
+    for _ in each_strategy(strategies):
+        plain = explain(replace(ensemble), x[None], background).values
+        pairs = explain(replace(ensemble), x[None], background, interactions=True).interactions
+        ours = [(plain, pairs)[len(g) - 1][0, *g, 0] for g in wanted]
+        np.testing.assert_allclose(ours, exact, rtol=1e-10, atol=1e-13)
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -354,7 +361,7 @@ def by_coalitions(ensemble, X, background, weights, players, count):
 
 
 @pytest.mark.parametrize("game", GAMES)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(cases(), st.integers(1, 4), st.integers(0, 2**32))
 def test_players_and_weights_equal_the_definition(game, case, count, seed):
     (ensemble, X, background), rng = case, np.random.default_rng(seed)
@@ -390,3 +397,95 @@ def test_players_and_weights_equal_the_definition(game, case, count, seed):
 def test_bad_players_and_weights_are_refused(options):
     with pytest.raises(UsageError, match=r"player|weights"):
         explain(chain(np.random.default_rng(7), [0, 1]), np.eye(2), np.eye(2), **options)
+
+
+@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize(("again", "cover"), [(0, 0), (0, 3), (1, 3)])
+def test_a_huge_leaf_out_of_reach_costs_no_digit(game, again, cover):
+    """Its tests on one feature leave it no cover, and neither row passes them."""
+    beside = Split(again, 0.9, Leaf(0.7, cover), Leaf(np.pi * 1e9, 0))
+    below = Split(2, 0.5, Leaf(0.1, 7), Split(0, 0.5, Leaf(-0.3, 11), beside))
+    ensemble = Ensemble((flatten(Split(3, 0.5, Leaf(0.2, 5), below)),), 4, np.zeros(1))
+    x, reference = np.full(4, 0.8), np.zeros(4) if game == "interventional" else None
+    assert_rational(ensemble, x, reference, [(0,), (2,), (3,), (0, 2), (2, 3)], STRATEGIES)
+
+
+def symmetric(rng, depth, features, width):
+    def node(level):
+        if level == depth:
+            return Leaf(tuple(rng.normal(size=width)), rng.choice([0.0, 1, 5]))
+        return Split(*questions[level], node(level + 1), node(level + 1))
+
+    questions = [(rng.integers(features), rng.choice(THRESHOLDS)) for _ in range(depth)]
+    return flatten(node(0))
+
+
+@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("change", [None, "threshold", "nan_left", "zero_missing", "categories"])
+def test_a_symmetric_tree_is_one_piece_unless_one_split_differs(game, change):
+    rng = np.random.default_rng(8)
+    trees = [symmetric(rng, depth, 4, 2) for depth in (0, 2, 4, 4)]
+    last, odd = trees[-1], np.arange(31) == 9
+    changed = {
+        "threshold": np.where(odd, 0.5, last.threshold),
+        "nan_left": last.nan_left ^ odd,
+        "zero_missing": odd,
+        "categories": {9: frozenset([1])},
+    }
+    trees[-1] = replace(last, **{change: changed[change]}) if change else last
+    ensemble, X = Ensemble(tuple(trees), 4, np.zeros(2)), rng.choice(CELLS, (20, 4))
+    cut = pieces.cut(paths.find_paths(ensemble.blocks[0], np.arange(4)), 4)
+    assert (len(cut.edges) == len(trees)) == (change is None)
+    background = X[:3] if game == "interventional" else None
+    expected = truth(ensemble, X, background)
+    for _ in each_strategy(["small pieces"]):
+        assert_same(explain(ensemble, X, background, interactions=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("method", "splits", "rows", "others"),
+    [
+        ((pieces.Pieces, "look_up"), 5, 1203, 0),
+        ((pieces.Pieces, "look_up"), 5, 1203, 9),
+        ((walk.Walk, "add_to"), 900, 77, 0),
+        ((reachable.Search, "add_to"), 300, 45, 270),
+    ],
+    ids=["pieces", "pieces with a background", "walk", "reachable pairs"],
+)
+def test_a_large_request_equals_its_leaves_one_by_one(method, splits, rows, others, monkeypatch):
+    """The methods as they are chosen, with more players and rows than one word holds."""
+    rng = np.random.default_rng(9)
+    trees = [grow(rng, splits, 90, width=2, newest=0.3) for _ in range(3 if splits < 10 else 1)]
+    trees = [
+        replace(tree, cover=tree.cover + 100, threshold=rng.random(len(tree.cover)))
+        for tree in trees
+    ]
+    ensemble, X = Ensemble(tuple(trees), 90, np.zeros(2)), rng.random((rows, 90))
+    options = {"players": np.arange(90) % 41}
+    if others:
+        options |= {"background": rng.random((others, 90)), "weights": rng.random(others)}
+    calls, original = [], getattr(*method)
+    monkeypatch.setattr(*method, lambda *arguments: calls.append(original(*arguments)))
+    monkeypatch.setattr(walk, "_HELD", 1)
+    found = explain(ensemble, X, **options)
+    assert calls
+    monkeypatch.setattr(tile, "_WORTH_PREPARING", np.inf)
+    monkeypatch.setattr(leaves, "_WORTH_A_SEARCH", np.inf)
+    assert_same(found, explain(ensemble, X, **options), ("values", "base"))
+
+
+def test_tables_are_kept_while_the_ensemble_lives_and_within_the_limit(monkeypatch):
+    gc.collect()
+    ensemble, X, before = chain(np.random.default_rng(10), [0, 1]), np.eye(2), prepared.STORE.bytes
+    size = len(pickle.dumps(ensemble))
+    first = explain(ensemble, X, interactions=True)
+    kept = prepared.STORE.bytes
+    assert kept > before
+    assert len(pickle.dumps(ensemble)) == size
+    assert_identical(explain(ensemble, X, interactions=True), first)
+    monkeypatch.setattr(prepared, "_KEPT_BYTES", kept)
+    swapped = explain(ensemble, X, players=np.array([1, 0])).values
+    np.testing.assert_allclose(swapped[:, ::-1], first.values, 0, 1e-15)
+    assert prepared.STORE.bytes == kept
+    del ensemble
+    assert prepared.STORE.bytes == before

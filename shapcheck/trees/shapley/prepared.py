@@ -2,7 +2,7 @@
 
 import threading
 from functools import cached_property
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
@@ -21,24 +21,21 @@ _WALKED_SLOTS = 2**22
 _MOST_QUESTIONS = 10
 _TABLE_NUMBERS = 2**23
 
-_kept: "WeakKeyDictionary[Block, Prepared]" = WeakKeyDictionary()
-_lock = threading.Lock()
-
 
 class Prepared:
     """It has no reference to its block, which would keep that alive."""
 
-    def __init__(self, paths: Paths, request: tuple[bytes, bool]) -> None:
-        self.paths, self.request, self.interactions = paths, request, request[1]
-        self.outputs = paths.nodes.value.shape[1]
+    def __init__(self, paths: Paths, interactions: bool) -> None:
+        self.paths, self.interactions = paths, interactions
+        self.outputs: int = paths.nodes.value.shape[1]
         self._pieces: dict[int, Pieces] = {}
 
     @property
     def size(self) -> int:
         """An estimate of the bytes that all the tables take."""
-        leaves, slots = self.paths.edges.shape
+        leaves, slots = map(int, self.paths.edges.shape)
         walk = 200 + slots * (32 + 4 * slots * self.interactions)
-        return leaves * (150 + 16 * slots + walk * min(self.outputs, _WALKED_OUTPUTS))
+        return 10_000 + leaves * (150 + 16 * slots + walk * min(self.outputs, _WALKED_OUTPUTS))
 
     @cached_property
     def can_walk(self) -> bool:
@@ -82,13 +79,30 @@ class Prepared:
         return np.asarray(paths.share[paths.edges].prod(axis=1) @ paths.nodes.value[paths.leaves])
 
 
-def prepare(block: Block, players: Ints, interactions: bool) -> Prepared:
-    request = players.tobytes(), interactions
-    found = _kept.get(block)
-    if found is None or found.request != request:
-        found = Prepared(find_paths(block, players), request)
-        with _lock:
-            _kept.pop(block, None)
-            if found.size + sum(each.size for each in _kept.values()) <= _KEPT_BYTES:
-                _kept[block] = found
-    return found
+class _Store:
+    def __init__(self) -> None:
+        self.bytes = 0
+        self._kept: WeakKeyDictionary[Block, dict[tuple[bytes, bool], Prepared]] = (
+            WeakKeyDictionary()
+        )
+        # The collector can release a block in the thread that holds the lock.
+        self._lock = threading.RLock()
+
+    def prepare(self, block: Block, players: Ints, interactions: bool) -> Prepared:
+        request = players.tobytes(), interactions
+        if found := self._kept.get(block, {}).get(request):
+            return found
+        found = Prepared(find_paths(block, players), interactions)
+        size = found.size + players.nbytes
+        if self.bytes + size <= _KEPT_BYTES:
+            self._kept.setdefault(block, {})[request] = found
+            self._count(size)
+            finalize(block, self._count, -size)
+        return found
+
+    def _count(self, size: int) -> None:
+        with self._lock:
+            self.bytes += size
+
+
+STORE = _Store()

@@ -78,9 +78,9 @@ class Search:
         size = _HELD // max(len(self.nodes) * len(self.bit), 64 * self.bytes * len(self.values))
         for against in byte_slices(len(weights), min(_BACKGROUND, 2 * size)):
             theirs = self._side(unpacked(other_first, against))
-            words = np.ones((len(other), -(-theirs.rows // _WORD) * _WORD), dtype=np.uint8)
-            words[:, : theirs.rows] = unpacked(other, against)
-            words = np.packbits(words).view(np.int64).reshape(len(other), -1)
+            padded = np.ones((len(other), -(-theirs.rows // _WORD) * _WORD), dtype=np.uint8)
+            padded[:, : theirs.rows] = unpacked(other, against)
+            words = np.packbits(padded).view(np.int64).reshape(len(other), -1)
             for rows in byte_slices(sums.shape[-1], size):
                 ours = self._side(unpacked(own_first, rows))
                 flags = unpacked(own, rows).astype(np.int64)
@@ -108,8 +108,9 @@ class Search:
         blocked[: self.steps[0][0].start] = word[0]
         for step, parents in self.steps:
             blocked[step] |= blocked.take(parents, axis=0)
-        found = blocked.take(self.leaves, axis=0).ravel()
-        return np.invert(found, out=found)
+        found: Ints = blocked.take(self.leaves, axis=0).ravel()
+        np.invert(found, out=found)
+        return found
 
     def _tally(
         self, tallies: Floats, words: Ints, ours: _Side, theirs: _Side, weights: Floats, start: int

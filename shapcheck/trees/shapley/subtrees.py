@@ -83,7 +83,7 @@ class Subtrees:
                 expand(2 * place + 2),
                 splits.ratio[inner[place]],
             )
-            terms = {(): r * light[()] + (1 - r) * heavy[()]}
+            terms: dict[Monomial, Floats] = {(): r * light[()] + (1 - r) * heavy[()]}
             terms[place,] = s[place] * (light.pop(()) - heavy.pop(()))
             for child, share, sign in ((light, r, 1), (heavy, 1 - r, -1)):
                 for monomial, factor in child.items():

@@ -9,7 +9,7 @@ from shapcheck.trees.ensemble import Block
 from shapcheck.trees.shapley.bits import Bits
 from shapcheck.trees.shapley.leaves import Leaves
 from shapcheck.trees.shapley.paths import Paths
-from shapcheck.trees.shapley.prepared import Prepared, prepare
+from shapcheck.trees.shapley.prepared import STORE, Prepared
 
 # The slots × rows below which it costs more to prepare a walk or pieces than they save.
 _WORTH_PREPARING = 2**14
@@ -50,12 +50,14 @@ class Tile:
     interactions: bool
 
     def solve(self) -> Sums:
-        prepared = prepare(self.block, self.players, self.interactions)
+        prepared = STORE.prepare(self.block, self.players, self.interactions)
         paths, rows, axes = prepared.paths, self.columns.shape[1], 1 + self.interactions
         sums = np.zeros((len(paths.players) ** axes, prepared.outputs, rows))
         if paths.levels:
             self._add(sums, prepared)
-        amounts = np.moveaxis(sums.reshape(*[len(paths.players)] * axes, *sums.shape[1:]), -1, 0)
+        amounts = sums.transpose(2, 0, 1).reshape(
+            rows, *[len(paths.players)] * axes, prepared.outputs
+        )
         base = prepared.mean_by_covers if self.background is None else self._mean(self.background)
         return Sums(base, paths.players, amounts)
 
