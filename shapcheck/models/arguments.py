@@ -1,6 +1,7 @@
 """The arguments that shape a user's game: groups, weights, a link and an offset."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -47,12 +48,13 @@ def players_of(groups: Any, X: Any, schema: Schema) -> tuple[Groups | None, tupl
     labels = list(
         X.columns if is_frame(X) else schema.names or map("x{}".format, range(X.shape[1]))
     )
+    place = _finder(labels)
     players: list[tuple[tuple[int, ...], str]] = []
     owners: dict[int, object] = {}
     for name, columns in groups.items():
         if isinstance(columns, str) or not isinstance(columns, Collection) or not len(columns):
             raise UsageError(f"The group {name!r} must be a list of columns, not {columns!r}.")
-        places = sorted({_place(column, labels) for column in columns})
+        places = sorted(set(map(place, columns)))
         for j in owners.keys() & set(places):
             raise UsageError(
                 f"The column {labels[j]!r} is in the groups {owners[j]!r} and {name!r}. "
@@ -88,16 +90,20 @@ def offset_of(offset: Any, X: Any, model: Model) -> Floats | None:
     return shift if needs_all or origin.chosen_output is None else shift[:, [origin.chosen_output]]
 
 
-def _place(column: Any, labels: list[Any]) -> int:
-    """A label, or else a position, unless the labels are whole numbers themselves."""
-    if labels.count(column) > 1:
-        raise UsageError(f"Several columns are named {column!r}. Give a group their positions.")
-    if column in labels:
-        return labels.index(column)
-    has_numbers = any(isinstance(label, Integral) for label in labels)
-    if isinstance(column, Integral) and not has_numbers and 0 <= int(column) < len(labels):
-        return int(column)
-    raise unknown("column in groups", column, map(str, labels))
+def _finder(labels: list[Any]) -> Callable[[Any], int]:
+    """Finds a column by its label, or else by its position, unless labels are whole numbers."""
+    places, counts = {label: j for j, label in enumerate(labels)}, Counter(labels)
+    if not any(isinstance(label, Integral) for label in labels):
+        places |= {j: j for j in range(len(labels))}
+
+    def place(column: Any) -> int:
+        if not isinstance(column, Hashable) or isinstance(column, bool) or column not in places:
+            raise unknown("column in groups", column, map(str, labels))
+        if counts[column] > 1:
+            raise UsageError(f"Several columns are named {column!r}. Give a group their positions.")
+        return places[column]
+
+    return place
 
 
 def _by_row(name: str, given: Any, table: str, rows: Any) -> Floats:

@@ -29,6 +29,8 @@ _LARGE_BATCH = 257
 def read(source: Source) -> Function:
     """The raw output of any estimator or function."""
     output, function = methods.raw(source)
+    if output == "output" and source.arrow_tables:  # An explainer, too, is handed pandas rows.
+        source = replace(source, model=function)
     return function_of(source, methods.schema_of(source), function, output)
 
 

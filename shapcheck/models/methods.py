@@ -24,17 +24,17 @@ _MARGIN: dict[str, dict[str, Any]] = {
 def raw(source: Source) -> tuple[str, Method]:
     """The name of the raw output, and its method."""
     model = source.model
-    _check_fitted(source)
+    check_fitted(source)
     if source.library in _MARGIN and hasattr(model, "predict"):
         return "margin", partial(response(source), **_MARGIN[source.library])
     if hasattr(model, "decision_function"):
-        return "margin", model.decision_function
+        return "margin", lambda rows: model.decision_function(_own(source, rows))
     if method := probability(source):
         return "predict_proba", method
     if hasattr(model, "predict"):
-        return "predict", model.predict
+        return "predict", response(source)
     if callable(model) and not isinstance(model, type):
-        return "output", model
+        return "output", response(source)
     raise UnreadableModel(
         f"A {type(model).__name__} is no model: it has no `predict` and cannot be called. Pass a "
         "fitted estimator, a pipeline that ends in one, or a function of rows."
@@ -80,10 +80,12 @@ def _own(source: Source, rows: Any) -> Any:
     """The rows as the library takes them. CatBoost can make an array read-only."""
     if source.library == "xgboost" and not hasattr(source.model, "get_booster"):
         return require("xgboost", "An XGBoost model").DMatrix(rows, enable_categorical=True)
-    return deepcopy(rows) if source.library == "catboost" else rows
+    if source.library in _MARGIN:
+        return deepcopy(rows) if source.library == "catboost" else rows
+    return source.restored(rows)
 
 
-def _check_fitted(source: Source) -> None:
+def check_fitted(source: Source) -> None:
     model = source.model
     if source.library == "catboost":
         is_fitted = model.is_fitted()

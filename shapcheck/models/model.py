@@ -30,17 +30,17 @@ class Encoding:
     """The steps of a pipeline before its last one.
 
     Attributes:
-        last: The last step, as a model of the transformed rows.
+        last: The estimator that takes the transformed rows.
         transform: Turns the caller's rows into those that the last step takes.
-        names: Those of the transformed columns.
+        names: Those of the transformed columns, if the steps give any.
         columns: For each transformed column, the column of the pipeline's schema that it comes
             from, or −1 if none moves it. None if the steps mix columns.
         is_certain: Whether `columns` holds for any rows, and not only for the given ones.
     """
 
-    last: "Model"
+    last: Any
     transform: Callable[[Any], Any]
-    names: tuple[str, ...]
+    names: tuple[str, ...] | None
     columns: Ints | None
     is_certain: bool
 

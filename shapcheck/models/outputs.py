@@ -21,13 +21,11 @@ def with_output(model: Model, output: Any) -> Model:
         )
     if count == 1:
         return model
-    encoding = origin.encoding
     chosen = replace(
         origin,
         predict=lambda rows: origin.predict(rows)[:, [output]],
         output=f"{origin.output}, output {output}",
         meaning=f"{origin.meaning} (output {output})",
-        encoding=encoding and replace(encoding, last=with_output(encoding.last, output)),
         chosen_output=int(output),
         all_outputs=count,
     )

@@ -23,7 +23,7 @@ class Problem:
 
     Attributes:
         offset: For each row of X, what is added to the model's margins, as `(n, margins)`.
-        names: Those of the players, if the game has groups.
+        names: Those of the players, if they are not those of the columns.
     """
 
     model: Model
@@ -36,7 +36,7 @@ class Problem:
     @property
     def player_names(self) -> tuple[str, ...] | None:
         """None if neither the rows nor the model have names."""
-        if self.game.groups is not None:
+        if self.game.groups is not None or (self.names and not is_frame(self.X)):
             return self.names
         return tuple(map(str, self.X.columns)) if is_frame(self.X) else self.model.schema.names
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from shapcheck.contract.errors import DamagedModel, UnreadableModel, unknown
-from shapcheck.models import black_box
+from shapcheck.models import black_box, linear, pipelines, wrappers
 from shapcheck.models.model import Model, ModelOutput
 from shapcheck.models.outputs import with_output
 from shapcheck.models.scales import on_scale
@@ -31,7 +31,7 @@ def _trees(source: Source) -> Model | None:
 
 
 # Each gives the model of the raw output, or None for an object that is not of its family.
-_FAMILIES: tuple[Callable[[Source], Model | None], ...] = (_trees, black_box.read)
+_FAMILIES: tuple[Callable[[Source], Model | None], ...] = (_trees, linear.read, black_box.read)
 
 
 def read(
@@ -51,11 +51,15 @@ def read(
     """
     if model_output not in get_args(ModelOutput):
         raise unknown("model_output", model_output, get_args(ModelOutput))
-    whole = _whole(Source(model, X, background, model_output))
+    whole = _whole(Source.of(model, X, background, model_output))
     return whole if output is None else with_output(whole, output)
 
 
 def _whole(source: Source) -> Model:
+    steps, last = wrappers.parts_of(source.model, source.model_output)
+    if steps:
+        return pipelines.read(source, steps, last, _whole)
+    source = replace(source, model=last)
     raw = next(filter(None, (family(source) for family in _FAMILIES)))
     assert raw.origin is not None
     return on_scale(raw, replace(source, model=raw.origin.source))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.quiet import refusals
 from shapcheck.models.model import ModelOutput
+from shapcheck.tables.arrow import as_pandas, is_arrow, restorer
 from shapcheck.tables.containers import as_array, is_frame, is_sparse, take
 from shapcheck.tables.schema import Schema
 
@@ -19,12 +21,30 @@ _SAMPLE = 16
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """X and the background are as the user gave them, and can be None."""
+    """X and the background can be None.
+
+    Attributes:
+        arrow_tables: The two as they were given, if X was a polars or Arrow table.
+    """
 
     model: Any
     X: Any
     background: Any
     model_output: ModelOutput
+    arrow_tables: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, model: Any, X: Any, background: Any, model_output: ModelOutput) -> "Source":
+        given = (X, background) if is_arrow(X) else ()
+        return cls(model, as_pandas(X), as_pandas(background), model_output, given)
+
+    def restored(self, rows: Any) -> Any:
+        """The rows in the kind of table that the user gives the model."""
+        return self._restorer(rows) if self.arrow_tables and is_frame(rows) else rows
+
+    @cached_property
+    def _restorer(self) -> Callable[[Any], Any]:
+        return restorer(self.arrow_tables)
 
     @property
     def library(self) -> str:

@@ -67,7 +67,7 @@ def as_array(rows: Any) -> Any:
     if hasattr(rows, "columns") or hasattr(rows, "num_row"):
         raise UsageError(
             f"Rows cannot be a {type(rows).__module__}.{type(rows).__name__}. "
-            "Pass a NumPy array, a pandas DataFrame or a SciPy sparse matrix."
+            "Pass a NumPy array, a pandas, polars or Arrow table, or a SciPy sparse matrix."
         )
     if np.ma.is_masked(rows):
         raise UsageError("The libraries disagree on masked rows. Pass rows.filled(numpy.nan).")

@@ -8,6 +8,7 @@ import numpy as np
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
+from shapcheck.tables.arrow import as_pandas, is_arrow
 from shapcheck.tables.containers import as_array, is_frame, is_sparse
 
 
@@ -21,6 +22,7 @@ class Schema:
 
     def aligned(self, rows: Any) -> Any:
         """A DataFrame in the model's column order, a canonical CSR matrix, or an array."""
+        rows = as_pandas(rows)
         if is_sparse(rows):
             rows = require("scipy.sparse", "A sparse matrix").csr_matrix(rows, copy=True)
             rows.sum_duplicates()
@@ -37,8 +39,8 @@ class Schema:
 
     def as_table(self, name: str, rows: Any) -> Any:
         """A DataFrame, a CSR matrix or an array. It is not copied, unless it has another form."""
-        if is_frame(rows):
-            return rows
+        if is_frame(rows) or is_arrow(rows):
+            return as_pandas(rows)
         if is_sparse(rows):
             return rows.tocsr()
         try:

@@ -1,0 +1,135 @@
+"""A linear margin: f(x) = intercept + Σ coefficient_j · x_j."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import OracleError
+from shapcheck.contract.quiet import refusals
+from shapcheck.contract.words import counted
+from shapcheck.games import Game, Index, Interventional, Shapley
+from shapcheck.models import methods
+from shapcheck.models.model import Model, Origin, Work
+from shapcheck.models.source import Source, checked
+from shapcheck.tables.containers import container_traits, dense
+from shapcheck.tables.numbers import numbers
+from shapcheck.trees.shapley import slices
+from shapcheck.trees.shapley.assembly import Rows
+
+_CELLS = 2**22
+# The packages of scikit-learn whose estimators are linear if they have coefficients.
+_PACKAGES = ("sklearn.linear_model.", "sklearn.svm.", "sklearn.discriminant_analysis")
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Model):
+    """φ_j = coefficient_j · (x_j − the background's mean of x_j), and nothing interacts.
+
+    Attributes:
+        coefficients: `(columns, K)`.
+    """
+
+    coefficients: Floats
+    constant: Floats
+
+    @property
+    def width(self) -> int:
+        return len(self.coefficients)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.constant)
+
+    @property
+    def used(self) -> set[int]:
+        return set(np.flatnonzero(self.coefficients.any(axis=1)).tolist())
+
+    @property
+    def intercept(self) -> Floats:
+        return self.constant
+
+    @property
+    def is_interacting(self) -> bool:
+        return False
+
+    @property
+    def term_counts(self) -> tuple[int, int]:
+        return self.width, 0
+
+    def describe(self) -> str:
+        return counted(self.width, "coefficient")
+
+    def evaluate(self, rows: Floats) -> Floats:
+        return rows @ self.coefficients + self.constant
+
+    def evaluate_with_size(self, rows: Floats) -> tuple[Floats, Floats]:
+        return self.evaluate(rows), np.abs(rows) @ np.abs(self.coefficients) + np.abs(self.constant)
+
+    def extent(self, X: Floats, game: Game) -> Floats:
+        assert game.background is not None
+        weights = game.weights if isinstance(game, Interventional) else None
+        usual = np.average(np.abs(game.background), axis=0, weights=weights)
+        return self.evaluate_with_size(np.maximum(np.abs(X), usual))[1]
+
+    def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
+        if not (isinstance(game, Interventional) and not game.link and isinstance(index, Shapley)):
+            return None
+        assert game.background is not None
+        count, size = X.shape[0], _CELLS // self.coefficients.size
+        weights = np.ones(game.background_size) if game.weights is None else game.weights
+        mean = np.zeros(self.width)
+        for part in slices(len(weights), size):
+            mean += weights[part] / weights.sum() @ game.background[part]
+        order = np.argsort(game.players(self.width), kind="stable")
+        players, starts = np.unique(game.players(self.width)[order], return_index=True)
+        values = np.zeros((count, game.player_count(self.width), self.n_outputs))
+        for part in slices(count, size):
+            effects = (X[part] - mean)[:, order, None] * self.coefficients[order]
+            values[part, players] = np.add.reduceat(effects, starts, axis=1)
+            if work.progress is not None:
+                work.progress(part.stop, count)
+        matrix = (
+            values[:, None] * np.eye(values.shape[1])[..., None] if index.interactions else None
+        )
+        return Attribution(values, np.tile(self.evaluate(mean), (count, 1)), matrix)
+
+    def one_output(self, output: int) -> "Linear":
+        chosen = self.coefficients[:, [output]]
+        return replace(self, coefficients=chosen, constant=self.constant[[output]])
+
+
+def read(source: Source) -> Linear | None:
+    """A linear estimator of scikit-learn. The margin of a GLM is the link of its `predict`."""
+    model = source.model
+    own = getattr(model, "decision_function", None) or getattr(model, "predict", None)
+    if not (getattr(own, "__module__", "").startswith(_PACKAGES) and hasattr(model, "coef_")):
+        return None
+    output, method = methods.raw(source)
+    if hasattr(model, "_base_loss") and output == "predict":
+        output, method = "margin", lambda rows: model._base_loss.link.link(model.predict(rows))
+    schema = methods.schema_of(source)
+
+    def encode(rows: Any) -> Floats:
+        with refusals(schema.model_class):
+            return numbers(schema.aligned(rows))
+
+    coefficients, samples = np.atleast_2d(dense(model.coef_)).T, source.samples(schema)
+    linear = Linear(
+        coefficients,
+        np.zeros(coefficients.shape[1]) + np.ravel(model.intercept_),
+        precision="float32" if _is_float32(model, samples) else "float64",
+        origin=Origin(model, schema, encode, checked(method, schema), output),
+    )
+    try:
+        for rows in samples:
+            linear.verified(rows)
+    except OracleError:  # A support vector machine turns its pairs of classes into votes.
+        return None
+    return linear
+
+
+def _is_float32(model: Any, samples: list[Any]) -> bool:
+    return model.coef_.dtype == np.float32 or any("float32" in container_traits(s) for s in samples)
