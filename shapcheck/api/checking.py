@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from shapcheck.api.outputs import Finisher, Outputs, notes_on
+from shapcheck.api.outputs import Finisher, Outputs
+from shapcheck.api.roster import Roster, unasked
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
-from shapcheck.engine.plan import Item, plan
+from shapcheck.engine.plan import Item
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import CASES_DIR, Settings, chosen_seed
 from shapcheck.reports.report import CheckReport
@@ -21,6 +21,7 @@ def check(
     seed: int | None = None,
     profile: str = "default",
     select: str | Iterable[str] = (),
+    deselect: str | Iterable[str] = (),
     include: str | Iterable[str] = (),
     isolate: bool = False,
     cases_dir: str | os.PathLike[str] | None = CASES_DIR,
@@ -31,6 +32,7 @@ def check(
         seed: For the random search. The default is 0, and a fresh one in the thorough profile.
         profile: "quick", "default" or "thorough".
         select: Patterns for the model kinds, scenarios and checks to run, such as "nan-*".
+        deselect: Patterns for those to leave out.
         include: The names of other packages' oracles, scenarios and checks to add.
         isolate: Whether to call the explainer in a worker, so that a crash or a hang is a failure.
         cases_dir: Where failing cases are saved and looked for. With None, nothing is.
@@ -41,8 +43,9 @@ def check(
     settings = Settings(
         seed=chosen_seed(seed, profile),
         profile=profile,
-        select=(select,) if isinstance(select, str) else tuple(select),
-        include=(include,) if isinstance(include, str) else tuple(include),
+        select=_names(select),
+        deselect=_names(deselect),
+        include=_names(include),
         isolate=isolate,
         cases_dir=None if cases_dir is None else Path(cases_dir),
     )
@@ -56,12 +59,21 @@ def run_targets(
     track: Callable[[list[Item]], Iterable[Item]] = iter,
 ) -> CheckReport:
     """`track` wraps the items, as a progress display does."""
-    items = [item for target in targets for item in plan(target, settings)]
+    roster, finisher, results = Roster(), Finisher(outputs), []
+    items = [item for target in targets for item in roster.enrol(target, settings)]
     if not items:
-        raise UsageError(f"No item matches {', '.join(settings.select)} for these explainers.")
-    planned = {item.id for each in targets for item in plan(each, replace(settings, select=()))}
-    finisher = Finisher(outputs)
+        patterns = [*settings.select, *(f"not {each}" for each in settings.deselect)]
+        raise UsageError(f"No item matches {', '.join(patterns)} for these explainers.")
+    optional = unasked(items, settings)
     with Session(settings, outputs.load_baseline()) as session:
-        results = [finisher.finish(item.unit.target, session.run(item)) for item in track(items)]
-    notes = (note for target in targets for note in notes_on(target, settings))
-    return outputs.conclude(settings, results, planned, notes)
+        for item in track(items):
+            result = finisher.finish(item.unit.target, session.run(item))
+            if item in optional and session.lacks_interactions(item, result):
+                roster.left_out.append(item.id)
+            else:
+                results.append(result)
+    return outputs.conclude(settings, results, roster)
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

@@ -18,6 +18,7 @@ def settings_from(given: Given, root: Path) -> Settings:
         seed=chosen_seed(_number(given, "seed", int), profile),
         profile=profile,
         select=tuple(given.get("select") or ()),
+        deselect=tuple(given.get("deselect") or ()),
         include=tuple(given.get("include") or ()),
         isolate=not given.get("in_process"),
         **{

@@ -1,20 +1,19 @@
 """What is done with results, whether pytest or the command line produced them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from shapcheck.api.roster import Roster
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.writing import check_outputs, is_stream, locked, write_text
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
-from shapcheck.engine.plan import absent_libraries
 from shapcheck.engine.results import Result
 from shapcheck.engine.settings import Settings
 from shapcheck.reports.regression import regression_test
 from shapcheck.reports.report import CheckReport
 from shapcheck.reports.run import Run, installed_versions
-from shapcheck.runners import worker
 from shapcheck.runners.targets import Target
 
 _LISTED = 5
@@ -47,18 +46,21 @@ class Outputs:
         return Baseline.load(self.baseline, updating=self.update_baseline)
 
     def conclude(
-        self,
-        settings: Settings,
-        results: Sequence[Result],
-        planned: Collection[str],
-        notes: Iterable[str],
+        self, settings: Settings, results: Sequence[Result], roster: Roster
     ) -> CheckReport:
         """Review or update the baseline, and write the reports."""
         with locked(self.baseline) if self.baseline and self.update_baseline else nullcontext():
-            notes = (*dict.fromkeys(notes), *self._settle_baseline(results, planned))
-        report = CheckReport(
-            Run(settings.profile, settings.seed, installed_versions(), notes, tuple(results))
+            notes = (
+                *dict.fromkeys(roster.notes),
+                *self._settle_baseline(results, set(roster.planned)),
+            )
+        run = Run(
+            *(settings.profile, settings.seed, installed_versions(), notes, tuple(results)),
+            without_items=tuple(roster.without_items),
+            left_out=tuple(sorted(roster.left_out)),
+            is_unfinished=roster.is_unfinished,
         )
+        report = CheckReport(run)
         writers = (
             (self.json, report.to_json),
             (self.markdown, report.to_markdown),
@@ -117,14 +119,3 @@ class Finisher:
             return result
         self._tested.add(group)
         return replace(result, failure=replace(failure, test=regression_test(target, result)))
-
-
-def notes_on(target: Target, settings: Settings) -> list[str]:
-    """What keeps a run from checking all that was asked."""
-    notes = [
-        f"{target.label}: {library} is not installed, so the models that need it were not checked."
-        for library in absent_libraries(target)
-    ]
-    if settings.isolate and not worker.AVAILABLE:
-        notes.append("This system cannot fork, so explainers ran in this process, with no limits.")
-    return notes

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from shapcheck import adapters
 from shapcheck.api.outputs import Finisher, Outputs
+from shapcheck.api.roster import Roster
 from shapcheck.contract import extensions, kinds
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
@@ -50,7 +51,15 @@ def replay(
     # A case outlives the scenario that found it.
     scenario = catalogue.scenarios.get(saved.scenario, catalogue.scenarios["ordinary"])
     scope = Scope.of(target.explainer, case.model_class)
-    alone = replace(scenario, name=saved.scenario, edges=(), ladder=None, search=0)
+    alone = replace(
+        scenario,
+        name=saved.scenario,
+        edges=(),
+        ladder=None,
+        search=0,
+        needs=(),
+        traits=scenario.traits & case.traits,
+    )
     item = Item(
         Unit(target, kinds.KIND_OF[case.model_class], alone, (scope,)),
         catalogue.checks[saved.check],
@@ -64,7 +73,7 @@ def replay(
                 "Compare its game, models and limits with the case."
             )
         result = session.run(item, only=[trial])
-    return Outputs().conclude(settings, [Finisher(Outputs()).finish(target, result)], (), ())
+    return Outputs().conclude(settings, [Finisher(Outputs()).finish(target, result)], Roster())
 
 
 def _named_in(path: object, saved: SavedCase) -> str:

@@ -39,6 +39,7 @@ OPTIONS = (
     Option("profile", "NAME", "quick, default or thorough"),
     Option("seed", "N", "the seed of the random search (default: 0; fresh if thorough)"),
     Option("select", "PATTERN", "run only these model kinds, scenarios or checks", repeats=True),
+    Option("deselect", "PATTERN", "leave out these model kinds, scenarios or checks", repeats=True),
     Option("include", "NAME", "add another package's oracle, scenario or check", repeats=True),
     Option("baseline", "FILE", "the known failures, which do not fail the run"),
     Option("update_baseline", None, "write this run's failures into the baseline"),

@@ -1,7 +1,8 @@
 """Takes an explainer up a ladder of sizes, as far as time allows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 from shapcheck.cases import Case
@@ -11,6 +12,7 @@ from shapcheck.checks.trial import Reply, Request, Runner
 from shapcheck.contract.attribution import Attribution
 from shapcheck.engine.pace import Pace
 from shapcheck.engine.plan import Unit
+from shapcheck.engine.results import Shortfall
 from shapcheck.engine.settings import Settings
 from shapcheck.games import Index
 from shapcheck.models import Truth
@@ -18,23 +20,34 @@ from shapcheck.scenarios import Ladder, Scope
 
 # Wide enough that enumeration fails at once or never ends, and so cannot fill the memory.
 _LEAP = 65
+# With more expected seconds than this, a call that runs out of time or memory is no fault.
+_COSTLY = 0.1
 
 
 class Attempter(Runner, Protocol):
     def attempt(self, request: Request) -> Reply | None: ...
 
 
-@dataclass(frozen=True)
-class _QuickOrRefused:
-    """A runner that gives up on a slow call, at sizes that a right explainer may not finish."""
+@dataclass
+class _Timed:
+    """A runner that allows each call `seconds` more than usual.
+
+    Attributes:
+        gives_up: Whether a slow call is dropped, at a size that a right explainer may not finish.
+    """
 
     runner: Attempter
+    seconds: float = 0.0
+    gives_up: bool = False
 
     def truth(self, case: Case, index: Index) -> Truth:
         return self.runner.truth(case, index)
 
     def call(self, request: Request) -> Reply:
-        return self.runner.attempt(request) or Reply("it takes too long at this size")
+        request = replace(request, seconds=request.seconds + self.seconds)
+        if self.gives_up:
+            return self.runner.attempt(request) or Reply("it takes too long at this size")
+        return self.runner.call(request)
 
 
 class Climber:
@@ -49,67 +62,86 @@ class Climber:
         draw: Callable[[Scope, int], Trial | None],
     ) -> None:
         self._unit, self._ladder, self._settings = unit, ladder, settings
-        self._runner, self._draw = runner, draw
-        self._rungs: dict[int, Trial | None] = {}
+        self._explainer, self._runner, self._draw = unit.target.explainer, runner, draw
+        self._declared = getattr(self._explainer, ladder.limit) if ladder.limit else None
+        self._rungs: dict[int, tuple[Trial, _Timed] | None] = {}
+        # Calls without and with interactions have their own costs, and so their own climbs.
         self._climbs: dict[bool, tuple[Iterator[Trial], list[Trial]]] = {}
-        # For calls without and with interactions: where the ladder had to stop.
-        self._notes: dict[bool, str] = {}
+        self._shortfalls: dict[bool, Shortfall] = {}
 
     def trials(self, *, interactions: bool) -> Iterator[Trial]:
-        interactions = interactions and "interactions" in self._unit.target.explainer.arguments
-        climb, reached = self._climbs.setdefault(interactions, (self._climb(interactions), []))
+        asked = self._asks_for(interactions)
+        climb, reached = self._climbs.setdefault(asked, (self._climb(asked), []))
         yield from list(reached)
         for trial in climb:
             reached.append(trial)
             yield trial
 
-    def note(self, *, interactions: bool) -> str:
-        named = "interactions" in self._unit.target.explainer.arguments
-        return self._notes.get(interactions and named, "")
+    def shortfall(self, *, interactions: bool) -> Shortfall | None:
+        """Where a finished climb got its last answer, if that is below the top."""
+        return self._shortfalls.get(self._asks_for(interactions))
+
+    def _asks_for(self, interactions: bool) -> bool:
+        return interactions and "interactions" in self._explainer.arguments
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        further = self._ladder.further if self._settings.effort.further else ()
+        sizes = [*self._unit.scenario.edges, *further]
+        return sorted({min(size, self._declared or size) for size in sizes})
 
     def _climb(self, interactions: bool) -> Iterator[Trial]:
-        ladder = self._ladder
-        explainer, effort = self._unit.target.explainer, self._settings.effort
-        declared: int | None = getattr(explainer, ladder.limit) if ladder.limit else None
-        sizes = [*self._unit.scenario.edges, *(ladder.further if effort.further else ())]
-        sizes = sorted({min(size, declared or size) for size in sizes})
-        pace = Pace(ladder, effort.patience / (BRIEF[0][0] if explainer.sampling else 1), declared)
-        last = None
-        for size in sizes:
-            if last is not None and not pace.allows(size):
-                # A call that compiled code, or a pause of the machine, must not end the climb.
-                if pace.expected(size) < 100 or len(pace.costs) == 1:
-                    again = last.reply(interactions=interactions, again=True)
-                    pace.record(pace.costs[-1][0], again.seconds)
-                if not pace.allows(size):
-                    break
-            trial = self._rung(size)
-            if trial is None:
+        calls = BRIEF[0][0] if self._explainer.sampling else 1
+        patience, usual = self._settings.effort.patience / calls, max(self._unit.scenario.edges)
+        pace = Pace(self._ladder, patience, self._declared, usual)
+        last, missed, is_slow = None, None, False
+        for size in self._sizes:
+            if last is not None and not _allows(pace, size, last, interactions):
+                missed, is_slow = size, True
+                break
+            if (rung := self._rung(size)) is None:
                 continue
+            trial, runner = rung
+            runner.seconds = max(runner.seconds, pace.allowance(size))
             reply = trial.reply(interactions=interactions)
             if last is not None and _is_exhausted(reply, pace, size):
+                missed, is_slow = size, True
                 break
             if isinstance(reply.outcome, Attribution):
                 pace.record(size, reply.seconds)
-                last = trial
+                last, missed = trial, None
+            else:
+                missed = size
             yield trial
-        else:
+        if last is None or missed is None:
             return
-        reached = f"{pace.costs[-1][0]:,} {ladder.unit}"
-        self._notes[interactions] = f"checked up to {reached}; more would take too long"
-        # An explainer may change its method above some width, and then answers quickly.
-        wide = min(_LEAP, sizes[-1])
-        wanted = ladder.steep and not (interactions or explainer.sampling) and size < wide
-        if wanted and (leap := self._rung(wide)):
-            trial = Trial(explainer, leap.case, _QuickOrRefused(self._runner), leap.seed)
+        self._shortfalls[interactions] = Shortfall(pace.costs[-1][0], self._ladder.unit, is_slow)
+        if is_slow and self._ladder.steep and not (interactions or self._explainer.sampling):
+            yield from self._leap(missed, pace)
+
+    def _leap(self, missed: int, pace: Pace) -> Iterator[Trial]:
+        """An explainer may change its method above some width, and then answers quickly."""
+        wide = min(_LEAP, self._sizes[-1])
+        if missed < wide and (rung := self._rung(wide)):
+            hasty = _Timed(self._runner, 2 * pace.fixed, gives_up=True)
+            trial = Trial(self._explainer, rung[0].case, hasty, rung[0].seed)
             if isinstance(trial.reply().outcome, Attribution):
                 yield trial
 
-    def _rung(self, size: int) -> Trial | None:
+    def _rung(self, size: int) -> tuple[Trial, _Timed] | None:
         if size not in self._rungs:
-            scope = self._unit.scopes[len(self._rungs) % len(self._unit.scopes)]
-            self._rungs[size] = self._draw(scope, size)
+            # The classes take turns by size, so a size has one case however far the climb went.
+            turn, scopes = sum(each < size for each in self._sizes), self._unit.scopes
+            trial, timed = self._draw(scopes[turn % len(scopes)], size), _Timed(self._runner)
+            self._rungs[size] = (replace(trial, runner=timed), timed) if trial else None
         return self._rungs[size]
+
+
+def _allows(pace: Pace, size: int, last: Trial, interactions: bool) -> bool:
+    """A call that compiled code, or a pause of the machine, must not end the climb."""
+    if not pace.allows(size) and (pace.growth(size) < 100 or len(pace.costs) == 1):
+        pace.record(pace.costs[-1][0], last.reply(interactions=interactions, again=True).seconds)
+    return pace.allows(size)
 
 
 def _is_exhausted(reply: Reply, pace: Pace, size: int) -> bool:
@@ -118,4 +150,4 @@ def _is_exhausted(reply: Reply, pace: Pace, size: int) -> bool:
     if not isinstance(fault, Fault):
         return False
     ran_out = fault.kind in ("hung", "memory") or fault.name == "MemoryError"
-    return ran_out and (pace.is_steep or pace.expected(size) > 0.1)
+    return ran_out and (pace.is_steep or pace.growth(size) > max(_COSTLY, pace.fixed))

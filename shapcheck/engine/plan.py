@@ -80,20 +80,25 @@ class Catalogue:
                 raise unknown("extension", name, extension_names() or ["(none installed)"])
         return cls(scenarios, checks, kinds.KINDS)
 
-    def narrowed(self, patterns: Iterable[str]) -> "Catalogue":
-        """Of kinds, scenarios and checks, those that match, or all if no pattern is about them."""
+    def narrowed(self, select: Iterable[str], deselect: Iterable[str] = ()) -> "Catalogue":
+        """Of kinds, scenarios and checks, those selected, or all if no pattern is about them."""
+        chosen, dropped = self._matching(select), self._matching(deselect)
+
+        def some(table: Mapping[str, T]) -> Mapping[str, T]:
+            names = [name for name in table if name in chosen] or table
+            return {name: table[name] for name in names if name not in dropped}
+
+        return Catalogue(some(self.scenarios), some(self.checks), some(self.model_kinds))
+
+    def _matching(self, patterns: Iterable[str]) -> set[str]:
         every = [*self.model_kinds, *self.scenarios, *self.checks]
-        chosen: set[str] = set()
+        found: set[str] = set()
         for pattern in patterns:
             matches = [name for name in every if fnmatchcase(name, pattern)]
             if not matches:
                 raise unknown("kind, scenario or check", pattern, every)
-            chosen.update(matches)
-
-        def some(table: Mapping[str, T]) -> Mapping[str, T]:
-            return {name: each for name, each in table.items() if name in chosen} or table
-
-        return Catalogue(some(self.scenarios), some(self.checks), some(self.model_kinds))
+            found.update(matches)
+        return found
 
 
 def extension_names() -> list[str]:
@@ -101,7 +106,7 @@ def extension_names() -> list[str]:
 
 
 def plan(target: Target, settings: Settings) -> list[Item]:
-    catalogue = Catalogue.including(settings.include).narrowed(settings.select)
+    catalogue = Catalogue.including(settings.include).narrowed(settings.select, settings.deselect)
     return [
         Item(unit, check)
         for unit in units(target, catalogue.scenarios.values())

@@ -74,6 +74,24 @@ class Failure:
         return self.cause is not None, self.boundary is not None
 
 
+@stored_as("Shortfall")
+@dataclass(frozen=True)
+class Shortfall:
+    """The largest size that was answered, on a ladder whose top was not.
+
+    Attributes:
+        unit: What the size counts, in the plural.
+        is_slow: Whether the next size would have taken too long. Otherwise it got no answer.
+    """
+
+    size: int
+    unit: str
+    is_slow: bool
+
+    def __str__(self) -> str:
+        return f"{self.size:,} {self.unit}"
+
+
 @stored_as("Result")
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -88,6 +106,9 @@ class Result:
         refused: How many cases the explainer refused.
         resolution: For a sampler's pass, the bias that would have been seen, as a share of the
             model's scale.
+        doubtful: How many cases were too far off for a pass, though rounding could explain it.
+            With any, the status is "skipped".
+        is_plain: Whether the scenario is free of hazards.
     """
 
     explainer: str
@@ -100,6 +121,9 @@ class Result:
     refused: int = 0
     resolution: float | None = None
     failure: Failure | None = None
+    doubtful: int = 0
+    is_plain: bool = False
+    shortfall: Shortfall | None = None
 
     def __repr__(self) -> str:
         cause = self.failure.cause if self.failure else None
@@ -112,6 +136,10 @@ class Result:
     @property
     def id(self) -> str:
         return f"{self.explainer}::{self.name}"
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.status == "skipped" and self.doubtful > 0
 
     @property
     def is_verdict(self) -> bool:

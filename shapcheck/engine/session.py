@@ -1,21 +1,21 @@
 """Runs items one by one. The plugin, the command line and `check` all go through here."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from typing import Self
 
-from shapcheck.checks import CHECKS, Fault, NotApplicable, Trial
-from shapcheck.contract.errors import OracleError, Unsupported, UsageError
+from shapcheck.checks import CHECKS, Fault, Trial
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.engine.baseline import Baseline, KnownFailure
 from shapcheck.engine.causes import Suspicion
 from shapcheck.engine.climbing import Attempter
+from shapcheck.engine.evidence import Evidence, result_of
 from shapcheck.engine.investigation import Investigator, failure_of
-from shapcheck.engine.judging import judge, verdict_of
+from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.plan import Item, Unit
-from shapcheck.engine.results import Failure, Result, Status
+from shapcheck.engine.results import Failure, Result
 from shapcheck.engine.saved import Store
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.sweep import Sweep
@@ -26,10 +26,6 @@ from shapcheck.runners.targets import Target
 
 # After this many calls that end the worker, a check gives up on its remaining cases.
 _STRIKES = 2
-_DOUBT = (
-    "an error is too large for a pass, but the model's terms are so large that rounding could "
-    "explain it"
-)
 
 
 class Session:
@@ -57,19 +53,32 @@ class Session:
     def run(self, item: Item, only: Iterable[Trial] | None = None) -> Result:
         """The item's result, from the scenario's trials or only from the given ones."""
         if item.unit.declined:
-            return _result(item, "skipped", item.unit.declined)
+            return result_of(item, "skipped", item.unit.declined)
         sweep, entry = self.sweep(item.unit), self._baseline.by_id.get(item.id)
         try:
             if entry and (known := self._still_known(item, sweep, entry)):
                 return known
             result = self._judge(item, sweep, self._trials(item, sweep) if only is None else only)
         except (OracleError, UsageError) as error:
-            return _result(item, "error", str(error))
+            return result_of(item, "error", str(error))
         if result.failure is None:
             return result
         self._may_be_damaged |= result.failure.fault.kind == "crashed"
         excuse = self._excuse(item.unit, entry, result.failure)
         return replace(result, status="known", reason=excuse.reason) if excuse else result
+
+    def lacks_interactions(self, item: Item, result: Result) -> bool:
+        """Whether an item that has just run says no more than that there are no interactions."""
+        if result.status not in ("skipped", "refused") or result.doubtful:
+            return False
+        if "interactions" not in item.unit.target.explainer.arguments:
+            # The call is that of the other checks, which report a refusal.
+            return True
+        if item.unit.declined or result.status == "refused":
+            return False
+        first = next(self.sweep(item.unit).trials(interactions=True), None)
+        outcome = first and first.reply(interactions=True).outcome
+        return isinstance(outcome, Attribution) and outcome.interactions is None
 
     def sweep(self, unit: Unit) -> Sweep:
         if self._current is None or self._current[0] is not unit.target:
@@ -122,51 +131,20 @@ class Session:
         failure = failure_of(
             item, trial, fault, Suspicion(entry.group, entry.cause, entry.unexplained)
         )
-        return replace(_result(item, "known", entry.reason), failure=failure)
+        return replace(result_of(item, "known", entry.reason), failure=failure)
 
     def _judge(self, item: Item, sweep: Sweep, trials: Iterable[Trial]) -> Result:
         assert self._current is not None
-        refusals: Counter[str] = Counter()
-        excuses: Counter[str] = Counter()
-        resolutions: list[float | None] = []
-        strikes, has_doubt = 0, False
-        result = partial(_result, item)
+        evidence, strikes = Evidence(item), 0
         for trial in trials:
-            try:
-                outcome = judge(item.check, trial, deep=item.is_deep)
-            except Unsupported as refusal:
-                refusals[str(refusal)] += 1
-            except NotApplicable as excuse:
-                excuses[str(excuse)] += 1
-            else:
-                if outcome.fault is not None:
-                    failure = self._current[2].investigate(item, sweep, trial, outcome.fault)
-                    failed = result("failed", failure.fault.message)
-                    return replace(failed, cases=len(resolutions), failure=failure)
-                has_doubt |= outcome.is_doubtful
-                resolutions.append(outcome.resolution)
+            if fault := evidence.add(trial):
+                failure = self._current[2].investigate(item, sweep, trial, fault)
+                return replace(evidence.counted("failed", failure.fault.message), failure=failure)
             strikes += max(
                 (_STRIKES if f.kind == "hung" else 1 for f in trial.fatalities), default=0
             )
             if strikes >= _STRIKES:
                 break
-        if has_doubt:
-            return result("skipped", _DOUBT)
-        if resolutions:
-            stop = sweep.climber and sweep.climber.note(interactions=item.wants_interactions)
-            note = stop or _commonest(refusals, "refused: ")
-            resolution = max(filter(None, resolutions), default=None)
-            passed = replace(result("passed", note), cases=len(resolutions), resolution=resolution)
-            return replace(passed, refused=refusals.total())
-        if refusals:
-            return replace(result("refused", _commonest(refusals)), refused=refusals.total())
-        return result("skipped", _commonest(excuses) or "no case lies within the declared limits")
-
-
-def _result(item: Item, status: Status, reason: str) -> Result:
-    unit = item.unit
-    return Result(unit.target.label, unit.kind, unit.scenario.name, item.check.name, status, reason)
-
-
-def _commonest(reasons: Counter[str], prefix: str = "") -> str:
-    return prefix + reasons.most_common(1)[0][0] if reasons else ""
+        if sweep.climber is None:
+            return evidence.result()
+        return evidence.result(sweep.climber.shortfall(interactions=item.wants_interactions))

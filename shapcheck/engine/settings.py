@@ -41,6 +41,7 @@ class Settings:
         timeout: The seconds that one call may take in a worker.
         memory: The megabytes that a worker may hold.
         cases_dir: Where failures are saved, or None to save nothing.
+        deselect: Patterns for the kinds, scenarios and checks to leave out.
     """
 
     seed: int = 0
@@ -51,6 +52,7 @@ class Settings:
     timeout: float = 20.0
     memory: float = 4096.0
     cases_dir: Path | None = CASES_DIR
+    deselect: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.profile, str) or self.profile not in PROFILES:

@@ -23,7 +23,7 @@ class Sweep:
         self.unit, self._settings, self._runner = unit, settings, runner
         self._kept: dict[object, Trial] = {}
         ladder = unit.scenario.ladder
-        self.climber = ladder and Climber(unit, ladder, settings, runner, self._rung)
+        self.climber = Climber(unit, ladder, settings, runner, self._rung) if ladder else None
 
     def trials(self, *, interactions: bool) -> Iterator[Trial]:
         if self.climber:

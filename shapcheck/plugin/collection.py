@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+from _pytest.runner import runtestprotocol
 
-from shapcheck.api.outputs import Finisher, notes_on
+from shapcheck.api.outputs import Finisher
+from shapcheck.api.roster import Roster, unasked
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer
-from shapcheck.engine.plan import Item, plan
+from shapcheck.engine.plan import Item
 from shapcheck.engine.results import Result
 from shapcheck.engine.session import Session
 from shapcheck.plugin.configuration import Configuration, as_usage_error
@@ -26,11 +27,11 @@ NONE_FOUND = (
 
 
 class Collection:
-    """`planned` has the ids of all the items of the explainers found, selected or not."""
+    """`roster` has the explainers that were found."""
 
     def __init__(self, configuration: Configuration) -> None:
-        self.planned: list[str] = []
-        self.notes: list[str] = []
+        self.roster = Roster()
+        self._optional: set[Item] = set()
         self._configuration, self._settings = configuration, configuration.settings
         self._session = Session(configuration.settings, configuration.baseline)
         self._finisher = Finisher(configuration.outputs)
@@ -50,7 +51,7 @@ class Collection:
                     wanted.setdefault(target.label, set()).add(item)
             for label, target in targets.items():
                 self._labels.setdefault(target.explainer, label)
-                items = {item.name: item for item in self._plan(target)}
+                items = {item.name: item for item in self.roster.enrol(target, self._settings)}
                 for absent in wanted[label] - {None, *items}:
                     raise unknown(f"item of {label}:", absent, items)
                 self._named[label] = [i for n, i in items.items() if wanted[label] & {None, n}]
@@ -91,8 +92,35 @@ class Collection:
         excused = (
             session.testsfailed or config.getoption("lf", False) or hasattr(config, "workerinput")
         )
-        if not (self.planned or excused):
+        if not (self.roster.planned or self.roster.without_items or excused):
             raise pytest.UsageError(f"shapcheck: {NONE_FOUND}")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        items = [each.item for each in session.items if isinstance(each, CheckItem)]
+        self._optional = unasked(items, self._settings)
+        named = self._configuration.item_names
+        self._optional -= {item for item in items if item.name in named}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> bool | None:
+        """Run an item about interactions, and report it only if the explainer returns some.
+
+        Only a call can tell that, and it may differ from case to case.
+        """
+        if not (isinstance(item, CheckItem) and item.item in self._optional):
+            return None
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        is_clean = not any(report.failed for report in reports)
+        if is_clean and item.result and self._session.lacks_interactions(item.item, item.result):
+            self.roster.left_out.append(item.item.id)
+        else:
+            item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+            for report in reports:
+                item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -121,16 +149,12 @@ class Collection:
 
         def children(group: Group) -> list[CheckItem]:
             try:
-                return self._items(self._plan(Target(label, explainer, locator)), group)
+                target = Target(label, explainer, locator)
+                return self._items(self.roster.enrol(target, self._settings), group)
             except UsageError as error:
                 raise group.CollectError(f"shapcheck: {error}") from None
 
         return [Group.from_parent(parent, name=name, children=children)]
-
-    def _plan(self, target: Target) -> list[Item]:
-        self.planned += [item.id for item in plan(target, replace(self._settings, select=()))]
-        self.notes += notes_on(target, self._settings)
-        return plan(target, self._settings)
 
     def _items(self, items: list[Item], parent: Group) -> list[CheckItem]:
         return [CheckItem.from_parent(parent, name=i.name, item=i, runner=self._run) for i in items]

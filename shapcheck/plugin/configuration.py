@@ -26,6 +26,7 @@ class Configuration:
     Attributes:
         named: The names of explainers to check, each with the one item to run, or None for all.
         by_ids: Whether the arguments name single items, so that nothing else is wanted.
+        item_names: The last part of each id among the arguments.
     """
 
     settings: Settings
@@ -33,6 +34,7 @@ class Configuration:
     baseline: Baseline
     named: tuple[tuple[str, str | None], ...]
     by_ids: bool
+    item_names: frozenset[str]
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Configuration":
@@ -44,13 +46,14 @@ class Configuration:
             given["seed"] = getattr(config, "workerinput", {}).get("shapcheck", given["seed"])
             settings, outputs = settings_from(given, config.rootpath), outputs_from(given)
             check_outputs([*outputs.reports, config.getoption("xmlpath", None)], [config.inipath])
-            Catalogue.including(settings.include).narrowed(settings.select)
+            Catalogue.including(settings.include).narrowed(settings.select, settings.deselect)
             baseline = outputs.load_baseline()
         by_ids = bool(config.args) and all("::" in argument for argument in config.args)
+        names = frozenset(argument.rpartition("::")[2] for argument in config.args)
         ids = [_split(match[1]) for match in map(NAMED_ID.fullmatch, config.args) if match]
         config.args[:] = [each for each in config.args if not NAMED_ID.fullmatch(each)]
         whole = [] if by_ids else [(name, None) for name in given["explainer"] or ()]
-        return cls(settings, outputs, baseline, tuple(ids or whole), by_ids)
+        return cls(settings, outputs, baseline, tuple(ids or whole), by_ids, names)
 
 
 @contextmanager

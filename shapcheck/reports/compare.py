@@ -74,7 +74,14 @@ class Changes:
     def _keyed(self) -> list[dict[str, Result]]:
         runs = self.old, self.new
         alone = all(len(run.explainers) == 1 for run in runs)
-        return [{r.name if alone else r.id: r for r in run.results} for run in runs]
+        old, new = ({r.name if alone else r.id: r for r in run.results} for run in runs)
+        # An item that is no longer listed for want of interactions is no longer checked.
+        for item_id in self.new.left_out:
+            explainer, _, name = item_id.rpartition("::")
+            if before := old.get(key := name if alone else item_id):
+                names = explainer, before.kind, before.scenario, before.check
+                new[key] = Result(*names, "skipped", "the explainer returns no interactions")
+        return [old, new]
 
     @property
     def _shared(self) -> int:

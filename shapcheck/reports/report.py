@@ -12,7 +12,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import unknown
 from shapcheck.contract.writing import check_outputs, write_text
 from shapcheck.engine.results import Result
-from shapcheck.reports import audit, suite
+from shapcheck.reports import audit, suite, terminal
 from shapcheck.reports.blocks import Document
 from shapcheck.reports.run import REPORT_FORMAT, Finding, Run
 from shapcheck.reports.writers import html, markdown, text
@@ -97,7 +97,7 @@ class CheckReport(Report):
         return REPORT_FORMAT.dumps(self.run)
 
     def _document(self, *, full: bool) -> Document:
-        return suite.document(self.run, full=full)
+        return suite.document(self.run) if full else terminal.document(self.run)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

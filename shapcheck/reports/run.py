@@ -13,6 +13,7 @@ from shapcheck.contract.words import counted, listed
 from shapcheck.engine.grouping import grouped
 from shapcheck.engine.migrations import report_from_1
 from shapcheck.engine.results import Failure, Result, Status
+from shapcheck.reports.doubts import lack_of_evidence
 
 _LIBRARIES = (
     *("shapcheck", "numpy", "shap", "shapiq", "woodelf-explainer", "scikit-learn"),
@@ -60,6 +61,9 @@ class Run:
     Attributes:
         versions: Those of Python and of the installed libraries.
         notes: What the user must know beside the results, such as a library that is absent.
+        without_items: The explainers of which the selection left no item.
+        left_out: The ids of the items about interactions that the explainer did not return.
+        is_unfinished: Whether the run ended before every selected item had its result.
     """
 
     profile: str
@@ -67,12 +71,24 @@ class Run:
     versions: Mapping[str, str]
     notes: tuple[str, ...]
     results: tuple[Result, ...]
+    without_items: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    is_unfinished: bool = False
 
     @property
     def passed(self) -> bool:
-        """No failure, no error of ours, and something was checked for every explainer."""
-        counts = self.counts()
-        return bool(self.results) and not (counts["failed"] or counts["error"] or self.unchecked)
+        return not (self.failures or self.obstacles)
+
+    @property
+    def obstacles(self) -> list[str]:
+        """Why the run could not be judged, or would not be even without its failures."""
+        found = [f"no item was selected for {name}" for name in self.without_items]
+        if self.counts()["error"]:
+            found.append("shapcheck itself failed on some items")
+        if self.is_unfinished:
+            return ["the run ended before every item had its result", *found]
+        found += filter(None, (lack_of_evidence(name, self.of(name)) for name in self.explainers))
+        return found if found or self.results else ["nothing was checked for any explainer"]
 
     @property
     def failures(self) -> list[Result]:
@@ -81,12 +97,6 @@ class Run:
     @property
     def explainers(self) -> list[str]:
         return list(dict.fromkeys(result.explainer for result in self.results))
-
-    @property
-    def unchecked(self) -> list[str]:
-        """The explainers for which no item came to a verdict."""
-        checked = {result.explainer for result in self.results if result.is_verdict}
-        return [name for name in self.explainers if name not in checked]
 
     def of(self, explainer: str) -> list[Result]:
         return [result for result in self.results if result.explainer == explainer]

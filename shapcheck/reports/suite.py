@@ -1,9 +1,8 @@
-"""The report of a run of the test suite."""
+"""The full report of a run of the test suite, for a page or a job summary."""
 
 from collections.abc import Iterator, Sequence
 
-from shapcheck.contract.words import counted, listed
-from shapcheck.engine.results import Result, Status
+from shapcheck.contract.words import counted
 from shapcheck.reports import bug, matrix
 from shapcheck.reports.blocks import (
     Block,
@@ -20,53 +19,40 @@ from shapcheck.reports.blocks import (
     clipped,
     first_items,
 )
+from shapcheck.reports.doubts import limits_of_pass
 from shapcheck.reports.figures import plane_figure
-from shapcheck.reports.matrix import SIGNS, WORDS, anchor, tally
+from shapcheck.reports.matrix import SIGNS, anchor, tally
+from shapcheck.reports.remarks import remarks
 from shapcheck.reports.run import Finding, Run
 
 # However large a run is, its page stays small.
-_MAX_FULL, _MAX_PLANES, _MAX_LISTED, _MAX_HEADLINE = 60, 3, 50, 400
-_FEW = 4
+_MAX_FULL, _MAX_PLANES, _MAX_LISTED = 60, 3, 50
+# What fits on the first screen, beside the verdict.
+_LEADING, _MAX_HEADLINE = 6, 200
 
 
-def document(run: Run, *, full: bool) -> Iterator[Block]:
-    """The full report starts with the verdict. The short one, for a terminal, ends with it."""
-    errors = _errors(run)
-    if not full:
-        findings = run.findings()
-        for number, finding in enumerate(findings, 1):
-            title = f"Finding {number} of {len(findings)}: {finding.first.id}"
-            yield Section(title, finding_report(finding))
-        yield from errors[:_FEW]
-        yield from summary(run)
-        return
+def document(run: Run) -> Iterator[Block]:
+    """The verdict and the first findings fill one screen. Markdown folds all that follows."""
     findings = run.all_findings()
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
-    yield _verdict(run)
+    yield verdict(run)
     yield Paragraph(Span(f"Profile {run.profile}, seed {run.seed}; {versions}", "faint"))
     yield Facts({name: tally(run.of(name)) for name in run.explainers})
-    yield from map(Paragraph, run.notes)
-    if findings:
+    index = [_index_item(number, each) for number, each in enumerate(findings, 1)]
+    if index:
         yield Heading("Findings")
-        yield Items([_index_item(number, each) for number, each in enumerate(findings, 1)])
+        yield Items(index[:_LEADING])
+    if rest := index[_LEADING:]:
+        yield Section(counted(len(rest), "more finding"), [Items(rest)], is_folded=True)
+    if run.notes:
+        yield Section(counted(len(run.notes), "note"), [Paragraph(note) for note in run.notes])
     yield matrix.table(run, findings)
     yield from _full_findings(findings)
-    yield from errors[:_MAX_LISTED]
+    yield from errors(run)[:_MAX_LISTED]
     for name in run.explainers:
-        if remarks := _remarks(run, name, findings):
-            about = ("Remarks, and what was not checked: ", Span(name, "code"))
-            yield Section(about, [first_items(remarks, _MAX_LISTED)], is_folded=True)
-
-
-def summary(run: Run) -> Iterator[Block]:
-    """What a terminal shows after the bug reports."""
-    findings = run.all_findings()
-    yield from matrix.compact(run)
-    for name in run.explainers:
-        yield Heading(f"{name}: {tally(run.of(name))}")
-        yield Items([Item(line) for line in _remarks(run, name, findings)])
-    yield from map(Paragraph, run.notes)
-    yield Paragraph(f"{_verdict(run)} (profile {run.profile}, seed {run.seed})")
+        if lines := remarks(run, name):
+            about = ("What was not checked: ", Span(name, "code"))
+            yield Section(about, [first_items(lines, _MAX_LISTED)], is_folded=True)
 
 
 def finding_report(finding: Finding, *, full: bool = False) -> list[Block]:
@@ -80,18 +66,15 @@ def finding_report(finding: Finding, *, full: bool = False) -> list[Block]:
     return blocks
 
 
-def _verdict(run: Run) -> Title:
-    if run.passed:
-        return Title(
-            "PASSED, apart from known failures" if run.counts()["known"] else "PASSED", "", True
-        )
+def verdict(run: Run) -> Title:
     if findings := run.findings():
-        detail = counted(len(findings), "finding")
-    elif run.counts()["error"]:
-        detail = "shapcheck could not judge some items"
-    else:
-        detail = f"nothing was checked for {', '.join(run.unchecked) or 'any explainer'}"
-    return Title("FAILED", detail, False)
+        return Title(
+            "FAILED", "; ".join([counted(len(findings), "finding"), *run.obstacles]), False
+        )
+    if obstacles := run.obstacles:
+        return Title("COULD NOT JUDGE", "; ".join(obstacles), False)
+    word = "PASSED, apart from known failures" if run.counts()["known"] else "PASSED"
+    return Title(word, "; ".join(limits_of_pass(run.results)), True)
 
 
 def _index_item(number: int, finding: Finding) -> Item:
@@ -118,42 +101,10 @@ def _full_findings(findings: Sequence[Finding]) -> Iterator[Block]:
         yield Paragraph(f"These are the first {_MAX_FULL}. The JSON report has them all.")
 
 
-def _errors(run: Run) -> list[Section]:
+def errors(run: Run) -> list[Section]:
     """One for each way in which shapcheck itself failed."""
     ids = {result.reason: result.id for result in run.results if result.status == "error"}
     return [
         Section(("Error in shapcheck: ", Span(item, "code")), [Code(reason)], is_folded=True)
         for reason, item in ids.items()
-    ]
-
-
-def _remarks(run: Run, explainer: str, findings: Sequence[Finding]) -> list[str]:
-    """The explainer's findings, and what was not checked and why."""
-    results = run.of(explainer)
-    lines = [
-        f"{'known' if first.status == 'known' else 'fails'} {first.name}: {finding.headline}"
-        for finding in findings
-        if (first := finding.first).explainer == explainer
-    ]
-    reasons: dict[tuple[Status, str], list[Result]] = {}
-    for result in results:
-        if result.reason and result.status in ("refused", "skipped", "passed"):
-            reasons.setdefault((result.status, result.reason), []).append(result)
-    for (status, reason), alike in reasons.items():
-        checks = dict.fromkeys(result.check for result in alike)
-        scenarios = dict.fromkeys(result.scenario for result in alike)
-        where = listed(checks if len(checks) < len(scenarios) else scenarios, _FEW)
-        label = "passed in part" if status == "passed" else WORDS[status]
-        lines.append(f"{len(alike):,} {label} ({where}): {reason}")
-    return lines + _sampling_remark(results)
-
-
-def _sampling_remark(results: Sequence[Result]) -> list[str]:
-    seen = {r.scenario: r.resolution for r in results if r.check == "values" and r.resolution}
-    if not seen:
-        return []
-    finest = min(seen, key=seen.__getitem__)
-    return [
-        f"sampling: a bias of {seen[finest]:.1%} of the model's scale would have been seen in the "
-        f"scenario {finest}, and one of {max(seen.values()):.0%} in any scenario that passed"
     ]

@@ -10,13 +10,18 @@ from shapcheck.checks.trial import Reply
 from shapcheck.contract.attribution import Attribution
 
 _PROCESSOR_SECONDS = 0.6
-_CLOCK_SECONDS = 6
+_CLOCK_FACTOR = 10
 
 
-def attempt(call: Callable[[], Reply]) -> Reply | None:
-    """The reply, if it is an answer and comes quickly. Nothing else is a verdict."""
+def attempt(call: Callable[[], Reply], seconds: float = 0.0) -> Reply | None:
+    """The reply, if it is an answer and comes quickly. Nothing else is a verdict.
+
+    Args:
+        seconds: Processor time that the call is known to need at any size.
+    """
     if not hasattr(os, "fork"):
         return None
+    processor = _PROCESSOR_SECONDS + seconds
     ours, theirs = Pipe()
     # Python warns that a fork can deadlock. Such a child is simply too slow.
     with warnings.catch_warnings(action="ignore"):
@@ -24,13 +29,13 @@ def attempt(call: Callable[[], Reply]) -> Reply | None:
     if not child:
         try:
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
-            signal.setitimer(signal.ITIMER_PROF, _PROCESSOR_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, processor)
             theirs.send(call())
         finally:
             os._exit(0)
     theirs.close()
     try:
-        reply: Reply | None = ours.recv() if ours.poll(_CLOCK_SECONDS) else None
+        reply: Reply | None = ours.recv() if ours.poll(_CLOCK_FACTOR * processor) else None
     except (EOFError, OSError):
         return None
     finally:

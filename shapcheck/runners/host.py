@@ -101,7 +101,7 @@ class Host:
 
     def attempt(self, request: Request) -> Reply | None:
         """Like `call`, but None unless an answer comes quickly."""
-        return attempt(lambda: self.call(request))
+        return attempt(lambda: self.call(request), request.seconds)
 
     def _build(self, case: Case) -> _Built:
         key = case.model.key, case.model_class

@@ -15,7 +15,7 @@ def test_the_exit_code_is_the_verdict(name, code):
 
 
 def test_several_explainers_stand_side_by_side(capsys):
-    main(["run", "fixtures.small:right", "fixtures.small:doubled", *FEW])
+    main(["run", "fixtures.small:right", "fixtures.small:doubled", "-v", *FEW])
     assert "  .|F and" in capsys.readouterr().out
 
 

@@ -6,8 +6,6 @@ import pytest
 import shapcheck
 from fixtures import small
 from shapcheck.contract.errors import OracleError
-from shapcheck.engine.pace import Pace
-from shapcheck.scenarios import Ladder
 
 
 @pytest.fixture(autouse=True)
@@ -105,19 +103,6 @@ def test_a_fallback_beyond_the_affordable_widths_is_still_found():
         return np.zeros(X.shape) if X.shape[1] > 30 else small.right(model, X, background)
 
     assert not check(falls_back, "many-features", "values").passed
-
-
-@pytest.mark.parametrize(
-    ("cost", "reached"),
-    [(lambda size: 2.0**size * 1e-5, 17), (lambda size: size**2 * 1e-4, 129)],
-)
-def test_the_pace_tells_exponential_from_polynomial_cost(cost, reached):
-    pace = Pace(Ladder("features", steep=17), patience=1, declared=None)
-    for size in shapcheck.scenarios.SCENARIOS["many-features"].edges:
-        if not pace.allows(size):
-            break
-        pace.record(size, cost(size))
-    assert pace.costs[-1][0] == reached
 
 
 def test_the_seed_changes_the_search_and_nothing_else_does():

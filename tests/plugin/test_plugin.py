@@ -11,22 +11,6 @@ FEW = ["--shapcheck-select=and", "--shapcheck-select=values", "--shapcheck-selec
 RIGHT, WRONG = "fixtures.small:right", "fixtures.small:doubled"
 
 
-@pytest.fixture
-def run(pytester, monkeypatch, pytestconfig):
-    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
-    monkeypatch.setenv("COLUMNS", "160")
-    # Only this plugin and xdist, since the others take longer to load than these runs take.
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_PLUGINS", "shapcheck.plugin")
-    return pytester.runpytest_subprocess
-
-
-@pytest.fixture
-def xdist():
-    pytest.importorskip("xdist")
-    return ["-p", "xdist", "-n", "2"]
-
-
 def failed_ids(result):
     return re.findall(r"^FAILED (\S+)", result.stdout.str(), re.MULTILINE)
 
@@ -52,9 +36,7 @@ def test_the_flag_adds_items_beside_the_users_tests(pytester, run):
     )
     result = run("--shapcheck", *FEW)
     result.assert_outcomes(passed=3)
-    result.stdout.fnmatch_lines(
-        ["*= shapcheck =*", "  . and", "test_a.py::right: 2 passed", "PASSED*"]
-    )
+    result.stdout.fnmatch_lines(["*= shapcheck =*", "test_a.py::right: 2 passed", "PASSED*"])
     run("--shapcheck", "-m", "shapcheck", "-k", "base", *FEW).assert_outcomes(
         passed=1, deselected=2
     )
@@ -124,7 +106,7 @@ def test_settings_come_from_pyproject_and_the_command_line_wins(pytester, run):
 def test_nothing_checked_is_a_failure(run):
     result = run("--shapcheck-explainer", "fixtures.small:refusing", *FEW)
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["FAILED: nothing was checked*"])
+    result.stdout.fnmatch_lines(["COULD NOT JUDGE: nothing was checked*"])
 
 
 def test_no_explainer_is_a_usage_error_with_an_example(run, xdist):
