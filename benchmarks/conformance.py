@@ -53,7 +53,7 @@ def run_of(name, folder):
             options = {"cwd": empty, "env": environment, "stdout": subprocess.DEVNULL}
             subprocess.run([*command, "--seed", "0", "--json", path], **options)
     run = Report.load(path).run
-    if run.counts()["error"] or run.unchecked:
+    if run.obstacles:
         sys.exit(f"shapcheck could not judge {name}. See {path}.")
     return run
 

@@ -51,15 +51,7 @@ def replay(
     # A case outlives the scenario that found it.
     scenario = catalogue.scenarios.get(saved.scenario, catalogue.scenarios["ordinary"])
     scope = Scope.of(target.explainer, case.model_class)
-    alone = replace(
-        scenario,
-        name=saved.scenario,
-        edges=(),
-        ladder=None,
-        search=0,
-        needs=(),
-        traits=scenario.traits & case.traits,
-    )
+    alone = replace(scenario, name=saved.scenario, edges=(), ladder=None, search=0)
     item = Item(
         Unit(target, kinds.KIND_OF[case.model_class], alone, (scope,)),
         catalogue.checks[saved.check],

@@ -13,21 +13,14 @@ _DOUBT = (
     "an error is too large for a pass, but the model's terms are so large that rounding could "
     "explain it"
 )
-_LIMITS = ("max_features", "max_background")
 
 
 @dataclass
 class Evidence:
-    """Of one item.
-
-    Attributes:
-        resolutions: One for each case that passed.
-        traits: Those of the cases that passed.
-    """
+    """Of one item. `resolutions` has an entry for each case that passed."""
 
     item: Item
     resolutions: list[float | None] = field(default_factory=list)
-    traits: set[str] = field(default_factory=set)
     refusals: Counter[str] = field(default_factory=Counter)
     excuses: Counter[str] = field(default_factory=Counter)
     doubtful: int = 0
@@ -46,7 +39,6 @@ class Evidence:
             self.doubtful += 1
         elif outcome.fault is None:
             self.resolutions.append(outcome.resolution)
-            self.traits |= trial.case.traits
         return outcome.fault
 
     def result(self, shortfall: Shortfall | None = None) -> Result:
@@ -57,8 +49,6 @@ class Evidence:
                 return self.counted("refused", _commonest(self.refusals))
             reason = _commonest(self.excuses) or "no case lies within the declared limits"
             return self.counted("skipped", reason)
-        if limit := self._limit_without_hazard():
-            return result_of(self.item, "skipped", f"declared {limit}, which removes the hazard")
         is_slow = shortfall and shortfall.is_slow
         reason = f"checked up to {shortfall}; more would take too long" if is_slow else ""
         passed = self.counted("passed", reason or _commonest(self.refusals, "refused: "))
@@ -69,18 +59,6 @@ class Evidence:
         cases, refused = len(self.resolutions), self.refusals.total()
         result = result_of(self.item, status, reason)
         return replace(result, cases=cases, refused=refused, doubtful=self.doubtful)
-
-    def _limit_without_hazard(self) -> str | None:
-        """The declared limit that cut the hazard out of every case. A fault there still counts."""
-        scenario, explainer = self.item.unit.scenario, self.item.unit.target.explainer
-        limits = {name: size for name in _LIMITS if (size := getattr(explainer, name))}
-        least = dict(scenario.needs)
-        if scenario.ladder and scenario.ladder.limit and len(scenario.edges) > 1:
-            # The first size is an ordinary one.
-            least[scenario.ladder.limit] = scenario.edges[1]
-        is_lost = not (scenario.is_plain or self.refusals or scenario.traits <= self.traits)
-        blamed = [name for name, size in limits.items() if is_lost or size < least.get(name, 0)]
-        return " and ".join(f"{name}={limits[name]}" for name in blamed) or None
 
 
 def result_of(item: Item, status: Status, reason: str) -> Result:

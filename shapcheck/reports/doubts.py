@@ -57,7 +57,9 @@ def limits_of_pass(results: Sequence[Result]) -> Iterator[str]:
 
 
 def is_about_interactions(result: Result) -> bool:
-    return result.check in CHECKS and CHECKS[result.check].part == "interactions"
+    # `inputs-unchanged` asks for them too, only to watch that call.
+    check = None if result.check == "inputs-unchanged" else CHECKS.get(result.check)
+    return check is not None and check.part == "interactions"
 
 
 def _main(results: Sequence[Result]) -> list[Result]:

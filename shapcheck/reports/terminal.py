@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shapcheck.reports import matrix, suite
-from shapcheck.reports.blocks import Block, Code, Heading, Item, Items, Section, clipped
+from shapcheck.reports.blocks import Block, Code, Heading, Item, Items, Paragraph, Section, clipped
 from shapcheck.reports.remarks import remarks
 from shapcheck.reports.run import Run
 
@@ -25,10 +25,11 @@ def summary(run: Run, verbosity: int = 0) -> Iterator[Block]:
     if verbosity > 0:
         yield from matrix.compact(run)
     for name in run.explainers if verbosity >= 0 else ():
-        yield Heading(f"{name}: {matrix.tally(run.of(name))}")
-        yield Items([Item(line) for line in _remarks(run, name, verbosity)])
+        tally, lines = f"{name}: {matrix.tally(run.of(name))}", _remarks(run, name, verbosity)
+        yield Heading(tally) if lines else Paragraph(tally)
+        yield Items([Item(line) for line in lines])
     if verbosity >= 0 or not run.passed:
-        yield from map(Heading, run.notes)
+        yield from map(Paragraph, run.notes)
     for finding in [*(run.findings("known") if verbosity > 0 else ()), *run.findings()]:
         word = "known" if finding.first.status == "known" else "fails"
         yield Heading(f"{word} {finding.first.id}")

@@ -25,12 +25,7 @@ def one_background_row(draw: st.DrawFn, scope: Scope, rows: int) -> Case:
     return draw(ordinary_cases(scope, rows=rows, background=1))
 
 
-@declare(
-    edges=[(5, 1), (1, 1, 6), (3, 1, 2, 1), (4,)],
-    fits=with_background,
-    search=0.5,
-    needs={"max_background": 3},
-)
+@declare(edges=[(5, 1), (1, 1, 6), (3, 1, 2, 1), (4,)], fits=with_background, search=0.5)
 def repeated_background(draw: st.DrawFn, scope: Scope, counts: tuple[int, ...]) -> Case:
     """Background rows that come several times, and so weigh more."""
     case, distinct = _ordinary(draw, scope, len(counts))
@@ -39,9 +34,7 @@ def repeated_background(draw: st.DrawFn, scope: Scope, counts: tuple[int, ...]) 
     return replace(case, background=repeated[shuffled(draw, len(repeated))])
 
 
-@declare(
-    edges=[1, -1], fits=with_background, search=0.5, needs={"max_background": 2, "max_features": 2}
-)
+@declare(edges=[1, -1], fits=with_background, search=0.5)
 def dependent_columns(draw: st.DrawFn, scope: Scope, sign: int) -> Case:
     """Background columns that are copies or mirror images of each other."""
     case, background = _ordinary(draw, scope)

@@ -1,6 +1,6 @@
 """A scenario, and the decorator that makes one."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,7 +67,6 @@ class Scenario:
     search: float = 1.0
     # Shared by the scenarios that put one hazard in the rows and in the background.
     hazard: str | None = None
-    needs: tuple[tuple[str, int], ...] = ()
 
     @property
     def is_plain(self) -> bool:
@@ -105,7 +104,6 @@ def declare(
     groups: Iterable[str] = (),
     ladder: Ladder | None = None,
     search: float = 1.0,
-    needs: Mapping[str, int] | None = None,
 ) -> Callable[[Maker], Scenario]:
     """Make a scenario of a function `(draw, scope, edge) -> Case`, which its docstring describes.
 
@@ -117,7 +115,6 @@ def declare(
         groups: The groups of checks that it runs beside "core".
         ladder: Given if the edges are sizes.
         search: Its share of the profile's random cases. Costly scenarios take less.
-        needs: The least `max_features` or `max_background` at which the hazard is still there.
     """
 
     def make(maker: Maker) -> Scenario:
@@ -131,7 +128,6 @@ def declare(
             frozenset({"core", *groups}),
             ladder,
             0.0 if ladder else search,
-            needs=tuple((needs or {}).items()),
         )
 
     return make

@@ -113,7 +113,6 @@ def many_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     edges=(9, 33, 65, 129),
     fits=lambda scope: with_background(scope) and not scope.sampling,
     ladder=Ladder("rows and background rows", (257, 513)),
-    needs={"max_background": 9},
 )
 def many_pairs_of_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """Up to 129 explained rows against as many background rows."""
@@ -124,7 +123,6 @@ def many_pairs_of_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     edges=(5, 6, 7, 8, 10, 12),
     fits=lambda scope: with_background(scope) and not scope.sampling,
     ladder=Ladder("features", (14,), "max_features", steep=10),
-    needs={"max_background": 9},
 )
 def many_evaluations(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """Up to 12 features against 96 background rows, which takes 400,000 predictions a row."""

@@ -86,12 +86,11 @@ def test_an_update_with_no_news_changes_no_byte(run, path):
 
 
 def test_an_update_that_fails_leaves_the_old_file(run, path, monkeypatch):
-    def full(self, *_, **__):
-        self.write_bytes(b"half")
+    def full(*_):
         raise OSError(28, "No space left on device")
 
     before = path.read_bytes()
-    monkeypatch.setattr(type(path), "write_text", full)
+    monkeypatch.setattr("os.replace", full)
     with pytest.raises(shapcheck.UsageError, match="No space left"):
         run(small.right, update=True)
     assert path.read_bytes() == before

@@ -44,7 +44,7 @@ def test_refusing_hazards_and_a_few_plain_cases_still_passes():
     picky = refusing(lambda X: not np.isfinite(X).all() or X.shape[1] > 4)
     report = check(picky, "values")
     assert report.passed
-    assert "refused (nan-rows, inf-rows" in str(report)
+    assert "refused (values): no" in str(report)
 
 
 @small.declare
@@ -69,23 +69,6 @@ def test_doubt_in_most_plain_cases_cannot_be_judged():
     unsure = [replace(r, is_plain=True, cases=0) if r.doubtful else r for r in report.results]
     (obstacle,) = replace(report.run, results=tuple(unsure)).obstacles
     assert obstacle.startswith("rounding could explain")
-
-
-@pytest.mark.parametrize(
-    ("limit", "scenario"),
-    [
-        ({"max_background": 1}, "many-background-rows"),
-        ({"max_background": 1}, "repeated-background"),
-        ({"max_background": 1}, "dependent-columns"),
-        ({"max_background": 4}, "many-pairs-of-rows"),
-        ({"max_features": 3}, "many-features"),
-    ],
-)
-def test_a_hazard_that_a_limit_removes_did_not_apply_but_can_fail(limit, scenario):
-    (result,) = check(replace(small.right, **limit), scenario, "values").results
-    assert result.status == "skipped"
-    assert next(iter(limit)) in result.reason
-    assert check(replace(small.doubled, **limit), scenario, "values").failures
 
 
 def test_classes_without_a_hazard_scenario_are_named(monkeypatch):

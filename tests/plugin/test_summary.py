@@ -65,7 +65,7 @@ def test_the_id_of_an_item_that_is_not_listed_still_selects_it(pytester, run):
 
 def test_a_failing_run_ends_on_its_findings(pytester, run):
     pytester.makepyfile(test_a="from fixtures.small import doubled, right")
-    *_, name, headline, verdict = ours(run(*FEW))
+    *_, name, headline, _, verdict = ours(run(*FEW))
     assert name == "fails test_a.py::doubled::callable-and-values"
     assert "2 times the truth" in headline
     assert verdict.startswith("FAILED: 1 finding")
