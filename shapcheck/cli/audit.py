@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ _FILES = {
     "--background": f"rows for the interventional game (default: path-dependent; {_TABLE})",
     "--values": f"stored SHAP values to check in place of an explainer ({_TABLE})",
     "--write-exact": "write the exact values (CSV, Parquet or .npy)",
+    "--write-reasons": "write the rows whose reason codes differ (CSV or Parquet)",
     "--json": "write a JSON report",
     "--html": "write a report as one HTML page",
 }
@@ -66,10 +68,13 @@ def add(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from shapcheck.api.auditing import audit, with_notes
     from shapcheck.api.options import settings_from
+    from shapcheck.cli.files.hashes import files_of, with_files
 
     settings = settings_from(vars(args), Path.cwd())
     _check_outputs(args)
     inputs, notes = _inputs(args)
+    paths = args.model, args.data, args.background, args.values
+    files = files_of(*paths)
     with _progress_bar() as progress:
         report = audit(
             **inputs,
@@ -91,6 +96,7 @@ def run(args: argparse.Namespace) -> int:
             memory=settings.memory,
         )
     report = with_notes(report, [*notes, *_hints(args, inputs["model"], report)])
+    report = replace(report, audit=with_files(report.audit, files))
     # Neither a closed pipe nor a full disk may cost the other output.
     try:
         print(report)
@@ -101,12 +107,14 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """Before any work, so that none is lost."""
-    from shapcheck.cli.files.values import exact_suffix
+    from shapcheck.cli.files.values import exact_suffix, reasons_suffix
 
     inputs = args.model, args.data, args.background, args.values, args.base
-    check_outputs([args.write_exact, args.json, args.html], inputs)
+    check_outputs([args.write_exact, args.write_reasons, args.json, args.html], inputs)
     if args.write_exact:
         exact_suffix(args.write_exact)
+    if args.write_reasons:
+        reasons_suffix(args.write_reasons)
 
 
 def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
@@ -155,10 +163,12 @@ def _progress_bar() -> "Iterator[Progress]":
 
 
 def _write(args: argparse.Namespace, report: "AuditReport") -> None:
-    from shapcheck.cli.files.values import write_exact
+    from shapcheck.cli.files.values import write_exact, write_reasons
 
     if args.write_exact and report.exact:
         write_exact(args.write_exact, report.exact)
+    if args.write_reasons:
+        write_reasons(args.write_reasons, report.reason_codes())
     for path, text in ((args.json, report.to_json), (args.html, report.to_html)):
         if path:
             write_text(path, text())

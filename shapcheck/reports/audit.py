@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapcheck.audits.results import Audit, Example, Outcome
-from shapcheck.audits.review.reasons import TOP
 from shapcheck.contract.words import counted, listed
+from shapcheck.reports import review
 from shapcheck.reports.blocks import (
     Block,
     Facts,
@@ -21,6 +21,7 @@ from shapcheck.reports.blocks import (
     Title,
 )
 from shapcheck.reports.bug import traceback
+from shapcheck.reports.review.errors import off_word, percent
 
 _STATUSES = {
     "passed": Span("right", "passed"),
@@ -36,12 +37,16 @@ def document(audit: Audit, *, full: bool) -> Iterator[Block]:
     game = "Path-dependent game"
     if audit.background is not None:
         game = f"Interventional game, with a background of {counted(audit.background, 'row')}"
-    yield Title(*_verdict(audit), audit.passed)
+    yield Title(*_verdict(audit), audit.passed, is_undecided=not (audit.passed or audit.failures))
     yield Paragraph(f"{audit.model} with {counted(len(audit.features), 'feature')}. {game}.")
+    if full:
+        yield from review.subject(audit)
     yield Heading("Your rows")
     if audit.own.tallies:
         yield _tallies(audit.own)
     yield from _details(audit, audit.own, full)
+    if full:
+        yield from review.evidence(audit)
     if audit.generated:
         yield from _generated(audit, full)
     if audit.rules:
@@ -51,8 +56,11 @@ def document(audit: Audit, *, full: bool) -> Iterator[Block]:
             for rule in audit.rules
         ]
         yield Table(["strength", "fit", "rule"], rows, numeric=(0, 1))
+    if full and audit.notes:
+        yield Heading("Notes")
     yield from map(Paragraph, audit.notes)
     if full:
+        yield from review.method(audit)
         versions = ", ".join(f"{name} {version}" for name, version in audit.versions.items())
         yield Paragraph(Span(f"Seed {audit.seed}; {versions}", "faint"))
 
@@ -89,14 +97,20 @@ def _fineness(audit: Audit) -> str:
 
 
 def _tallies(outcome: Outcome) -> Table:
-    heads = ["", "wrong rows", "largest error", "of the row's top value", "allowed"]
-    rows = []
-    for tally in outcome.tallies:
-        share = f"{tally.share:,.{2 if tally.share < 0.1 else 0}%}"
-        figures = f"{tally.error:.3g}", "under 0.01%" if tally.share < 1e-4 else share
-        wrong = f"{tally.wrong:,} of {outcome.rows:,}"
-        rows.append([tally.aspect, wrong, *figures, f"{tally.bound:.2g}"])
-    return Table(heads, rows, numeric=(1, 2, 3, 4))
+    has_doubts = any(tally.doubtful for tally in outcome.tallies)
+    counts = [f"{off_word(outcome)} rows", *(["in doubt"] if has_doubts else [])]
+    heads = ["", *counts, "largest error", "of the row's top value", "allowed"]
+    rows = [
+        [
+            tally.aspect,
+            *[f"{tally.wrong:,} of {outcome.rows:,}", f"{tally.doubtful:,}"][: len(counts)],
+            f"{tally.error:.3g}",
+            percent(tally.share),
+            f"{tally.bound:.2g}",
+        ]
+        for tally in outcome.tallies
+    ]
+    return Table(heads, rows, numeric=range(1, len(heads)))
 
 
 def _generated(audit: Audit, full: bool) -> Iterator[Block]:
@@ -139,8 +153,10 @@ def _details(audit: Audit, outcome: Outcome, full: bool) -> Iterator[Block]:
     facts = {
         "fault": fault.message if fault else "",
         "likely cause": outcome.cause,
-        "effect": _effect(outcome) if is_own else "",
-        "wrong rows": listed(map(str, outcome.wrong_rows), _MAX_ROWS) if is_own else "",
+        "reasons": review.reasons_in_short(audit) if is_own and not (full and audit.review) else "",
+        f"{off_word(outcome)} rows": listed(map(str, outcome.wrong_rows), _MAX_ROWS)
+        if is_own
+        else "",
         **(_example(audit, example) if example else {}),
         "note": outcome.reason if is_own else "",
     }
@@ -151,17 +167,6 @@ def _details(audit: Audit, outcome: Outcome, full: bool) -> Iterator[Block]:
         yield from traceback(fault, full=full)
     if outcome.remedy:
         yield Facts({"what to do": outcome.remedy})
-
-
-def _effect(outcome: Outcome) -> str:
-    if not any(tally.aspect == "values" and tally.wrong for tally in outcome.tallies):
-        return ""
-    if not (outcome.reranked or outcome.flipped):
-        return f"The top {TOP} features keep their order and their signs on every row."
-    return (
-        f"The top {TOP} features, or their order, change on {counted(outcome.reranked, 'row')}. "
-        f"One of them changes its sign on {counted(outcome.flipped, 'row')}."
-    )
 
 
 def _example(audit: Audit, example: Example) -> dict[str, str]:

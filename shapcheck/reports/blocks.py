@@ -1,6 +1,6 @@
 """The parts of a report. A document is a series of blocks, and its strings are plain text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -30,6 +30,7 @@ class Title:
     verdict: str
     detail: str
     passed: bool
+    is_undecided: bool = False
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.detail}" if self.detail else self.verdict
@@ -55,19 +56,22 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Facts:
-    """Values by their labels."""
-
-    values: dict[str, str | Code]
-
-
-@dataclass(frozen=True)
 class Item:
     """An entry of a list, with further lines below it."""
 
     text: Line
     below: Sequence[Line] = ()
     anchor: str | None = None
+
+
+Fact = str | Code | Item
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Values by their labels."""
+
+    values: Mapping[str, Fact]
 
 
 @dataclass(frozen=True)

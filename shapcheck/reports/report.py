@@ -5,17 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shapcheck.audits.results import AUDIT_FORMAT, Audit, Outcome
 from shapcheck.audits.review.reasons import Reasons
 from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.errors import unknown
-from shapcheck.contract.writing import check_outputs, write_text
+from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.writing import check_outputs, write_bytes, write_text
 from shapcheck.engine.results import Result
 from shapcheck.reports import audit, suite, terminal
 from shapcheck.reports.blocks import Document
 from shapcheck.reports.run import REPORT_FORMAT, Finding, Run
-from shapcheck.reports.writers import html, markdown, text
+from shapcheck.reports.writers import html, markdown, tables, text
 
 
 class Report(ABC):
@@ -125,6 +126,19 @@ class AuditReport(Report):
     @property
     def failures(self) -> list[Outcome]:
         return self.audit.failures
+
+    def reason_codes(self) -> Any:
+        """The rows whose reason codes differ from the true ones, as a pandas DataFrame."""
+        if self._reasons is None:
+            raise UsageError("A saved report has only the first of these rows. Audit them again.")
+        return self._reasons.table()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the report as .json, .md or .html, or its `reason_codes` as .csv or .parquet."""
+        if (suffix := Path(path).suffix.lower()) not in tables.SUFFIXES:
+            return super().save(path)
+        check_outputs([path])
+        return write_bytes(path, tables.write(self.reason_codes(), suffix))
 
     def to_json(self) -> str:
         return AUDIT_FORMAT.dumps(self.audit)

@@ -46,6 +46,11 @@ class Batch:
         return cls(true, given, wrong, doubtful, rows, outputs, rounding.ravel())
 
     @cached_property
+    def status(self) -> Any:
+        """For each value, the place of its `Status`."""
+        return np.where(self.wrong, np.int8(2), self.doubtful)
+
+    @cached_property
     def error(self) -> Floats:
         """That of a NaN is infinite."""
         return np.nan_to_num(np.abs(self.given - self.true), nan=np.inf, posinf=np.inf)

@@ -12,7 +12,7 @@ from shapcheck.contract.arrays import Floats
 _STATUSES: tuple[Status, ...] = get_args(Status)
 _FEATURES, _ROWS = 20, 10
 # The plot has values drawn at random, and those with the largest errors.
-_RANDOM_POINTS, _WORST_POINTS, _POINT_DIGITS = 400, 100, 5
+_RANDOM_POINTS, _WORST_POINTS, _POINT_DIGITS = 400, 100, 4
 
 
 class ErrorSums:
@@ -53,7 +53,7 @@ class ErrorSums:
 
     def _worst_of(self, batch: Batch) -> list[WorstValue]:
         """A row's size is at least its rounding, so that noise around zero is no large share."""
-        status = np.where(batch.wrong.any(axis=1), 2, batch.doubtful.any(axis=1))
+        status = batch.status.max(axis=1)
         error, size = batch.error.max(axis=1), np.abs(batch.true).max(axis=1)
         with np.errstate(all="ignore"):
             share = np.where(size > batch.rounding, error / size, np.where(status, np.inf, 0))
@@ -76,8 +76,8 @@ def _kept(kept: Floats, priorities: Floats, batch: Batch, most: int) -> Floats:
     """The points of the highest priority, among those kept so far and those of the batch."""
     flat = priorities.ravel()
     best = np.argpartition(flat, -most)[-most:] if flat.size > most else slice(None)
-    new = [each.ravel()[best] for each in (priorities, batch.true, batch.given, batch.wrong)]
-    every = np.concatenate([kept, np.column_stack(new)])
+    true, given, status = (each.ravel()[best] for each in (batch.true, batch.given, batch.status))
+    every = np.concatenate([kept, np.column_stack([flat[best], true, given - true, status])])
     return np.asarray(every[np.argsort(-every[:, 0], kind="stable")[:most]])
 
 

@@ -10,11 +10,15 @@ from shapcheck.audits.review.batch import Batch
 from shapcheck.audits.review.errors import ErrorSums
 from shapcheck.audits.review.inputs import inputs_of
 from shapcheck.audits.review.reasons import Reasons
-from shapcheck.audits.review.records import Review
+from shapcheck.audits.review.records import Method, Review
 from shapcheck.audits.stored import Stored
 from shapcheck.checks import Comparison, Trial
 from shapcheck.contract.arrays import Ints
+from shapcheck.contract.explainer import Precision
+from shapcheck.contract.tolerance import coarser
 from shapcheck.models import Truth
+from shapcheck.patterns.inputs import names_of
+from shapcheck.tables.containers import is_frame
 
 
 class Evidence:
@@ -22,9 +26,11 @@ class Evidence:
 
     def __init__(self, X: Any, names: Sequence[str], top: int) -> None:
         self._X, self.reasons, self._errors = X, Reasons(X, names, top), ErrorSums(X, names)
+        self._precision: Precision = "float32"
 
     def add(self, trial: Trial, positions: Ints, compared: Comparison | None) -> None:
         """`compared` is the verdict on the trial's values, if they got one."""
+        self._precision = trial.tolerance.precision
         batch = Batch.of(trial, positions, compared)
         self.reasons.add(batch)
         self._errors.add(batch)
@@ -32,8 +38,29 @@ class Evidence:
     def added_to(self, audit: Audit, truth: Truth, stored: Stored | None) -> Audit:
         date, reasons = datetime.now(UTC).date().isoformat(), self.reasons.summary()
         inputs = inputs_of(truth, self._X, stored.attribution if stored else None)
-        review = Review(date, inputs, reasons, self._errors.summary())
+        review = Review(
+            date, inputs, _method(truth, self._precision), reasons, self._errors.summary()
+        )
         own, notes = audit.own, (*(stored.notes if stored else ()), *audit.notes)
         if reasons:
             own = replace(own, reranked=reasons.reranked, flipped=reasons.sign)
         return replace(audit, own=own, notes=notes, review=review)
+
+
+def _method(truth: Truth, precision: Precision) -> Method:
+    problem, model, X = truth.problem, truth.problem.model, truth.problem.X
+    assert model.origin is not None
+    columns = names_of(X, None if is_frame(X) else model.schema.names, X.shape[1])
+    players = zip(problem.names or (), problem.game.groups or (), strict=False)
+    is_closed = truth.seen is None
+    return Method(
+        solver="enumeration" if not is_closed else "formula" if model.trees is None else "trees",
+        precision=coarser(precision, model.precision),
+        is_weighted=getattr(problem.game, "weights", None) is not None,
+        link=getattr(problem.game, "link", None),
+        has_offset=problem.offset is not None,
+        groups=tuple((name, tuple(columns[j] for j in own)) for name, own in players if own[1:]),
+        is_pipeline=model.origin.encoding is not None,
+        outputs=model.origin.all_outputs or model.n_outputs,
+        output=model.origin.chosen_output,
+    )

@@ -14,18 +14,19 @@ from shapcheck.contract.words import counted
 from shapcheck.models import Model, Truth
 from shapcheck.tables.containers import is_frame, is_sparse
 
+ROLES = MODEL, ROWS, BACKGROUND, VALUES = "model", "rows", "background", "stored values"
 _CELLS = 2**20
 
 
 def inputs_of(truth: Truth, X: Any, stored: Attribution | None) -> tuple[Input, ...]:
     model, background = truth.problem.model, truth.problem.game.background
-    found = [_model(model, truth), _rows("rows", X)]
+    found = [_model(model, truth), _rows(ROWS, X)]
     if background is not None:
-        found.append(_rows("background", background))
+        found.append(_rows(BACKGROUND, background))
     if stored is not None:
         parts = [a for a in (stored.values, stored.base, stored.interactions) if a is not None]
         digest = _digest(chunk for part in parts for chunk in _numbers(part))
-        found.append(Input("stored values", _size(stored.values), digest, "their numbers"))
+        found.append(Input(VALUES, _size(stored.values), digest, "their numbers"))
     return tuple(found)
 
 
@@ -34,17 +35,17 @@ def _model(model: Model, truth: Truth) -> Input:
     assert model.origin is not None
     source = model.origin.source
     name = getattr(source, "__qualname__", model.schema.model_class)
-    if model.trees is not None and not hasattr(source, "steps"):
+    if model.trees is not None and model.origin.encoding is None:
         arrays = (getattr(tree, f.name) for tree in model.trees.trees for f in fields(tree))
         parts = [model.trees.base, *arrays]
         chunks = (p.tobytes() if isinstance(p, np.ndarray) else repr(p).encode() for p in parts)
-        return Input("model", name, _digest(chunks), "its trees")
+        return Input(MODEL, name, _digest(chunks), "its trees")
     if not hasattr(source, "__qualname__"):
         try:
-            return Input("model", name, _digest([pickle.dumps(source, protocol=5)]), "its pickle")
+            return Input(MODEL, name, _digest([pickle.dumps(source, protocol=5)]), "its pickle")
         except (pickle.PicklingError, AttributeError, TypeError):
             pass
-    return Input("model", name, _digest(_numbers(truth.prediction)), "its predictions for the rows")
+    return Input(MODEL, name, _digest(_numbers(truth.prediction)), "its predictions for the rows")
 
 
 def _rows(role: str, rows: Any) -> Input:

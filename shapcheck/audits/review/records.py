@@ -5,6 +5,7 @@ from typing import Literal
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.codec import stored_as
+from shapcheck.contract.explainer import Precision
 
 Change = Literal["features", "order", "sign"]
 Status = Literal["right", "doubtful", "wrong"]
@@ -88,7 +89,7 @@ class Errors:
 
     Attributes:
         count: How many values were compared.
-        points: Some of them, each as its true value, its given value, and 1 if it is wrong.
+        points: Some of them, each as its true value, its error, and its `Status`, from 0.
         features: Those with the largest errors.
     """
 
@@ -96,6 +97,10 @@ class Errors:
     points: Floats
     features: tuple[FeatureError, ...]
     worst: tuple[WorstValue, ...]
+
+    def __post_init__(self) -> None:
+        if self.points.shape[1:] != (3,):
+            raise ValueError("a point of the plot must have three numbers")
 
 
 @stored_as("Input")
@@ -109,6 +114,30 @@ class Input:
     hashed: str
 
 
+@stored_as("Method")
+@dataclass(frozen=True)
+class Method:
+    """The game's settings, and how its true values were found.
+
+    Attributes:
+        solver: "trees" and "formula" are closed forms.
+        precision: The arithmetic whose rounding is allowed for.
+        groups: The players that hold several columns, each with the names of those.
+        is_pipeline: Whether the rows are transformed before the model's last step sees them.
+        outputs: How many the model has, of which `output` may be the only one that was checked.
+    """
+
+    solver: Literal["trees", "formula", "enumeration", "sampling"]
+    precision: Precision
+    is_weighted: bool
+    link: str | None
+    has_offset: bool
+    groups: tuple[tuple[str, tuple[str, ...]], ...]
+    is_pipeline: bool
+    outputs: int
+    output: int | None
+
+
 @stored_as("Review")
 @dataclass(frozen=True, eq=False)
 class Review:
@@ -116,5 +145,6 @@ class Review:
 
     date: str
     inputs: tuple[Input, ...]
+    method: Method
     reasons: ReasonCodes | None
     errors: Errors | None

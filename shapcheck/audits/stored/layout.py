@@ -9,7 +9,6 @@ from shapcheck.audits.stored.columns import Column
 from shapcheck.contract.errors import UsageError
 from shapcheck.models import Problem
 from shapcheck.patterns.inputs import names_of
-from shapcheck.tables.containers import is_frame
 from shapcheck.tables.headings import folded
 
 
@@ -36,13 +35,12 @@ class Layout:
     def of(cls, problem: Problem) -> "Layout":
         model, X = problem.model, problem.X
         assert model.origin is not None
-        names = names_of(X, None if is_frame(X) else model.schema.names, X.shape[1])
-        has_names = names != names_of(None, None, len(names)) or is_frame(X)
+        given = problem.player_names
         classes = getattr(model.origin.source, "classes_", None)
         return cls(
             X,
-            names,
-            has_names,
+            names_of(None, given, problem.n_players),
+            given is not None,
             model.origin.all_outputs or model.n_outputs,
             model.origin.chosen_output,
             () if classes is None else tuple(folded(str(label)) for label in classes),

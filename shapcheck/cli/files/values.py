@@ -19,11 +19,10 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.contract.writing import is_stream, write_bytes
+from shapcheck.reports.writers import tables
 from shapcheck.tables.containers import is_frame
-from shapcheck.tables.headings import escaped, folded, is_index
+from shapcheck.tables.headings import folded, is_index
 from shapcheck.tables.schema import Schema
-
-_SUFFIXES = (".csv", ".parquet", ".npy")
 
 
 def load_values(
@@ -58,25 +57,34 @@ def load_base(given: str, dialect: Dialect) -> Any:
     return base[:, 0] if base.shape[1:] == (1,) else base
 
 
-def exact_suffix(path: Path) -> str:
-    """The format in which the exact values are written. A stream with no suffix gets CSV."""
-    if (suffix := path.suffix.lower()) in _SUFFIXES:
+def suffix_for(flag: str, path: Path, suffixes: Sequence[str]) -> str:
+    """The format in which a table is written. A stream with no suffix gets CSV."""
+    if (suffix := path.suffix.lower()) in suffixes:
         return suffix
     if is_stream(path):
         return ".csv"
-    raise UsageError(f"--write-exact needs a file name that ends in {', '.join(_SUFFIXES)}.")
+    raise UsageError(f"{flag} needs a file name that ends in {', '.join(suffixes)}.")
+
+
+def exact_suffix(path: Path) -> str:
+    return suffix_for("--write-exact", path, (*tables.SUFFIXES, ".npy"))
+
+
+def reasons_suffix(path: Path) -> str:
+    return suffix_for("--write-reasons", path, tables.SUFFIXES)
 
 
 def write_exact(path: Path, exact: Attribution) -> None:
     """A table also holds the base value, and a .npy file only the values."""
-    file, suffix = io.BytesIO(), exact_suffix(path)
-    if suffix == ".npy":
-        np.save(file, exact.values)
-    elif suffix == ".csv":
-        as_frame(exact).rename(columns=escaped).to_csv(file, index=False)
+    if (suffix := exact_suffix(path)) == ".npy":
+        np.save(file := io.BytesIO(), exact.values)
+        write_bytes(path, file.getvalue())
     else:
-        as_frame(exact).to_parquet(file, index=False)
-    write_bytes(path, file.getvalue())
+        write_bytes(path, tables.write(as_frame(exact), suffix))
+
+
+def write_reasons(path: Path, table: Any) -> None:
+    write_bytes(path, tables.write(table, reasons_suffix(path)))
 
 
 def _matrix(sheet: Sheet) -> Any:

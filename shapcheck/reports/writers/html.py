@@ -40,7 +40,8 @@ def _block(block: Block) -> Markup | None:
     match block:
         case blocks.Title(verdict, detail, passed):
             words = (f"{verdict}: ", tag("small", detail)) if detail else verdict
-            return tag("h1", words, class_="passed" if passed else "failed")
+            other = "known" if block.is_undecided else "failed"
+            return tag("h1", words, class_="passed" if passed else other)
         case blocks.Heading(text):
             return tag("h2", _line(text))
         case blocks.Paragraph(text):
@@ -48,8 +49,7 @@ def _block(block: Block) -> Markup | None:
         case blocks.Code(text):
             return tag("pre", clipped(text), class_="wrapped" if block.wraps else None)
         case blocks.Facts(values):
-            shown = {k: _line(v) if isinstance(v, str) else _block(v) for k, v in values.items()}
-            return tag("dl", ((tag("dt", label), tag("dd", each)) for label, each in shown.items()))
+            return tag("dl", ((tag("dt", k), tag("dd", _fact(v))) for k, v in values.items()))
         case blocks.Items(items):
             return tag("ul", map(_item, items))
         case blocks.Table():
@@ -62,9 +62,14 @@ def _block(block: Block) -> Markup | None:
             return tag(outer, tag(head, _line(title)), map(_block, inner), id=anchor)
 
 
+def _fact(value: blocks.Fact) -> object:
+    if isinstance(value, blocks.Item):
+        return _line(value.text), [tag("div", _line(line)) for line in value.below]
+    return _line(value) if isinstance(value, str) else _block(value)
+
+
 def _item(item: blocks.Item) -> Markup:
-    below = (tag("div", _line(line)) for line in item.below)
-    return tag("li", _line(item.text), below, id=item.anchor)
+    return tag("li", _fact(item), id=item.anchor)
 
 
 def _table(table: blocks.Table) -> Markup:

@@ -45,8 +45,7 @@ def _block(block: Block) -> str:
         case blocks.Facts(values):
             return "\n".join(f"- **{_line(label)}**:{_fact(v)}" for label, v in values.items())
         case blocks.Items(items):
-            lines = (map(_prose, [item.text, *item.below]) for item in items)
-            return "\n".join("- " + "  \n  ".join(each) for each in lines)
+            return "\n".join(f"- {_item(item)}" for item in items)
         case blocks.Table(heads, rows, numeric):
             rule = ["---:" if at in numeric else "---" for at in range(len(heads))]
             head, *body = ([_cell(cell) for cell in row] for row in (heads, *rows))
@@ -60,12 +59,18 @@ def _block(block: Block) -> str:
             return "\n\n".join(filter(None, parts))
 
 
-def _fact(value: str | blocks.Code) -> str:
+def _fact(value: blocks.Fact) -> str:
+    if isinstance(value, blocks.Item):
+        return f" {_item(value)}"
     if isinstance(value, str):
         return f" {_line(value)}"
     if value.text.isprintable():
         return f" {_code(clipped(value.text))}"
     return "\n" + textwrap.indent(_block(value), "  ")
+
+
+def _item(item: blocks.Item) -> str:
+    return "  \n  ".join(map(_prose, [item.text, *item.below]))
 
 
 def _code(text: str) -> str:

@@ -40,10 +40,12 @@ def _block(block: Block) -> str:
             return f"{_plain(title)}\n\n{write(inner)}"
 
 
-def _fact(label: str, value: str | blocks.Code) -> str:
+def _fact(label: str, value: blocks.Fact) -> str:
     indent = " " * len(label)
     if isinstance(value, str):
         return _filled(value, label, indent)
+    if isinstance(value, blocks.Item):
+        return f"\n{indent}".join([_filled(value.text, label, indent), *map(_plain, value.below)])
     return label + value.text.replace("\n", f"\n{indent}")
 
 

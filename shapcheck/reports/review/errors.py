@@ -1,0 +1,63 @@
+"""The given values beside the true ones: as a plot, by feature, and in the worst rows."""
+
+import math
+from collections.abc import Iterator
+
+from shapcheck.audits.results import Outcome
+from shapcheck.audits.review.records import Errors, WorstValue
+from shapcheck.reports.blocks import Block, Heading, Line, Paragraph, Span, Table
+from shapcheck.reports.review.places import place_columns
+from shapcheck.reports.review.plot import plot
+
+
+def blocks(errors: Errors, own: Outcome) -> Iterator[Block]:
+    word = off_word(own)
+    statuses = {
+        "right": Span("right", "passed"),
+        "doubtful": Span("in doubt", "known"),
+        "wrong": Span(word, "failed" if own.status == "failed" else "known"),
+    }
+    yield Heading("Given against true values")
+    yield plot(errors, word)
+    yield Heading("Errors by feature")
+    rows = [
+        [
+            each.name,
+            f"{each.wrong_rows:,}",
+            *(f"{x:.3g}" for x in (each.largest, each.mean, each.size)),
+        ]
+        for each in errors.features
+    ]
+    yield Paragraph("The features with the largest errors, beside the mean size of their values:")
+    heads = ["feature", f"{word} rows", "largest error", "mean error", "mean true size"]
+    yield Table(heads, rows, numeric=(1, 2, 3, 4))
+    if worst := [each for each in errors.worst if each.given != each.true]:
+        yield Heading("Worst rows")
+        yield Paragraph("The largest error of each, as a share of that row's largest true value:")
+        heads, places = place_columns([each.place for each in worst])
+        lines = [
+            [*place, *_cells(each), statuses[each.status]]
+            for place, each in zip(places, worst, strict=True)
+        ]
+        numeric = 0, *range(len(heads) + 1, len(heads) + 4)
+        yield Table([*heads, "feature", "true", "given", "error", ""], lines, numeric)
+
+
+def off_word(outcome: Outcome) -> str:
+    """Values that are right by another convention differ from the truth, and are not wrong."""
+    return "differing" if outcome.status == "unjudged" and outcome.wrong_rows else "wrong"
+
+
+def percent(share: float) -> str:
+    if not math.isfinite(share):
+        return "no ratio"
+    return "under 0.01%" if share < 1e-4 else f"{share:,.{2 if share < 0.1 else 0}%}"
+
+
+def _cells(value: WorstValue) -> list[Line]:
+    """With enough digits to show the error."""
+    gap = abs(value.given - value.true)
+    ratio = abs(value.true) / gap if 0 < gap < math.inf else 0
+    digits = min(17, 4 + int(math.log10(min(ratio, 1e17) + 1)))
+    numbers = (f"{number:.{digits}g}" for number in (value.true, value.given))
+    return [value.feature, *numbers, percent(value.share)]
