@@ -11,7 +11,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.faults import Fault, Faulted
-from shapcheck.games import SHAPLEY, Index
+from shapcheck.games import INDICES, SHAPLEY, Form, Index
 from shapcheck.models import Truth
 
 FIRST_BUDGET = 16
@@ -172,12 +172,18 @@ class Trial:
             raise NotApplicable("the explainer returns no interactions")
         return matrix
 
+    @property
+    def declared(self) -> Index:
+        """The index that the explainer says it computes."""
+        return INDICES[self.explainer.index]
+
     def require_shapley(self) -> None:
-        """Owen values are held to Shapley values only where the two must be equal."""
-        if self.explainer.index == "shapley" or "interacting" not in self.case.traits:
-            return
-        if self.case.n_features - len(self.truth.problem.unused) > 2:
-            raise NotApplicable("Owen values need not equal Shapley values here")
+        """An explainer is held to the truth only where its own index must equal that."""
+        problem = self.truth.problem
+        used = problem.n_players - len(problem.unused)
+        form = Form("interacting" not in self.case.traits, problem.model.is_multilinear, used)
+        if not self.declared.is_known_for(form):
+            raise NotApplicable(f"{self.declared.title} need not equal Shapley values here")
 
     def compare(
         self,

@@ -15,7 +15,7 @@ __tracebackhide__ = True
 
 GameName = Literal["interventional", "path_dependent"]
 Precision = Literal["float32", "float64"]
-IndexName = Literal["shapley", "owen"]
+IndexName = Literal["shapley", "owen", "deeplift", "aumann_shapley"]
 
 TRAITS = {
     "nan": "missing values",
@@ -140,7 +140,8 @@ def explainer(
         max_background: The most background rows that it claims to handle.
         unsupported: Input traits that it does not claim, such as "nan" or "sparse".
         precision: The precision of its arithmetic. Tolerances follow from it.
-        index: "owen" for Owen values, which equal Shapley values only in simple models.
+        index: "owen", "deeplift" or "aumann_shapley" (integrated gradients), for a method that
+            gives Shapley values only on some models.
         requires: Modules that it needs. They are loaded once, ahead of the first call.
         name: Its name in reports. The default is the function's name.
     """

@@ -13,6 +13,8 @@ def is_statistical(check: Check, trial: Trial) -> bool:
 
 def judge(check: Check, trial: Trial, *, deep: bool = False) -> Judgement:
     """Raises NotApplicable, Unsupported or OracleError where there is no verdict."""
+    if check.name in trial.declared.waived:
+        raise NotApplicable(f"it does not hold for {trial.declared.title}")
     try:
         if trial.explainer.sampling and check.samplers == "on average":
             return on_average(check.judge, trial, DEEP if deep else BRIEF)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from shapcheck.games.approximations import AumannShapley, DeepLift, Owen
 from shapcheck.games.game import Game
-from shapcheck.games.index import SHAPLEY, Index, Shapley
+from shapcheck.games.index import SHAPLEY, Form, Index, Shapley
 from shapcheck.games.interventional import Interventional, interventional_table
 from shapcheck.games.path_dependent import PathDependent
 from shapcheck.games.product import product_interactions, product_values
@@ -17,7 +18,9 @@ from shapcheck.games.table import (
 )
 
 __all__ = [
+    "INDICES",
     "SHAPLEY",
+    "Form",
     "Game",
     "Index",
     "Interventional",
@@ -34,6 +37,14 @@ __all__ = [
     "shapley_values",
     "with_main_effects",
 ]
+
+# By the names that an explainer can declare.
+INDICES: dict[str, Index] = {
+    "shapley": SHAPLEY,
+    "owen": Owen(),
+    "deeplift": DeepLift(),
+    "aumann_shapley": AumannShapley(),
+}
 
 
 def game_of(background: Any) -> Game:

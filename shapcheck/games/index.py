@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,10 +12,37 @@ from shapcheck.games.table import interaction_matrix, shapley_values
 
 
 @dataclass(frozen=True)
+class Form:
+    """What is known of the way in which a model's features combine.
+
+    Attributes:
+        is_additive: No two features interact.
+        is_multilinear: Features interact only through products of their plain values.
+        used: The number of players that the model may read.
+    """
+
+    is_additive: bool
+    is_multilinear: bool
+    used: int
+
+
+@dataclass(frozen=True)
 class Index(ABC):
-    """With `interactions`, the matrix of pairs is wanted too."""
+    """With `interactions`, the matrix of pairs is wanted too.
+
+    Attributes:
+        title: What its values are called in a sentence.
+        waived: The names of the checks that do not hold for it.
+    """
+
+    title: ClassVar[str]
+    waived: ClassVar[frozenset[str]] = frozenset()
 
     interactions: bool = False
+
+    def is_known_for(self, form: Form) -> bool:
+        """Whether `of_table` gives what a right explainer returns for such a model."""
+        return True
 
     @abstractmethod
     def of_table(self, table: Floats) -> Attribution:
@@ -24,6 +52,8 @@ class Index(ABC):
 @dataclass(frozen=True)
 class Shapley(Index):
     """φ_i = Σ_{T∋i} m(T) / |T|, with the Möbius coefficients m."""
+
+    title = "Shapley values"
 
     def of_table(self, table: Floats) -> Attribution:
         matrix = np.moveaxis(interaction_matrix(table), 1, -1) if self.interactions else None

@@ -172,6 +172,11 @@ class Model(ABC):
         return True
 
     @property
+    def is_multilinear(self) -> bool:
+        """Whether features are known to interact only through products of their plain values."""
+        return False
+
+    @property
     def term_counts(self) -> tuple[int, int]:
         """The `chain` and `scattered` terms of one output. See `relative_bound`."""
         return 0, 0

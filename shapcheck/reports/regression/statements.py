@@ -15,7 +15,7 @@ def statements(explainer: Explainer, code: Regression | None, failure: Failure) 
         code = code(failure.fault, failure.truth)
     if code is None:
         exact = EXACT_VALUES if failure.truth.interactions is None else EXACT_MATRIX
-        code = EFFICIENCY if explainer.index == "owen" else exact
+        code = exact if explainer.index == "shapley" else EFFICIENCY
         text = _STAND_IN + _equality(code, explainer, failure, is_own=False)
     elif isinstance(code, Equality):
         text = _equality(code, explainer, failure, is_own=True)
