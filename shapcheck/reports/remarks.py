@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shapcheck.contract.words import listed
 from shapcheck.engine.results import Result
+from shapcheck.reports.doubts import is_about_interactions
 from shapcheck.reports.matrix import WORDS, standing
 from shapcheck.reports.run import Run
 

@@ -16,6 +16,7 @@ from fixtures import small
 from fixtures.files import audit, command, saved
 from shapcheck.api.checking import run_targets
 from shapcheck.api.outputs import Outputs
+from shapcheck.api.roster import Roster
 from shapcheck.contract.writing import write_text
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
 from shapcheck.engine.settings import Settings
@@ -143,6 +144,6 @@ def test_two_updates_of_a_baseline_at_once_keep_both(monkeypatch):
 
     monkeypatch.setattr(Baseline, "updated", slowly)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda run: outputs.conclude(settings, run.results, (), ()), runs))
+        list(pool.map(lambda run: outputs.conclude(settings, run.results, Roster()), runs))
     assert {entry.explainer for entry in BASELINE_FORMAT.load("known.json").entries} == {"a", "b"}
     assert os.listdir() == ["known.json"]
