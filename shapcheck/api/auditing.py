@@ -88,7 +88,7 @@ def audit(
         raise UsageError(f"search must be True or False, not {search!r}.")
     X, background = keyed(model, X, background, key)
     problem = problem_of(
-        models.read(model, output=output), X, background, interactions=interactions
+        models.read(model, X, background, output=output), X, background, interactions=interactions
     )
     stored = None if values is None else read_stored(problem, values, base, key_names(key))
     problem = stored.problem if stored else problem

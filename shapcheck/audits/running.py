@@ -104,7 +104,7 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution, R
         background=problem.game.background_size or None,
         seed=options.seed,
         versions={},
-        notes=tuple(filter(None, [*notes, source])),
+        notes=tuple(filter(None, [*notes, model.convention(problem.game), source])),
         own=own,
         generated=generated,
         rules=rules,

@@ -1,5 +1,6 @@
 """SHAP values in shapcheck's one layout, and the reading of an explainer's return value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -38,6 +39,13 @@ class Attribution:
         """The same index into each array: rows, or `..., k` for one output."""
         base, matrix = (None if a is None else a[index] for a in (self.base, self.interactions))
         return Attribution(self.values[index], base, matrix)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Attribution"]) -> "Attribution":
+        """The rows of all the parts, one after another."""
+        columns = zip(*((each.values, each.base, each.interactions) for each in parts), strict=True)
+        arrays: Any = (None if each[0] is None else np.concatenate(each) for each in columns)
+        return cls(*arrays)
 
     def with_columns(self, columns: Ints) -> "Attribution":
         """The features in another order."""

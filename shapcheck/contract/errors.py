@@ -22,6 +22,10 @@ class DamagedModel(UnreadableModel):
     """The model's own library could crash on it, so it is not even asked to predict."""
 
 
+class HasTargetStatistics(UnreadableModel):
+    """A CatBoost model's splits read several columns each, so it needs a reader of its own."""
+
+
 class TooCostly(UsageError):
     """The exact answer would take too long. The message gives the estimated time."""
 

@@ -185,6 +185,10 @@ class Model(ABC):
         """Its size in a few words, such as "200 trees"."""
         return ""
 
+    def convention(self, game: Game) -> str | None:
+        """What a report must say if the answer follows a convention in place of a definition."""
+        return None
+
     def evaluate_with_size(self, rows: Floats) -> tuple[Floats, Floats]:
         """The output, and the summed size of the terms that make it up."""
         output = self.evaluate(rows)

@@ -4,22 +4,30 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, get_args
 
-from shapcheck.contract.errors import DamagedModel, UnreadableModel, unknown
+from shapcheck.contract.errors import DamagedModel, HasTargetStatistics, UnreadableModel, unknown
 from shapcheck.models import black_box, linear, pipelines, wrappers
 from shapcheck.models.model import Model, ModelOutput
 from shapcheck.models.outputs import with_output
 from shapcheck.models.scales import on_scale
 from shapcheck.models.source import Source
+from shapcheck.models.target_statistics import TargetStatistics
 from shapcheck.models.trees import Trees
 from shapcheck.trees.formats.classes import is_tree_model
 from shapcheck.trees.model import TreeModel
+
+
+def _read_trees(source: Source) -> Model:
+    try:
+        return Trees.read(source.model)
+    except HasTargetStatistics:
+        return TargetStatistics.read(source)
 
 
 def _trees(source: Source) -> Model | None:
     if not (isinstance(source.model, TreeModel) or is_tree_model(source.model)):
         return None
     try:
-        return Trees.read(source.model)
+        return _read_trees(source)
     except DamagedModel:
         raise
     except UnreadableModel as error:

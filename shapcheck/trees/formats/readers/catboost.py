@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.errors import UnreadableModel, UsageError
+from shapcheck.contract.errors import HasTargetStatistics, UnreadableModel, UsageError
 from shapcheck.contract.extras import require
 from shapcheck.tables.containers import is_frame, is_sparse
 from shapcheck.tables.numbers import numbers
@@ -34,13 +34,12 @@ def read(model: Any, model_class: str) -> TreeModel:
             "This model has text or embedding features. Its trees split on numbers that CatBoost "
             "derives from them, which shapcheck cannot read."
         )
-    dump = _dump(model)
+    dump = json_dump(model)
     features = dump["features_info"]
     if features.get("ctrs"):
-        raise UnreadableModel(
-            "This model splits on target statistics (CTRs) of its categorical features, which "
-            "shapcheck cannot read. It reads one-hot splits: fit with a one_hot_max_size that is "
-            "at least the number of categories."
+        raise HasTargetStatistics(
+            "This model splits on target statistics (CTRs) of its categorical features, so it is "
+            "no plain ensemble of trees. Pass the model itself to shapcheck.exact or audit."
         )
     # `drop_unused_features` shortens the lists of features, and the others keep their indices.
     features = {kind: {f["feature_index"]: f for f in features.get(kind, ())} for kind in _KINDS}
@@ -60,32 +59,33 @@ def read(model: Any, model_class: str) -> TreeModel:
         feature["flat_feature_index"]: feature.get("values", [])
         for feature in features["categorical_features"].values()
     }
-    ranker = isinstance(model, require("catboost", "Reading a CatBoost model").CatBoostRanker)
-    raw = {} if ranker else {"prediction_type": "RawFormulaVal"}
 
     def encode(rows: Any) -> Floats:
         if is_frame(rows) and not named:
             _check_places(rows.columns, names)
         return numbers(rows, _recoded(model, rows, hashes), float32=True)
 
-    def native(rows: Any) -> Any:
-        # CatBoost can make the array that it is given read-only.
-        margin = model.predict(deepcopy(rows), **raw)
-        if margin.ndim == 2 and margin.shape[1] > len(base):
-            # A class that training never saw has no leaves, and the margin −∞.
-            seen = json.loads(model.get_metadata()["class_params"])["class_to_label"]
-            return margin[:, np.array(seen, dtype=np.int64)]
-        return margin
-
     return TreeModel(
         Ensemble(trees, width, base, float32=True),
         model_class,
         encode,
-        native,
+        lambda rows: margin_of(model, rows, len(base)),
         output="margin",
         feature_names=tuple(model.feature_names_) if named else None,
         categories=dict.fromkeys(hashes, ()),  # The model keeps hashes, and no labels.
     )
+
+
+def margin_of(model: Any, rows: Any, outputs: int) -> Any:
+    ranker = isinstance(model, require("catboost", "Reading a CatBoost model").CatBoostRanker)
+    raw = {} if ranker else {"prediction_type": "RawFormulaVal"}
+    # CatBoost can make the array that it is given read-only.
+    margin = model.predict(deepcopy(rows), **raw)
+    if margin.ndim == 2 and margin.shape[1] > outputs:
+        # A class that training never saw has no leaves, and the margin −∞.
+        seen = json.loads(model.get_metadata()["class_params"])["class_to_label"]
+        return margin[:, np.array(seen, dtype=np.int64)]
+    return margin
 
 
 def _check_places(columns: Any, names: dict[int, str]) -> None:
@@ -98,7 +98,7 @@ def _check_places(columns: Any, names: dict[int, str]) -> None:
             )
 
 
-def _dump(model: Any, pool: Any = None) -> Any:
+def json_dump(model: Any, pool: Any = None) -> Any:
     with TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json", pool=pool)
@@ -106,10 +106,13 @@ def _dump(model: Any, pool: Any = None) -> Any:
 
 
 def _symmetric(dump: _Json, features: _Json, scale: float) -> Tree:
+    return symmetric_tree(dump, [_question(each, features) for each in dump["splits"] or ()], scale)
+
+
+def symmetric_tree(dump: _Json, questions: list[_Question], scale: float) -> Tree:
     """A full tree with the last split at its root, as in CatBoost's default SHAP values."""
-    questions = [_question(split, features) for split in reversed(dump["splits"] or ())]
     widths = 2 ** np.arange(len(questions) + 1)
-    asked = np.repeat([*questions, _NO_QUESTION], widths, axis=0)
+    asked = np.repeat([*reversed(questions), _NO_QUESTION], widths, axis=0)
     left = np.where(asked[:, 0] == LEAF, LEAF, 2 * np.arange(len(asked)) + 1)
     weights = np.array(dump["leaf_weights"], dtype=np.float64)
     cover = np.concatenate([weights.reshape(width, -1).sum(axis=1) for width in widths])
@@ -169,7 +172,7 @@ def _recoded(model: Any, rows: Any, hashes: dict[int, list[int]]) -> dict[int, F
         return {}
     pool = require("catboost", "Reading a CatBoost model").Pool(rows.copy(), cat_features=[*hashes])
     # An export with a pool lists the hash of each of its labels.
-    table = _dump(model, pool)["features_info"]["cat_features_hash"]
+    table = json_dump(model, pool)["features_info"]["cat_features_hash"]
     hash_of = {entry["value"]: entry["hash"] for entry in table}
     dense = rows.toarray() if is_sparse(rows) else rows
     coded = {}
