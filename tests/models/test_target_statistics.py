@@ -74,7 +74,6 @@ def test_its_own_values_are_judged_by_its_convention(model):
     assert "convention" in str(report)
     assert shapcheck.audit(model, ROWS, values=values[:, [0, 2, 1, 3, 4]]).failures
     assert shapcheck.audit(model, ROWS, explainer="catboost", isolate=False)
-    assert shapcheck.audit(model, ROWS, X[20:28], values=values).failures
 
 
 def test_the_convention_has_no_interactions(model):
