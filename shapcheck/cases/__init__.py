@@ -5,6 +5,7 @@ from shapcheck.cases.case import Case
 from shapcheck.cases.fitted import Fitted
 from shapcheck.cases.foreign import ClosedForm, Foreign
 from shapcheck.cases.spec import ModelSpec
+from shapcheck.cases.stacked import Stacked
 from shapcheck.cases.written import Written
 from shapcheck.models import Truth
 
@@ -16,6 +17,7 @@ __all__ = [
     "Fitted",
     "Foreign",
     "ModelSpec",
+    "Stacked",
     "Truth",
     "Written",
 ]

@@ -2,9 +2,9 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.explainer import Probability
 from shapcheck.games import Game, Index, Shapley, game_of
 from shapcheck.models import Model, Problem, Truth
+from shapcheck.models.linked import probability_of
 from shapcheck.tables.containers import contents
 
 _ORDINARY_BYTES = 100_000
@@ -29,6 +31,8 @@ class Case:
     Attributes:
         model_class: What the model is built as: "callable", or a class such as "xgboost.Booster".
         containers: The forms in which X and the background are passed.
+        model_output: What is explained, if not the raw output.
+        probability: The rule to which the values of a probability are held.
         variant: The game, without its background, if that alone does not define it.
     """
 
@@ -38,6 +42,9 @@ class Case:
     model_class: str = kinds.CALLABLE
     containers: tuple[str, str] = ("array", "array")
     variant: Game | None = None
+    _: KW_ONLY
+    model_output: Literal["probability"] | None = None
+    probability: Probability = "exact"
 
     def __post_init__(self) -> None:
         if self.model_class not in kinds.KIND_OF:
@@ -72,7 +79,8 @@ class Case:
     @cached_property
     def key(self) -> tuple[object, ...]:
         rows, variant = map(contents, self._matrices), self.variant and pickle.dumps(self.variant)
-        return self.model.key, self.model_class, self.containers, variant, *rows
+        scale = self.model_output, self.probability
+        return self.model.key, self.model_class, self.containers, variant, scale, *rows
 
     @property
     def cost(self) -> int:
@@ -86,6 +94,11 @@ class Case:
             return X, None
         return X, self.model.present(self.background, self.containers[1])
 
+    def settings(self) -> dict[str, Any]:
+        """Fresh copies of the further arguments that an explainer gets, without those of None."""
+        given = self.game.arguments() | {"background": None, "model_output": self.model_output}
+        return {name: value for name, value in given.items() if value is not None}
+
     def build(self) -> Any:
         """The model object that an explainer gets."""
         return self.model.build(self.model_class)
@@ -96,6 +109,8 @@ class Case:
     def solve(self, model: Model, index: Index) -> Truth:
         """The truth, given the model that was built and read for this case."""
         X, background = self.inputs()
+        if self.model_output:
+            model = probability_of(model, X, background, is_rescaled=self.probability == "rescaled")
         truth = Truth.of(Problem(model, X, replace(self.game, background=background), index))
         self.model.confirm(truth)
         return truth

@@ -16,6 +16,7 @@ __tracebackhide__ = True
 GameName = Literal["interventional", "path_dependent"]
 Precision = Literal["float32", "float64"]
 IndexName = Literal["shapley", "owen", "deeplift", "aumann_shapley"]
+Probability = Literal["exact", "rescaled"]
 
 TRAITS = {
     "nan": "missing values",
@@ -29,6 +30,8 @@ TRAITS = {
     "multi_output": "models with several outputs",
     "interacting": "models in which features interact",
 }
+# Arguments that are None, but in the scenarios that a function gets by naming them.
+SETTINGS = ("background_weights", "link", "model_output")
 _ARGUMENTS = ("model", "X", "background", "interactions")
 _SAMPLING_ARGUMENTS = ("seed", "budget")
 _EXAMPLE = '@shapcheck.explainer(game="interventional", models="callable")'
@@ -49,6 +52,7 @@ class Explainer:
     precision: Precision = "float32"
     index: IndexName = "shapley"
     requires: tuple[str, ...] = ()
+    probability: Probability = "exact"
 
     def __post_init__(self) -> None:
         self._check_options()
@@ -67,14 +71,27 @@ class Explainer:
         """The arguments that the function names and shapcheck supplies."""
         named = inspect.signature(self.function).parameters
         offered = _ARGUMENTS + (_SAMPLING_ARGUMENTS if self.sampling else ())
-        return tuple(name for name in offered if name in named)
+        return tuple(name for name in offered if name in named) + self.settings
+
+    @cached_property
+    def settings(self) -> tuple[str, ...]:
+        """Those of `SETTINGS` that the function names. One with a default but None is its own."""
+        named = inspect.signature(self.function).parameters
+        asked = (name for name, p in named.items() if p.default is None or p.default is p.empty)
+        return tuple(name for name in asked if name in SETTINGS)
 
     def run(self, **offered: Any) -> Any:
         """Call the function with those of the offered arguments that it names."""
+        offered = dict.fromkeys(SETTINGS) | offered
         return self.function(**{name: offered[name] for name in self.arguments})
 
     def _check_options(self) -> None:
-        for option, choices in (("game", GameName), ("precision", Precision), ("index", IndexName)):
+        for option, choices in (
+            ("game", GameName),
+            ("precision", Precision),
+            ("index", IndexName),
+            ("probability", Probability),
+        ):
             if getattr(self, option) not in get_args(choices):
                 raise unknown(option, getattr(self, option), get_args(choices))
         for trait in sorted(self.unsupported - TRAITS.keys()):
@@ -103,8 +120,8 @@ class Explainer:
             if needed and (by_position or name not in self.arguments):
                 raise UsageError(
                     f"shapcheck cannot supply the argument {name!r} of {self.name}. It passes, by "
-                    f"keyword, any of {', '.join(_ARGUMENTS)}, and with sampling=True also seed "
-                    "and budget. Rename the argument or give it a default."
+                    f"keyword, any of {', '.join(_ARGUMENTS + SETTINGS)}, and with sampling=True "
+                    "also seed and budget. Rename the argument or give it a default."
                 )
         if not self.arguments:
             raise UsageError(
@@ -126,6 +143,7 @@ def explainer(
     precision: Precision = "float32",
     index: IndexName = "shapley",
     requires: str | Iterable[str] = (),
+    probability: Probability = "exact",
     name: str | None = None,
     **unknown_options: object,
 ) -> Callable[[Callable[..., Any]], Explainer]:
@@ -133,8 +151,8 @@ def explainer(
 
     Args:
         game: "interventional" (the mean over background rows) or "path_dependent" (covers).
-        models: "callable", a tree library such as "xgboost", or a class such as
-            "sklearn.RandomForestRegressor"; or a list of these.
+        models: "callable", "multi_output_callable", a tree library such as "xgboost", or a class
+            such as "sklearn.RandomForestRegressor"; or a list of these.
         sampling: True for an estimator. Its function also takes `seed` and `budget`.
         max_features: The most features that it claims to handle.
         max_background: The most background rows that it claims to handle.
@@ -143,6 +161,8 @@ def explainer(
         index: "owen", "deeplift" or "aumann_shapley" (integrated gradients), for a method that
             gives Shapley values only on some models.
         requires: Modules that it needs. They are loaded once, ahead of the first call.
+        probability: What it returns for `model_output="probability"`: the "exact" Shapley values
+            of the probability, or those of the margin "rescaled" for each background row.
         name: Its name in reports. The default is the function's name.
     """
     for option in unknown_options:
@@ -169,6 +189,7 @@ def explainer(
             precision=precision,
             index=index,
             requires=_names("requires", requires),
+            probability=probability,
         )
 
     return declare

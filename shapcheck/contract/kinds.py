@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from shapcheck.contract.errors import unknown
 
 CALLABLE = "callable"
+MULTI_OUTPUT = "multi_output_callable"
+CALLABLES = (CALLABLE, MULTI_OUTPUT)
 LINEAR = "sklearn.LinearRegression"
 
 KINDS: dict[str, tuple[str, ...]] = {
     "callable": (CALLABLE,),
+    "multi_output_callable": (MULTI_OUTPUT,),
     "linear": (LINEAR,),
     "sklearn_tree": ("sklearn.DecisionTreeRegressor", "sklearn.DecisionTreeClassifier"),
     "sklearn_forest": (
@@ -33,7 +36,7 @@ TREE_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 
 def library_of(model_class: str) -> str | None:
     """The import name of the library that a model class needs."""
-    return None if model_class == CALLABLE else model_class.partition(".")[0]
+    return None if model_class in CALLABLES else model_class.partition(".")[0]
 
 
 def needs(model_class: str) -> list[str]:
@@ -44,7 +47,7 @@ def needs(model_class: str) -> list[str]:
 
 
 def is_tree(model_class: str) -> bool:
-    return model_class not in (CALLABLE, LINEAR)
+    return model_class not in (*CALLABLES, LINEAR)
 
 
 def expand(models: Iterable[str]) -> tuple[str, ...]:

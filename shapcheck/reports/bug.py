@@ -39,6 +39,7 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
         "model": Code(model_text(case), wraps=True),
         "rows": _rows(case.X, case.containers[0], mismatch.where[0] if mismatch else 0),
         "background": background or "none: the path-dependent game",
+        **_settings(case),
         **(_comparison(mismatch) if mismatch else {}),
         "note": _advice(failure),
         "replay": failure.command and Code(failure.command, wraps=True),
@@ -65,16 +66,25 @@ def model_text(case: Case) -> str:
     lines = [part for line in lines for part in textwrap.wrap(line, _MODEL_WIDTH)]
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"… and {len(lines) - _MAX_LINES + 1:,} more lines"]
-    return "\n".join(lines if case.model_class == kinds.CALLABLE else [case.model_class, *lines])
+    return "\n".join(lines if case.model_class in kinds.CALLABLES else [case.model_class, *lines])
 
 
-def _rows(rows: Floats, container: str, keep: int = 0) -> Code:
+def _settings(case: Case) -> dict[str, Code]:
+    return {
+        name: _rows(np.atleast_2d(value), "array", unit="numbers")
+        if isinstance(value, np.ndarray)
+        else Code(repr(value))
+        for name, value in case.settings().items()
+    }
+
+
+def _rows(rows: Floats, container: str, keep: int = 0, unit: str = "features") -> Code:
     """Inputs are exact, since the last digit can decide a split."""
     shown = _around(keep, len(rows), _MAX_ROWS)
     columns = range(min(rows.shape[1], _MAX_COLUMNS))
     lines = _aligned([[number(rows[i, j]) for j in columns] for i in shown])
     if len(columns) < rows.shape[1]:
-        lines = [f"{line[:-1]}  … {rows.shape[1]:,} features]" for line in lines]
+        lines = [f"{line[:-1]}  … {rows.shape[1]:,} {unit}]" for line in lines]
     if len(shown) < len(rows):
         lines.append(f"(rows {shown[0]} to {shown[-1]} of {len(rows):,})")
     if container != "array":

@@ -33,7 +33,7 @@ class Caller:
 
     def call(self, read: Callable[[object], Attribution], **offered: Any) -> Reply:
         """`read` takes what the explainer returns. `offered` are its possible arguments."""
-        inputs = {name: offered[name] for name in ("X", "background")}
+        inputs = {name: offered.get(name) for name in ("X", "background", "background_weights")}
         before = {name: contents(rows) for name, rows in inputs.items()}
         outcome: Attribution | Fault | str
         returned, start = None, time.process_time()

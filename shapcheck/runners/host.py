@@ -88,10 +88,11 @@ class Host:
             partial(case.model.attribution, shape=request.shape),
             model=built.source,
             X=X,
+            background=background,
             interactions=request.index.interactions,
             seed=request.seed,
             budget=request.budget,
-            **replace(case.game, background=background).arguments(),
+            **case.settings(),
         )
         with _as_own_error(case):
             if not built.is_changed():

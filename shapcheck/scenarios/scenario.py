@@ -17,11 +17,11 @@ Fits = Callable[[Scope], bool]
 
 def any_model(scope: Scope) -> bool:
     """The classes of which a model can be made without training."""
-    return scope.model_class in (kinds.CALLABLE, kinds.LINEAR, *WRITABLE)
+    return scope.model_class in (*kinds.CALLABLES, kinds.LINEAR, *WRITABLE)
 
 
 def with_thresholds(scope: Scope) -> bool:
-    return scope.model_class in (kinds.CALLABLE, *WRITABLE)
+    return scope.model_class in (*kinds.CALLABLES, *WRITABLE)
 
 
 def written_trees(scope: Scope) -> bool:

@@ -1,10 +1,10 @@
 """What an explainer claims, which bounds the cases that it gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from shapcheck.cases import Case
+from shapcheck.cases import Case, Stacked
 from shapcheck.contract import kinds
-from shapcheck.contract.explainer import TRAITS, Explainer, GameName
+from shapcheck.contract.explainer import TRAITS, Explainer, GameName, Probability
 from shapcheck.games import PathDependent
 from shapcheck.trees import formats
 
@@ -19,11 +19,14 @@ class Scope:
     max_background: int | None = None
     unsupported: frozenset[str] = frozenset()
     sampling: bool = False
+    settings: tuple[str, ...] = ()
+    probability: Probability = "exact"
 
     @classmethod
     def of(cls, explainer: Explainer, model_class: str) -> "Scope":
         limits = explainer.max_features, explainer.max_background, explainer.unsupported
-        return cls(model_class, explainer.game, *limits, explainer.sampling)
+        scope = cls(model_class, explainer.game, *limits, explainer.sampling)
+        return replace(scope, settings=explainer.settings, probability=explainer.probability)
 
     @property
     def is_additive(self) -> bool:
@@ -47,6 +50,8 @@ class Scope:
             )
         if self.max_background and case.game.background_size > self.max_background:
             return f"claims at most {self.max_background} background rows"
+        for name in case.settings().keys() - {*self.settings}:
+            return f"does not name the argument {name}"
         traits = sorted(case.traits & self.unsupported)
         return f"does not claim {TRAITS[traits[0]]}" if traits else None
 
@@ -56,6 +61,12 @@ class Scope:
             case = case.with_game(PathDependent(groups=case.game.groups))
         if self.game != case.game.name:
             return None
+        if self.model_class == kinds.MULTI_OUTPUT and "multi_output" not in case.traits:
+            if (stacked := Stacked.from_one(case.model)) is None:
+                return None
+            case = replace(case, model=stacked, model_class=self.model_class)
+        if case.model_output:
+            case = replace(case, probability=self.probability)
         if self.max_background and case.game.background_size > self.max_background:
             case = case.with_background(range(self.max_background))
         width = self.width(case.n_features)

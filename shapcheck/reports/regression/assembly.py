@@ -16,7 +16,7 @@ from shapcheck.reports.bug import model_text
 from shapcheck.reports.regression import explainers, harness
 from shapcheck.reports.regression.copying import Copier
 from shapcheck.reports.regression.statements import statements
-from shapcheck.reports.regression.text import array, comment, indented
+from shapcheck.reports.regression.text import array, comment, indented, literal
 from shapcheck.runners.targets import Target
 
 _DOCSTRING = '''\
@@ -28,7 +28,7 @@ BOUND is the rounding error that is allowed, by row.
 _IMPORT = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
 _DEFINED = re.compile(r"^(?:def |class )?(\w+)(?=\(|:| =)", re.MULTILINE)
 # The arguments and locals of `explain`, which must not hide the explainer.
-_LOCALS = ("model", "X", "background", "interactions", "seed", "budget", "returned")
+_LOCALS = ("model", "X", "background", "interactions", "seed", "budget", "other", "returned")
 _OTHER_NAMES = ("explain", "check", *_LOCALS)
 
 
@@ -49,6 +49,8 @@ def _file(target: Target, result: Result, failure: Failure) -> str:
     named = set(re.findall(r"\w+", test))
     numbers = _constants(failure, code, named)
     case = "\n\n\n".join([*_models(failure.case, named), *_rows(failure.case, numbers)])
+    if target.explainer.settings:
+        case += f"\n\n\n{_settings(target.explainer.settings, failure.case)}"
     imports = {"import numpy as np", *map(str.strip, _IMPORT.findall(case))}
     if special := sorted(set(re.findall(r"(?<![\w.'\"])(?:inf|nan)\b", case))):
         imports |= {f"from numpy import {name}" for name in special}
@@ -128,10 +130,19 @@ def _rows(case: Case, numbers: list[str]) -> list[str]:
     return ["\n".join(data + numbers), *dict.fromkeys(sources), rows]
 
 
+def _settings(names: tuple[str, ...], case: Case) -> str:
+    given = case.settings()
+    entries = "".join(f'"{name}": {literal(given.get(name))},\n' for name in names)
+    body = f'"""Fresh copies of the further arguments."""\nreturn {{\n{indented(entries)}\n}}'
+    return _function("settings", body)
+
+
 def _explain(target: Target, name: str, failure: Failure) -> str:
     explainer = target.explainer
     sampling = ", *, seed, budget" if explainer.sampling else ""
-    given = ", ".join(f"{argument}={argument}" for argument in explainer.arguments)
+    given = ", ".join(f"{a}={a}" for a in explainer.arguments if a not in explainer.settings)
+    if explainer.settings:
+        sampling, given = f"{sampling}, **other", f"{given}, **settings() | other"
     sizes = ", ".join(map(str, failure.truth.values.shape[1:]))
     return (
         f"def explain(model, X, background, interactions=False{sampling}):\n"

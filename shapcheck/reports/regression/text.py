@@ -16,6 +16,10 @@ def array(numbers: Floats) -> str:
     return f"np.array(\n{indented(text)}\n)" if "\n" in text else f"np.array({text})"
 
 
+def literal(value: object) -> str:
+    return array(value) if isinstance(value, np.ndarray) else repr(value)
+
+
 def indented(code: str) -> str:
     return textwrap.indent(code.strip(), "    ")
 
