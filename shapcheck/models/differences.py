@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapcheck.contract.arrays import Bools, Floats, Ints
+from shapcheck.contract.arrays import Bools, Floats, Ints, slices
 from shapcheck.games import Interventional
 from shapcheck.models.model import Model
-from shapcheck.trees.shapley import slices
 
 _CELLS = 2**22
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.contract.attribution import Attribution
 from shapcheck.games import Index, Interventional, Shapley
 from shapcheck.games.interventional import batch_size
@@ -19,7 +19,6 @@ from shapcheck.models.cost import Cost, seconds_per_prediction
 from shapcheck.models.differences import Differences, distinct
 from shapcheck.models.hybrids import Pairs
 from shapcheck.models.model import Model, Work
-from shapcheck.trees.shapley import slices
 from shapcheck.trees.shapley.workers import count_workers, solve_in_order
 
 # Up to this many predictions, the time is not estimated first.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, slices
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError
 from shapcheck.contract.quiet import refusals
@@ -16,7 +16,6 @@ from shapcheck.models.model import Model, Origin, Work
 from shapcheck.models.source import Source, checked
 from shapcheck.tables.containers import container_traits, dense
 from shapcheck.tables.numbers import numbers
-from shapcheck.trees.shapley import slices
 from shapcheck.trees.shapley.assembly import Rows
 
 _CELLS = 2**22

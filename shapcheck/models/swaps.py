@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.contract.arrays import Bools, Floats, Ints
+from shapcheck.contract.arrays import Bools, Floats, Ints, slices
 from shapcheck.games.interventional import batch_size
 from shapcheck.models.lineage import UNKNOWN
 from shapcheck.tables.codebook import Codebook
-from shapcheck.trees.shapley import slices
 
 # An encoded column that is the same in all rows, and so belongs to no column in particular.
 CONSTANT = -1

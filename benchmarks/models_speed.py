@@ -1,0 +1,100 @@
+"""The speed of `shapcheck.exact` on a pipeline and on plain functions, beside shap.
+
+Run `python benchmarks/models_speed.py`, or add `pipeline` or `functions`. It needs XGBoost,
+scikit-learn and shap. Times are as in `exact_speed.py`. The exit code is 1 if a goal is missed.
+"""
+
+import sys
+import tracemalloc
+import warnings
+
+from exact_speed import by_shap, rows, timed, training_set  # It sets one thread, so it is first.
+
+# isort: split
+import numpy as np
+import pandas as pd
+import shap
+import xgboost
+from sklearn.compose import make_column_transformer
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import shapcheck
+
+BACKGROUND = 100
+# shap's time is linear in the rows, so it explains only one in this many.
+SHARE = 10
+
+
+def with_labels(X):
+    """The first 6 of 20 columns become text, with 8 labels each."""
+    frame = pd.DataFrame(X).add_prefix("x")
+    codes = np.digitize(X[:, :6], np.linspace(-1.2, 1.2, 7))
+    return frame.assign(**{f"x{j}": np.array(list("hbfdagce"))[codes[:, j]] for j in range(6)})
+
+
+def pipeline():
+    training, target = training_set(20_000, 20)
+    one_hot = OneHotEncoder(sparse_output=False), [f"x{j}" for j in range(6)]
+    encoder = make_column_transformer(one_hot, remainder="passthrough")
+    booster = xgboost.XGBRegressor(n_estimators=200, max_depth=6, learning_rate=0.1, n_jobs=1)
+    model = make_pipeline(encoder, booster).fit(with_labels(training), target)
+    X, background = with_labels(rows(2000, 1, 20)), with_labels(rows(BACKGROUND, 2, 20))
+    encoded, others = encoder.transform(X), encoder.transform(background)
+    ours, _ = timed(shapcheck.exact, model, X, background, runs=5)
+    bare, _ = timed(shapcheck.exact, booster, encoded, others, runs=5)
+    theirs = SHARE * timed(by_shap, booster, encoded[::SHARE], others, False, runs=1)[0]
+    print(
+        "| exact | On the bare booster | Ratio | Goal | shap | Speed-up | Goal |\n"
+        + "|---" * 7
+        + "|"
+    )
+    print(
+        f"| {ours:.2f} s | {bare:.2f} s | {ours / bare:.2f} | 1.5 | {theirs:.1f} s | {theirs / ours:.0f} × | 10 × |"
+    )
+    return [ours <= 1.5 * bare, theirs >= 10 * ours]
+
+
+def formula(X):
+    return np.tanh(X[:, 0] * X[:, 1]) + X @ np.arange(12.0) * X[:, 2]
+
+
+def race(name, function):
+    X, background = rows(100, 1, 12), rows(BACKGROUND, 2, 12)
+    inside = []
+
+    def clocked(Z):
+        seconds, outputs = timed(function, Z, runs=1)
+        inside.append(seconds)
+        return outputs
+
+    ours, truth = timed(shapcheck.exact, clocked, X, background, runs=1)
+    explainer = shap.ExactExplainer(function, shap.maskers.Independent(background, BACKGROUND))
+    explainer(X[:1], silent=True)  # It compiles first.
+    theirs, found = timed(explainer, X[::SHARE], silent=True, runs=1)
+    gap = np.abs(found.values - truth.values[::SHARE]).max() / np.abs(truth.values).max()
+    tracemalloc.start()
+    shapcheck.exact(function, X[::SHARE], background)
+    memory = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    speed_up, overhead = SHARE * theirs / ours, ours / sum(inside)
+    print(
+        f"| {name} | {ours:.1f} s | {overhead:.2f} | {SHARE * theirs:.1f} s | {speed_up:.1f} × | {memory / 1e6:.0f} MB | {gap:.0e} |"
+    )
+    return (speed_up >= 2 or overhead <= 1.2) and memory < 1e9 and gap < 1e-4
+
+
+def functions():
+    network = MLPRegressor(hidden_layer_sizes=(64,), max_iter=20, random_state=0)
+    network.fit(*training_set(2000, 12))
+    print("| Function | exact | ÷ the function's time | shap | Speed-up | Memory | Gap |")
+    print("|---" * 7 + "|")
+    return [race("A NumPy formula", formula), race("An MLP with 64 units", network.predict)]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    tables = {"pipeline": pipeline, "functions": functions}
+    results = [met for name in sys.argv[1:] or tables for met in tables[name]()]
+    sys.exit(not all(results))
