@@ -50,9 +50,8 @@ def pipeline():
         + "|---" * 7
         + "|"
     )
-    print(
-        f"| {ours:.2f} s | {bare:.2f} s | {ours / bare:.2f} | 1.5 | {theirs:.1f} s | {theirs / ours:.0f} × | 10 × |"
-    )
+    beside_bare = f"{bare:.2f} s | {ours / bare:.2f} | 1.5"
+    print(f"| {ours:.2f} s | {beside_bare} | {theirs:.1f} s | {theirs / ours:.0f} × | 10 × |")
     return [ours <= 1.5 * bare, theirs >= 10 * ours]
 
 
@@ -79,9 +78,8 @@ def race(name, function):
     memory = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     speed_up, overhead = SHARE * theirs / ours, ours / sum(inside)
-    print(
-        f"| {name} | {ours:.1f} s | {overhead:.2f} | {SHARE * theirs:.1f} s | {speed_up:.1f} × | {memory / 1e6:.0f} MB | {gap:.0e} |"
-    )
+    times = f"{ours:.1f} s | {overhead:.2f} | {SHARE * theirs:.1f} s | {speed_up:.1f} ×"
+    print(f"| {name} | {times} | {memory / 1e6:.0f} MB | {gap:.0e} |")
     return (speed_up >= 2 or overhead <= 1.2) and memory < 1e9 and gap < 1e-4
 
 

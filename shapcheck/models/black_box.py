@@ -57,7 +57,7 @@ def function_of(
     return replace(
         model,
         origin=Origin(source.model, schema, encode, checked(function, schema), output),
-        shifted=shifted and (lambda rows, offset: shifted(book.decode(rows), offset)),
+        shifted=shifted and (lambda rows, offset: shifted(book.decode(rows.copy()), offset)),
     )
 
 
@@ -70,7 +70,7 @@ def _rounding(
     and not of its result. So the same rows are predicted together, alone and in a large batch.
     """
     rows = np.concatenate(samples)
-    outputs, again = evaluate(rows), np.arange(_LARGE_BATCH) % min(len(rows), 7)
+    outputs, again = evaluate(rows.copy()), np.arange(_LARGE_BATCH) % min(len(rows), 7)
     batches = [again, *np.arange(len(rows))[-4:, None]]
     changes = [evaluate(rows[batch]) - outputs[batch] for batch in batches]
     noise, largest = np.abs(np.concatenate(changes)).max(axis=0), np.abs(outputs).max()

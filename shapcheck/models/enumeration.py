@@ -140,16 +140,29 @@ class Enumeration:
         return total
 
     def _games(self, part: slice) -> Iterator[_Games]:
+        """Pairs of one row and the same players are neighbours, and make one game."""
+        held: _Games | None = None
         for outputs, (rows, players, shares) in solve_in_order(self._plan(part), self._work.n_jobs):
-            np.maximum.at(self._largest, rows, np.abs(outputs).max(axis=1))
-            # Pairs of one row and the same players are neighbours, and make one game.
+            np.maximum.at(self._largest, rows, np.maximum(outputs.max(2), -outputs.min(2)))
             changes = np.diff(np.column_stack([rows, players]), axis=0, prepend=-1)
             starts = np.flatnonzero(changes.any(axis=1))
-            table = np.add.reduceat(outputs * shares[:, None, None], starts)
-            yield _Games(rows[starts], players[starts], np.moveaxis(table, 1, 2))
-            self._done += outputs.shape[0] * outputs.shape[1]
+            outputs *= shares[:, None, None]
+            table = np.add.reduceat(outputs, starts) if starts[-1] else outputs.sum(axis=0)[None]
+            games = _Games(rows[starts], players[starts], table)
+            if (
+                held
+                and held.rows.tolist() == [rows[0]]
+                and np.array_equal(held.players[0], players[0])
+            ):
+                table[0] += held.table[0]
+            elif held:
+                yield held
+            held = games
+            self._done += outputs.shape[0] * outputs.shape[2]
             if self._work.progress is not None:
                 self._work.progress(self._done, int(self._cost.predictions.sum()))
+        if held:
+            yield held
 
     def _plan(self, whole: slice) -> Iterator[tuple[Pairs, tuple[Ints, Ints, Floats]]]:
         """Batches of pairs, each with their rows, their players and their weights."""

@@ -13,7 +13,7 @@ from shapcheck.models.model import Model
 
 @dataclass(frozen=True, eq=False)
 class Function(Model):
-    """`function` maps encoded rows to `(n,)` or `(n, K)`.
+    """`function` maps encoded rows to `(n,)` or `(n, K)`. It may change them.
 
     Attributes:
         reads: The columns that it may read, if some are known to be unused.
@@ -41,6 +41,9 @@ class Function(Model):
         return set(range(self.width) if self.reads is None else self.reads)
 
     def evaluate(self, rows: Floats) -> Floats:
+        return self.consume(rows.copy())
+
+    def consume(self, rows: Floats) -> Floats:
         return np.asarray(self.function(rows), dtype=np.float64).reshape(len(rows), -1)
 
     def evaluate_with_size(self, rows: Floats) -> tuple[Floats, Floats]:
@@ -58,7 +61,7 @@ class Function(Model):
         shifted = self.shifted
         return replace(
             self,
-            function=lambda rows: self.evaluate(rows)[:, output],
+            function=lambda rows: self.consume(rows)[:, output],
             outputs=1,
             hidden=None if self.hidden is None else self.hidden[[output]],
             shifted=shifted and (lambda rows, offset: shifted(rows, offset)[:, [output]]),

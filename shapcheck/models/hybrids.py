@@ -26,26 +26,29 @@ class Pairs:
     offset: Floats | None
 
     def solve(self) -> Floats:
-        """The model's output for every hybrid of each pair, as `(pairs, 2^d, K)`."""
-        count, width = self.X.shape
+        """The model's output for every hybrid of each pair, as `(pairs, K, 2^d)`."""
+        model, (count, width) = self.model, self.X.shape
         low = min(self.d, batch_size(width).bit_length() - 1)
-        offset = None if self.offset is None else np.repeat(self.offset, 2**low, axis=0)
-        parts = []
-        for high in range(2 ** (self.d - low)):
+        offset = None if self.offset is None else np.tile(self.offset, (2**low, 1))
+        outputs = np.empty((count, model.n_outputs, 2 ** (self.d - low), 2**low))
+        for high in range(outputs.shape[2]):
             rows = self._hybrids(low, high).reshape(-1, width)
-            model = self.model
-            found = model.evaluate(rows) if offset is None else model.evaluate_shifted(rows, offset)
-            parts.append(found.reshape(count, 2**low, -1))
-        return np.concatenate(parts, axis=1)
+            found = model.consume(rows) if offset is None else model.evaluate_shifted(rows, offset)
+            outputs[:, :, high] = np.moveaxis(found.reshape(2**low, count, -1), 0, -1)
+        return outputs.reshape(count, model.n_outputs, -1)
 
     def _hybrids(self, low: int, high: int) -> Floats:
-        """All settings of the low bits. Each bit doubles the rows by one copy, which is fast."""
-        hybrids = np.empty((len(self.X), 2**low, self.X.shape[1]))
+        """All settings of the low bits, as `(2^low, pairs, width)`.
+
+        Each bit doubles the rows in one pass: b XOR (x XOR b) is x, to the last binary digit.
+        """
+        X, background = (
+            each.astype(np.float64).view(np.int64) for each in (self.X, self.background)
+        )
+        hybrids = np.empty((2**low, *X.shape), dtype=np.int64)
         is_known = (self.bits >= low) & (high >> np.maximum(self.bits - low, 0) & 1 == 1)
-        hybrids[:, 0] = np.where(is_known, self.X, self.background)
+        hybrids[0] = np.where(is_known, X, background)
         for bit in range(low):
-            upper = hybrids[:, 2**bit : 2 ** (bit + 1)]
-            upper[...] = hybrids[:, : 2**bit]
-            pair, column = np.nonzero(self.bits == bit)
-            upper[pair, :, column] = self.X[pair, column, None]
-        return hybrids
+            change = np.where(self.bits == bit, X ^ background, 0)
+            np.bitwise_xor(hybrids[: 2**bit], change, out=hybrids[2**bit : 2 ** (bit + 1)])
+        return hybrids.view(np.float64)

@@ -194,6 +194,10 @@ class Model(ABC):
         output = self.evaluate(rows)
         return output, np.abs(output)
 
+    def consume(self, rows: Floats) -> Floats:
+        """Like `evaluate`, but it may change the rows, which saves a copy."""
+        return self.evaluate(rows)
+
     def evaluate_shifted(self, rows: Floats, offset: Floats) -> Floats:
         """The output with an offset added to the margin of each row."""
         return self.evaluate(rows) + offset

@@ -49,7 +49,7 @@ class Codebook:
         return matrix
 
     def decode(self, matrix: Floats) -> Any:
-        """New rows, which their reader may change."""
+        """The rows. They may share memory with the matrix."""
         if self._columns is not None:
             columns = {j: self._series(j, codes) for j, codes in enumerate(matrix.T)}
             frame = require("pandas", "A DataFrame").DataFrame(columns, copy=False)
@@ -57,7 +57,7 @@ class Codebook:
         if self._seen:
             cells = [self._labels(j)[codes.astype(np.int64)] for j, codes in enumerate(matrix.T)]
             matrix = np.column_stack(cells)
-        rows = matrix.astype(self._dtypes[0])
+        rows = matrix.astype(self._dtypes[0], copy=False)
         return rows if self._sparse is None else self._sparse(rows)
 
     def _series(self, j: int, codes: Floats) -> Any:
