@@ -16,6 +16,7 @@ from shapcheck.models.function import Function
 from shapcheck.models.model import Origin
 from shapcheck.models.source import Source, checked, outputs_of
 from shapcheck.tables.codebook import Codebook
+from shapcheck.tables.containers import container_traits
 from shapcheck.tables.schema import Schema
 
 # As shares of the largest output: changes from batch to batch that are beyond the rounding of
@@ -51,8 +52,11 @@ def function_of(
     def evaluate(rows: Floats) -> Floats:
         return outputs_of(function, book.decode(rows), schema.model_class)
 
-    samples = list(map(encode, source.samples(schema)))
-    precision, hidden = _rounding(evaluate, samples, schema.model_class)
+    samples = source.samples(schema)
+    has_float32 = any("float32" in container_traits(rows) for rows in samples)
+    precision, hidden = _rounding(
+        evaluate, [*map(encode, samples)], schema.model_class, has_float32
+    )
     model = Function(evaluate, schema.width, len(hidden), hidden=hidden, precision=precision)
     return replace(
         model,
@@ -62,7 +66,7 @@ def function_of(
 
 
 def _rounding(
-    evaluate: Callable[[Floats], Floats], samples: list[Floats], model_class: str
+    evaluate: Callable[[Floats], Floats], samples: list[Floats], model_class: str, has_float32: bool
 ) -> tuple[Precision, Floats]:
     """The precision of a function, and the size of its inner terms.
 
@@ -84,7 +88,7 @@ def _rounding(
         # Counts and votes fit float32 too, but they leave its last bits empty.
         narrow = outputs.astype(np.float32)
     is_narrow = (narrow == outputs).all() and (narrow.view(np.uint32) & 0xF).any()
-    is_coarse = is_narrow or noise.max() > _BEYOND_FLOAT64 * largest
+    is_coarse = has_float32 or is_narrow or noise.max() > _BEYOND_FLOAT64 * largest
     precision: Precision = "float32" if is_coarse else "float64"
     usual = np.abs(outputs[-len(samples[-1]) :]).mean(axis=0)
     unit = relative_bound(precision, chain=0, scattered=0)

@@ -17,6 +17,8 @@ from shapcheck.models.model import Model
 if TYPE_CHECKING:
     from shapcheck.models.problem import Problem
 
+# Up to this many predictions, the time is not estimated first.
+_FEW = 2**16
 # A batch that takes this many seconds shows the model's pace.
 _TIMED = 0.05
 _UNITS = {"year": 31_557_600, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
@@ -43,10 +45,10 @@ class Cost:
         """An estimate. It is infinite for a row with too many players."""
         return np.where(self.players > MAX_FEATURES, np.inf, self.predictions * self.pace())
 
-    def check(self, limit: float, rows: int, few: int) -> None:
-        """Refuse `rows` rows like these, unless they take at most `few` predictions or the time."""
+    def check(self, limit: float, rows: int) -> None:
+        """Refuse `rows` rows like these, if they would take longer than the limit, in seconds."""
         total, widest = float(self.predictions.mean()) * rows, int(self.players.max())
-        if total <= few and widest <= MAX_FEATURES:
+        if total <= _FEW and widest <= MAX_FEATURES:
             return
         seconds = total * self.pace()
         estimate = f"Exact values would take about {duration(seconds)} ({total:.2g} predictions)."
@@ -70,9 +72,8 @@ class Cost:
 
 def cost_of(problem: "Problem") -> Cost:
     """What the truth of each row costs. With a closed form it counts as nothing."""
-    first = problem.with_rows(slice(1))
-    if first.closed_form() is None and (enumeration := problem.enumeration()):
-        return enumeration.cost()
+    if not problem.has_closed_form and (enumeration := problem.enumeration()):
+        return enumeration.cost
     count = problem.X.shape[0]
     return Cost(np.zeros(count), np.zeros(count, dtype=np.int64), lambda: 0.0)
 

@@ -21,10 +21,6 @@ from shapcheck.models.hybrids import Pairs
 from shapcheck.models.model import Model, Work
 from shapcheck.trees.shapley.workers import count_workers, solve_in_order
 
-# Up to this many predictions, the time is not estimated first.
-_FEW = 2**16
-# The rows from which a refusal is decided at once.
-_SAMPLE = 256
 # Up to this many players, the rows of a game with a link share their batches.
 _NARROW = 12
 
@@ -60,9 +56,9 @@ class Enumeration:
         self._differences = Differences.of(model, game)
         self._largest, self._done = np.zeros((len(X), model.n_outputs)), 0
 
-    def cost(self, X: Floats | None = None) -> Cost:
-        """For each of its rows, or of these."""
-        X = self._X if X is None else X
+    @cached_property
+    def cost(self) -> Cost:
+        X = self._X
         counts, widths = [], []
         for part in self._differences.parts(X):
             differs = self._differences.among(X[part])
@@ -76,7 +72,7 @@ class Enumeration:
 
     def solve(self) -> tuple[Attribution, Floats]:
         """The answer, and for each row and output the largest term in it."""
-        self._check_cost()
+        self.cost.check(self._work.seconds, len(self._X))
         if not isinstance(self._index, Shapley):
             return self._index.of_table(self.table()), self._largest
         (count, outputs), players = self._largest.shape, self._differences.n_players
@@ -98,24 +94,13 @@ class Enumeration:
     def table(self) -> Floats:
         """v(S) as `(n, K, 2^P)`."""
         if self._differences.n_players > MAX_FEATURES:
-            raise self.cost(self._X[:1]).too_wide(self._differences.n_players)
+            raise Cost.too_wide(self._differences.n_players)
         return self._table(slice(0, len(self._X)), np.arange(self._differences.n_players))
 
     @cached_property
     def _pace(self) -> float:
         seconds = seconds_per_prediction(self._model, self._X, self._differences.background)
         return seconds / count_workers(self._work.n_jobs)
-
-    @cached_property
-    def _cost(self) -> Cost:
-        return self.cost()
-
-    def _check_cost(self) -> None:
-        count = len(self._X)
-        if count > _SAMPLE:
-            sample = self._X[np.random.default_rng(0).choice(count, _SAMPLE, replace=False)]
-            self.cost(sample).check(self._work.seconds, count, _FEW)
-        self._cost.check(self._work.seconds, count, _FEW)
 
     def _linked(self) -> Iterator[_Games]:
         """Each row's whole game, since a link does not pass through the mean."""
@@ -160,7 +145,7 @@ class Enumeration:
             held = games
             self._done += outputs.shape[0] * outputs.shape[2]
             if self._work.progress is not None:
-                self._work.progress(self._done, int(self._cost.predictions.sum()))
+                self._work.progress(self._done, int(self.cost.predictions.sum()))
         if held:
             yield held
 

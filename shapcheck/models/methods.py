@@ -1,6 +1,7 @@
 """How an estimator of each library is asked for its margin, probabilities and prediction."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -24,6 +25,10 @@ _MARGIN: dict[str, dict[str, Any]] = {
 def raw(source: Source) -> tuple[str, Method]:
     """The name of the raw output, and its method."""
     model = source.model
+    if isinstance(model, type):
+        raise UnreadableModel(f"{model.__name__} is a class. Pass a fitted model of it.")
+    if "boosters" in getattr(model, "__dict__", {}):
+        raise UnreadableModel("This holds one model for each fold. Pass one of model.boosters.")
     check_fitted(source)
     if source.library in _MARGIN and hasattr(model, "predict"):
         return "margin", partial(response(source), **_MARGIN[source.library])
@@ -33,7 +38,7 @@ def raw(source: Source) -> tuple[str, Method]:
         return "predict_proba", method
     if hasattr(model, "predict"):
         return "predict", response(source)
-    if callable(model) and not isinstance(model, type):
+    if callable(model):
         return "output", response(source)
     raise UnreadableModel(
         f"A {type(model).__name__} is no model: it has no `predict` and cannot be called. Pass a "
@@ -44,7 +49,9 @@ def raw(source: Source) -> tuple[str, Method]:
 def probability(source: Source) -> Method | None:
     """`predict_proba`. The classes of several targets stand side by side."""
     if not hasattr(source.model, "predict_proba"):
-        return None
+        # CatBoost's generic class has no such method, even if it was fitted on classes.
+        has_classes = source.library == "catboost" and len(source.model.classes_)
+        return partial(response(source), prediction_type="Probability") if has_classes else None
 
     def method(rows: Any) -> Any:
         found = source.model.predict_proba(_own(source, rows))
@@ -89,6 +96,10 @@ def check_fitted(source: Source) -> None:
     model = source.model
     if source.library == "catboost":
         is_fitted = model.is_fitted()
+    elif source.library == "xgboost" and hasattr(model, "num_features"):
+        is_fitted = False
+        with suppress(ValueError):
+            is_fitted = model.num_features() > 0
     elif hasattr(model, "__sklearn_is_fitted__"):
         is_fitted = model.__sklearn_is_fitted__()
     else:

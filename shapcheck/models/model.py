@@ -57,9 +57,7 @@ class Origin:
         refuses: Of "nan" and "inf", the values on which the object does not predict.
         chosen_output: The one output that the model gives, if the object has `all_outputs`.
         model_output: The scale that the caller asked for.
-        link: What turns the object's prediction into its margin: "identity", "log", "logit" or
-            "softmax". None if it has no margin, or if none of these fits.
-        meaning: What is explained in plain words, such as "the logarithm of `predict`".
+        scale: Gives `link` and `meaning`. It is a function, since it costs some predictions.
         replaced: For each margin, the intercept that an offset replaces: XGBoost's, or else zero.
             None for a model that takes no offset.
     """
@@ -74,10 +72,22 @@ class Origin:
     chosen_output: int | None = None
     all_outputs: int | None = None
     model_output: ModelOutput = "raw"
-    link: str | None = None
-    meaning: str = "the model's output"
+    scale: Callable[[], tuple[str | None, str]] = lambda: (None, "the model's output")
     replaced: Floats | None = None
     encoding: Encoding | None = None
+
+    @property
+    def link(self) -> str | None:
+        """What turns the object's prediction into its margin, if it has one and any of these fits.
+
+        They are "identity", "log", "logit" and "softmax".
+        """
+        return self.scale()[0]
+
+    @property
+    def meaning(self) -> str:
+        """What is explained in plain words, such as "the logarithm of `predict`"."""
+        return self.scale()[1]
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def with_output(model: Model, output: Any) -> Model:
         origin,
         predict=lambda rows: origin.predict(rows)[:, [output]],
         output=f"{origin.output}, output {output}",
-        meaning=f"{origin.meaning} (output {output})",
+        scale=lambda: (origin.link, f"{origin.meaning} (output {output})"),
         chosen_output=int(output),
         all_outputs=count,
     )

@@ -15,6 +15,7 @@ from shapcheck.models.model import Model, Work
 from shapcheck.tables.containers import is_frame, take
 
 MAX_TABLE_FEATURES = 12
+_MANY_ROWS, _SAMPLE = 4096, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,26 @@ class Problem:
         # A model that lacks this game says so before the size of the table is refused.
         self.with_rows(slice(1)).values(np.ones((1, self.n_players), dtype=np.bool_))
         return self.index.of_table(self.table), None
+
+    @property
+    def has_closed_form(self) -> bool:
+        """It is tried on one row and one background row."""
+        game = self.game
+        if isinstance(game, Interventional):
+            game = replace(game, weights=None).with_background_rows([0])
+        return replace(self.with_rows(slice(1)), game=game).closed_form() is not None
+
+    def check_cost(self, work: Work) -> None:
+        """Raise TooCostly from a sample of many rows, before all are predicted or made dense."""
+        count = self.X.shape[0]
+        if (
+            count > _MANY_ROWS
+            and isinstance(self.game, Interventional)
+            and not self.has_closed_form
+        ):
+            sample = self.with_rows(np.random.default_rng(0).choice(count, _SAMPLE, replace=False))
+            if enumeration := sample.enumeration(work):
+                enumeration.cost.check(work.seconds, count)
 
     def closed_form(self, work: Work | None = None) -> Attribution | None:
         """The answer by the model's own fast method, if it has one for this game and index."""

@@ -7,6 +7,7 @@ library's objectives is needed.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def on_scale(raw: Model, source: Source) -> Model:
         _check_labels(source)
     if origin.output in (output, "output"):
         return replace(raw, origin=origin)
-    facts: dict[str, Any] = {"output": output, "meaning": meaning}
+    facts: dict[str, Any] = {"output": output, "scale": lambda: (origin.link, meaning)}
     link = _link(origin, source, method)
     if link == "identity":
         return replace(raw, origin=replace(origin, predict=checked(method, origin.schema), **facts))
@@ -68,29 +69,32 @@ def on_scale(raw: Model, source: Source) -> Model:
 
 
 def _with_facts(raw: Model, source: Source) -> Origin:
-    origin, link = raw.origin, None
+    origin = raw.origin
     assert origin is not None
-    meaning = _MEANINGS.get(origin.output, origin.meaning)
-    if origin.output == "margin" and source.X is not None:
-        # The raw output is explained also where the other methods fail.
-        with suppress(UsageError):
-            link = _link(origin, source, _classes(raw, origin, source) or methods.response(source))
-        meaning = {
-            "identity": "`predict`",
-            "log": "the logarithm of `predict`",
-            "logit": f"the log-odds{_of_class(raw, source)}",
-            "softmax": "the margin of each class, whose softmax is the probabilities",
-        }.get(link or "", meaning)
     # XGBoost's base_margin takes the place of its base_score.
     replaced = raw.intercept if source.library == "xgboost" else np.zeros(raw.n_outputs)
     is_unknown = source.library == "xgboost" and raw.trees is None
     return replace(
         origin,
         model_output=source.model_output,
-        link=link,
-        meaning=meaning,
+        scale=cache(lambda: _raw_scale(raw, origin, source)),
         replaced=None if is_unknown or origin.output == "predict_proba" else replaced,
     )
+
+
+def _raw_scale(raw: Model, origin: Origin, source: Source) -> tuple[str | None, str]:
+    link = None
+    if origin.output == "margin" and source.X is not None:
+        # The raw output is explained also where the other methods fail.
+        with suppress(UsageError):
+            link = _link(origin, source, _classes(raw, origin, source) or methods.response(source))
+    by_link = {
+        "identity": "`predict`",
+        "log": "the logarithm of `predict`",
+        "logit": f"the log-odds{_of_class(raw, source)}",
+        "softmax": "the margin of each class, whose softmax is the probabilities",
+    }
+    return link, by_link[link] if link else _MEANINGS.get(origin.output, origin.meaning)
 
 
 def _link(origin: Origin, source: Source, method: Method) -> str | None:

@@ -60,7 +60,7 @@ class Source:
     def schema(self, names: Any = None, width: int | None = None) -> Schema:
         """The columns that an estimator was fitted on. A function takes those of X."""
         if self.X is None:
-            raise UsageError(f"Reading a {type(self.model).__name__} needs the rows X.")
+            raise UsageError("X is None. Pass the rows to explain.")
         if names is None and self.model_class == kinds.CALLABLE and is_frame(self.X):
             names = self.X.columns
         if names is not None:

@@ -35,9 +35,11 @@ def confirmed(claimed: Ints, encode: Callable[[Any], Floats], tables: Sequence[A
         hybrids = np.where(masks[:, None], X[rows[part]], background[others[part]])
         found = encode(book.decode(hybrids.reshape(-1, X.shape[1])))
         found = found.reshape(len(masks), -1, len(claimed))
-        # The first mask takes every column, and the second none.
-        for end, given in ((found[0], masks), (found[1], ~masks)):
-            moved = ~np.isclose(found, end, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
+        for table, at, given in ((X, rows[part], masks), (background, others[part], ~masks)):
+            # These are encoded in a batch of their own, in case a step uses its batch's statistics.
+            distinct, places = np.unique(at, return_inverse=True)
+            end = encode(book.decode(table[distinct]))[places]
+            moved: Any = ~np.isclose(found, end, rtol=1e-12, atol=0, equal_nan=True).all(axis=1)
             if (moved[:, ~is_open] & given[:, claimed[~is_open]]).any():
                 return None
             possible &= ~(moved[:, is_open].T @ given)

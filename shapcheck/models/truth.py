@@ -11,6 +11,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.games import Interventional
 from shapcheck.models.model import Model, Work
 from shapcheck.models.problem import Problem
 from shapcheck.tables.containers import take
@@ -23,6 +24,7 @@ _ENUMERABLE = 24
 _CELLS = 2**22
 # Up to this many rows, `reach` is computed for all of them at once and kept.
 _FEW_ROWS = 64
+_UNLESS = ", unless its output for a row is random or depends on the other rows of its batch"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Truth:
         check_room(
             problem.X.shape[0], problem.n_players, model.n_outputs, problem.index.interactions
         )
+        problem.check_cost(work or Work())
         total, size = predictions_of(problem)
         outputs: Any = 0 if model.n_outputs == 1 else slice(None)
         exact, seen = problem.solve_with_size(work)
@@ -62,6 +65,8 @@ class Truth:
         _check_link(problem, exact.values, exact.base)
         truth = cls(problem, exact.values, exact.base, exact.interactions, total, size, seen=seen)
         truth.confirm("the model's prediction", total, exact.base + exact.values.sum(axis=1))
+        if seen is not None and problem.offset is None:
+            truth.confirm("the mean prediction for the background", truth._mean(), truth.base)
         return truth
 
     def __len__(self) -> int:
@@ -125,8 +130,16 @@ class Truth:
             raise OracleError(
                 f"shapcheck's exact values for row {row} differ from {source} by "
                 f"{error[row].max():.3g}. No explainer is at fault. Please report this with the "
-                "model and its library's version."
+                f"model and its library's version{'' if self.seen is None else _UNLESS}."
             )
+
+    def _mean(self) -> Floats:
+        """v(∅) from the model object itself, for each row."""
+        model, game = self.problem.model, self.problem.game
+        assert isinstance(game, Interventional)
+        predictions = _verified(model, "background", game.background)[0]
+        mean = game.total(np.average(predictions, axis=0, weights=game.weights))
+        return np.tile(mean, (len(self), 1)).reshape(self.base.shape)
 
     def _feature_axes(self, array: Floats) -> tuple[int, ...]:
         return tuple(range(1, 1 + array.ndim - self.prediction.ndim))

@@ -233,3 +233,11 @@ def test_a_threshold_only_changes_the_response():
 def test_a_scale_that_the_model_lacks_is_refused(model, target, options, message):
     with pytest.raises(UsageError, match=message):
         Truth.of(problem(model.fit(ROWS, target), **options))
+
+
+def test_the_generic_class_of_catboost_has_probabilities():
+    catboost = pytest.importorskip("catboost")
+    options = {"iterations": 3, "loss_function": "Logloss", "allow_writing_files": False}
+    model = catboost.CatBoost(options).fit(ROWS, TWO, verbose=0)
+    found = shapcheck.exact(model, X, BACKGROUND, model_output="probability")
+    assert_equals_definition(found, lambda Z: special.expit(model.predict(Z)), X, BACKGROUND)

@@ -232,3 +232,9 @@ def test_workers_give_the_same_result():
     with joblib.parallel_config(backend="threading"):
         spread = shapcheck.exact(curved, X, BACKGROUND, n_jobs=2)
     assert np.array_equal(spread.values, shapcheck.exact(curved, X, BACKGROUND).values)
+
+
+def test_rows_in_float32_beside_a_background_in_float64():
+    rows = (X + 0.1).astype(np.float32)
+    found = shapcheck.exact(curved, rows, BACKGROUND + 0.1)
+    assert_equals_definition(found, curved, rows, BACKGROUND + 0.1)

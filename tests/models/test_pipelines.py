@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import shapcheck
 from fixtures.tables import assert_equals_definition, loans
 from shapcheck import models
-from shapcheck.contract.errors import UsageError
+from shapcheck.contract.errors import ShapcheckError, UsageError
 from shapcheck.models import Function, Truth, lineage
 from shapcheck.models.exact import problem_of
 from shapcheck.models.last_step import encoded_players, on_encoded_columns
@@ -160,6 +160,17 @@ def test_a_mixture_that_only_hybrid_rows_show():
     rows[17, 0] = background[23, 1] = 1
     found = shapcheck.exact(model, rows, background)
     assert_equals_definition(found, model.predict, rows, background)
+
+
+@pytest.mark.parametrize("table", [0, 1])
+def test_a_step_that_uses_statistics_of_its_batch_gets_no_values(table):
+    by_batch = FunctionTransformer(lambda rows: rows.fillna(rows.mean()))
+    model = make_pipeline(by_batch, linear_model.Ridge()).fit(ROWS[NUMBERS], TARGET)
+    whole = ROWS[NUMBERS].dropna()
+    tables = [whole[:50].copy(), whole[50:100].copy()]
+    tables[table].iloc[1, 2] = np.nan
+    with pytest.raises(ShapcheckError, match="batch"):
+        shapcheck.exact(model, *tables)
 
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
