@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shapcheck.api.auditing import audit as audit
     from shapcheck.api.checking import check as check
+    from shapcheck.api.estimators import accuracy as accuracy
     from shapcheck.api.replaying import replay as replay
     from shapcheck.cases.case import Case as Case
     from shapcheck.contract.attribution import Attribution as Attribution
@@ -34,6 +35,7 @@ _HOMES = {
     "UnreadableModel": "contract.errors",
     "Unsupported": "contract.errors",
     "UsageError": "contract.errors",
+    "accuracy": "api.estimators",
     "audit": "api.auditing",
     "check": "api.checking",
     "exact": "models.exact",

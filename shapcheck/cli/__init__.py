@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from shapcheck.cli import audit, compare, figures, listing, replay, run
+from shapcheck.cli import accuracy, audit, compare, figures, listing, replay, run
 from shapcheck.contract.errors import ShapcheckError
 
-_COMMANDS = (run, audit, replay, compare, listing, figures)
+_COMMANDS = (run, audit, accuracy, replay, compare, listing, figures)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +34,16 @@ def plane_figure(result: Result) -> Figure | None:
         except UsageError:
             # matplotlib is optional.
             return None
-        drawing.savefig(png := io.BytesIO(), format="png", dpi=80)
-        data = base64.b64encode(png.getvalue()).decode()
-        return tag("img", src=f"data:image/png;base64,{data}", alt=caption)
+        return image(drawing, caption)
 
     return Figure(caption, draw)
+
+
+def image(drawing: Any, caption: str) -> Markup:
+    """A matplotlib figure as a picture inside the page."""
+    drawing.savefig(png := io.BytesIO(), format="png", dpi=80)
+    data = base64.b64encode(png.getvalue()).decode()
+    return tag("img", src=f"data:image/png;base64,{data}", alt=caption)
 
 
 def mismatch_figure(mismatch: Mismatch) -> Figure:

@@ -19,24 +19,8 @@ from shapcheck.reports.run import REPORT_FORMAT, Finding, Run
 from shapcheck.reports.writers import html, markdown, tables, text
 
 
-class Report(ABC):
-    """It is true if it passed, so `assert report, report` is a test. `str()` is the full text."""
-
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> "CheckReport | AuditReport":
-        """Read a JSON report of either kind."""
-        if AUDIT_FORMAT.is_kind_of(path):
-            return AuditReport(AUDIT_FORMAT.load(path))
-        return CheckReport(REPORT_FORMAT.load(path))
-
-    @property
-    @abstractmethod
-    def passed(self) -> bool: ...
-
-    @property
-    @abstractmethod
-    def failures(self) -> Sequence[Result | Outcome]:
-        """If it did not pass and this is empty, shapcheck could not judge."""
+class Printable(ABC):
+    """A result that can be printed, shown in a notebook, and saved."""
 
     @abstractmethod
     def to_json(self) -> str: ...
@@ -60,14 +44,34 @@ class Report(ABC):
         check_outputs([path])
         write_text(path, formats[suffix]())
 
-    def __bool__(self) -> bool:
-        return self.passed
-
     def __repr__(self) -> str:
         return text.write(self._document(full=False))
 
     def _repr_html_(self) -> str:
         return html.fragment(self._document(full=True))
+
+
+class Report(Printable):
+    """It is true if it passed, so `assert report, report` is a test. `str()` is the full text."""
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "CheckReport | AuditReport":
+        """Read a JSON report of either kind."""
+        if AUDIT_FORMAT.is_kind_of(path):
+            return AuditReport(AUDIT_FORMAT.load(path))
+        return CheckReport(REPORT_FORMAT.load(path))
+
+    @property
+    @abstractmethod
+    def passed(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def failures(self) -> Sequence[Result | Outcome]:
+        """If it did not pass and this is empty, shapcheck could not judge."""
+
+    def __bool__(self) -> bool:
+        return self.passed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
