@@ -11,17 +11,26 @@ from fixtures import small
 from shapcheck.contract.codec import decode, encode, stored_as
 from shapcheck.contract.extras import installed
 from shapcheck.contract.kinds import needs
-from shapcheck.engine.baseline import BASELINE_FORMAT
+from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
 from shapcheck.engine.results import Unexplained
 from shapcheck.engine.saved import CASE_FORMAT
 
 STORED = Path(__file__).parents[1] / "fixtures" / "stored"
 REWRITERS = {
     "case": lambda path: CASE_FORMAT.dumps(CASE_FORMAT.load(path)),
-    "baseline": lambda path: BASELINE_FORMAT.dumps(BASELINE_FORMAT.load(path)),
+    "baseline": lambda path: json.dumps(by_item(BASELINE_FORMAT.load(path))),
     "report": lambda path: shapcheck.Report.load(path).to_json(),
     "audit": lambda path: shapcheck.Report.load(path).to_json(),
 }
+
+
+def by_item(baseline):
+    """The facts of a baseline after it was written and read again, laid out as in version 1."""
+    entries = [
+        {**encode(known.finding), **encode(known.case), "type": "Entry", "id": item_id}
+        for item_id, known in sorted(decode(Baseline, encode(baseline)).by_id.items())
+    ]
+    return {"format": "shapcheck-baseline", "entries": entries}
 
 
 def holds_all_of(new, old):
@@ -74,9 +83,10 @@ def test_a_stored_case_still_tells_wrong_from_right():
 
 
 @pytest.mark.parametrize(
-    "entry", BASELINE_FORMAT.load(STORED / "baseline-1.json").entries, ids=lambda entry: entry.id
+    "known", BASELINE_FORMAT.load(STORED / "baseline-1.json").by_id.values(), ids=lambda k: k.id
 )
-def test_every_kind_of_stored_model_still_builds(entry):
+def test_every_kind_of_stored_model_still_builds(known):
+    entry = known.case
     frames = ["pandas"] if "dataframe" in entry.case.traits else []
     if not all(map(installed, [*needs(entry.case.model_class), *frames])):
         pytest.skip("its library is not installed")

@@ -65,7 +65,7 @@ def run_targets(
         patterns = [*settings.select, *(f"not {each}" for each in settings.deselect)]
         raise UsageError(f"No item matches {', '.join(patterns)} for these explainers.")
     optional = unasked(items, settings)
-    with Session(settings, outputs.load_baseline()) as session:
+    with Session(settings, outputs.load_baseline(), updating=outputs.update_baseline) as session:
         for item in track(items):
             result = finisher.finish(item.unit.target, session.run(item))
             if item in optional and session.lacks_interactions(item, result):

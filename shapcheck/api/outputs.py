@@ -7,7 +7,9 @@ from pathlib import Path
 
 from shapcheck.api.roster import Roster
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.words import counted, listed
 from shapcheck.contract.writing import check_outputs, is_stream, locked, write_text
+from shapcheck.engine import upkeep
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
 from shapcheck.engine.results import Result
 from shapcheck.engine.settings import Settings
@@ -16,7 +18,7 @@ from shapcheck.reports.report import CheckReport
 from shapcheck.reports.run import Run, installed_versions
 from shapcheck.runners.targets import Target
 
-_LISTED = 5
+_LISTED = 2
 
 
 @dataclass(frozen=True)
@@ -76,25 +78,33 @@ class Outputs:
             return []
         # Read again, to keep the reasons that were edited and the entries that other runs added.
         baseline = self.load_baseline()
-        review = baseline.review(results, planned)
+        review = upkeep.review(baseline, results, planned)
         advice = "removed" if self.update_baseline else "update the baseline to remove them"
         about = {
             f"are fixed ({advice})": review.fixed,
-            f"are stale and match no item ({advice})": review.stale,
-            "match nothing that this run judged (kept)": review.unvisited,
+            "are now refused or not answered (removed)": review.unanswered
+            if self.update_baseline
+            else (),
+            f"are stale and no longer exist ({advice})": review.stale,
+            "this run did not judge (kept)": review.unvisited,
         }
         notes = [
-            f"Baseline entries that {what}, {len(ids):,} in all: {', '.join(ids[:_LISTED])}"
-            + (", …" if len(ids) > _LISTED else "")
+            f"Known items that {what}, {len(ids):,} in all: {listed(ids, _LISTED)}"
             for what, ids in about.items()
             if ids
         ]
         if self.update_baseline:
-            updated = baseline.updated(results, planned)
+            updated = upkeep.updated(baseline, results, planned)
             BASELINE_FORMAT.save(updated, self.baseline)
             added = len(updated.by_id.keys() - baseline.by_id.keys())
+            findings, items = counted(len(updated.entries), "finding"), len(updated.by_id)
             notes.append(
-                f"Entries in {self.baseline}: {len(updated.entries):,}, of which new: {added:,}."
+                f"{self.baseline} has {findings} in {counted(items, 'item')} ({added:,} new)."
+            )
+        elif not all(known.symptom.is_recorded for known in baseline.by_id.values()):
+            notes.append(
+                "The baseline does not record the wrong numbers of some items, so it cannot tell "
+                "whether they have changed. Update it to record them."
             )
         return notes
 
@@ -107,6 +117,8 @@ class Finisher:
         self._tested: set[object] = set()
 
     def finish(self, target: Target, result: Result) -> Result:
+        if self._outputs.update_baseline and result.change == "unanswered":
+            result = replace(result, change="dropped")
         if result.failure is None:
             return result
         if self._outputs.update_baseline:

@@ -81,6 +81,14 @@ class Climber:
         """Where a finished climb got its last answer, if that is below the top."""
         return self._shortfalls.get(self._asks_for(interactions))
 
+    def trial_at(self, size: int) -> Trial | None:
+        """The trial of one of the ladder's sizes, without the climb."""
+        rung = self._rung(size) if size in self._sizes else None
+        return rung[0] if rung else None
+
+    def size_of(self, trial: Trial) -> int:
+        return next(size for size, r in self._rungs.items() if r and r[0].case is trial.case)
+
     def _asks_for(self, interactions: bool) -> bool:
         return interactions and "interactions" in self._explainer.arguments
 

@@ -38,5 +38,11 @@ def grouped(results: Iterable[Result]) -> list[list[Result]]:
     return list(gathered.values())
 
 
+def most_telling(results: Iterable[Result]) -> Result:
+    """The failure that stands for its group."""
+    # On a tie, `max` gives the earliest, which is the one that was shrunk in full.
+    return max(results, key=lambda result: result.failure.insight if result.failure else ())
+
+
 def _unit(result: Result) -> tuple[str, str, str]:
     return result.explainer, result.kind, result.scenario

@@ -1,5 +1,6 @@
 """What a run found, as plain data. These fields are the format of the JSON report."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,6 +35,38 @@ class Unexplained:
         return f"unexplained {self.part}: {self.hazard or 'plain input'}"
 
 
+@stored_as("Symptom")
+@dataclass(frozen=True)
+class Symptom:
+    """How an item fails, as a baseline records it. See `engine.symptoms`.
+
+    Attributes:
+        position: That of the first failing standard case. None if the baseline has the case.
+        fingerprint: A number for the errors. None if they vary or were never recorded.
+    """
+
+    position: int | None
+    fingerprint: float | None
+
+    @classmethod
+    def parse(cls, word: str) -> "Symptom":
+        number, _, place = word.partition("@")
+        position = None if place == "case" else int(place or 0)
+        fingerprint = None if number == "?" else float(number)
+        if not (0 <= (position or 0) < 2**31 and math.isfinite(fingerprint or 0)):
+            raise ValueError(f"a symptom cannot be {word!r:.60}")
+        return cls(position, fingerprint)
+
+    def __str__(self) -> str:
+        place = "@case" if self.position is None else f"@{self.position}" if self.position else ""
+        return ("?" if self.fingerprint is None else f"{self.fingerprint:.4g}") + place
+
+    @property
+    def is_recorded(self) -> bool:
+        """False for an item from version 1, which an update measures."""
+        return self.position is not None or self.fingerprint is not None
+
+
 @stored_as("Failure")
 @dataclass(frozen=True, eq=False)
 class Failure:
@@ -52,6 +85,7 @@ class Failure:
         test: A standalone regression test, for the failure that its finding shows.
         plane: For the first wrong values of a group, if the model has two features.
         unexplained: What the group stands for, if no cause is known.
+        symptom: For the baseline, in a run that updates it.
     """
 
     fault: Fault
@@ -67,6 +101,12 @@ class Failure:
     test: str | None = None
     plane: Plane | None = None
     unexplained: Unexplained | None = None
+    symptom: Symptom | None = None
+
+    @property
+    def headline(self) -> str:
+        boundary = f" ({self.boundary})" if self.boundary else ""
+        return f"{self.cause or self.fault.message}{boundary}"
 
     @property
     def insight(self) -> tuple[bool, bool]:
@@ -109,6 +149,9 @@ class Result:
         doubtful: How many cases were too far off for a pass, though rounding could explain it.
             With any, the status is "skipped".
         is_plain: Whether the scenario is free of hazards.
+        change: For an item of the baseline: it "differs" if it fails in another way. It is
+            "unanswered" if its known case now gets no verdict, or "dropped" once an update has
+            accepted that.
     """
 
     explainer: str
@@ -124,6 +167,7 @@ class Result:
     doubtful: int = 0
     is_plain: bool = False
     shortfall: Shortfall | None = None
+    change: Literal["differs", "unanswered", "dropped"] | None = None
 
     def __repr__(self) -> str:
         cause = self.failure.cause if self.failure else None

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Self
 
-from shapcheck.checks import CHECKS, Fault, Trial
+from shapcheck.checks import Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
-from shapcheck.engine.baseline import Baseline, KnownFailure
-from shapcheck.engine.causes import Suspicion
+from shapcheck.engine.baseline import Baseline
 from shapcheck.engine.climbing import Attempter
 from shapcheck.engine.evidence import Evidence, result_of
-from shapcheck.engine.investigation import Investigator, failure_of
-from shapcheck.engine.judging import verdict_of
+from shapcheck.engine.excuses import KnownItemJudge, excused_by_crash, known_crash
+from shapcheck.engine.investigation import Investigator
 from shapcheck.engine.plan import Item, Unit
-from shapcheck.engine.results import Failure, Result
+from shapcheck.engine.results import Result
 from shapcheck.engine.saved import Store
 from shapcheck.engine.settings import Settings
 from shapcheck.engine.sweep import Sweep
+from shapcheck.engine.symptoms import symptom_of
 from shapcheck.runners import worker
 from shapcheck.runners.host import Host
 from shapcheck.runners.isolated import Isolated
@@ -31,12 +32,17 @@ _STRIKES = 2
 class Session:
     """Items of one unit share their calls, so run them in the order of the plan."""
 
-    def __init__(self, settings: Settings, baseline: Baseline | None = None) -> None:
+    def __init__(
+        self, settings: Settings, baseline: Baseline | None = None, *, updating: bool = False
+    ) -> None:
+        """With `updating`, each failure gets the symptom that a baseline records."""
         self._settings, self._baseline = settings, baseline or Baseline()
+        self._is_updating = updating
         self._store = None if settings.cases_dir is None else Store(settings.cases_dir)
         self._worker: worker.Worker | None = None
         self._current: tuple[Target, Attempter, Investigator] | None = None
         self._sweep: Sweep | None = None
+        self._standard: Sweep | None = None
         self._may_be_damaged = False
 
     def __enter__(self) -> Self:
@@ -48,28 +54,26 @@ class Session:
     def close(self) -> None:
         if self._worker is not None:
             self._worker.close()
-        self._worker = self._current = self._sweep = None
+        self._worker = self._current = self._sweep = self._standard = None
 
     def run(self, item: Item, only: Iterable[Trial] | None = None) -> Result:
         """The item's result, from the scenario's trials or only from the given ones."""
         if item.unit.declined:
             return result_of(item, "skipped", item.unit.declined)
-        sweep, entry = self.sweep(item.unit), self._baseline.by_id.get(item.id)
         try:
-            if entry and (known := self._still_known(item, sweep, entry)):
-                return known
-            result = self._judge(item, sweep, self._trials(item, sweep) if only is None else only)
+            result = excused_by_crash(self._baseline, item, self._result(item, only))
+            failure = result.failure
+            if failure and self._is_updating and not failure.symptom:
+                symptom = symptom_of(item, self._standard_sweep(item.unit), failure)
+                result = replace(result, failure=replace(failure, symptom=symptom))
         except (OracleError, UsageError) as error:
             return result_of(item, "error", str(error))
-        if result.failure is None:
-            return result
-        self._may_be_damaged |= result.failure.fault.kind == "crashed"
-        excuse = self._excuse(item.unit, entry, result.failure)
-        return replace(result, status="known", reason=excuse.reason) if excuse else result
+        self._may_be_damaged |= failure is not None and failure.fault.kind == "crashed"
+        return result
 
     def lacks_interactions(self, item: Item, result: Result) -> bool:
         """Whether an item that has just run says no more than that there are no interactions."""
-        if result.status not in ("skipped", "refused") or result.doubtful:
+        if result.status not in ("skipped", "refused") or result.doubtful or result.change:
             return False
         if "interactions" not in item.unit.target.explainer.arguments:
             # The call is that of the other checks, which report a refusal.
@@ -88,29 +92,33 @@ class Session:
             # A call that survived may have damaged memory, and the next unit must not pay for it.
             if self._may_be_damaged and self._worker is not None:
                 self._worker.stop()
-            self._may_be_damaged = self._known_crash(unit) is not None
+            self._may_be_damaged = known_crash(self._baseline, unit) is not None
             self._sweep = Sweep(unit, self._settings, self._current[1])
         return self._sweep
 
-    def _excuse(
-        self, unit: Unit, entry: KnownFailure | None, failure: Failure
-    ) -> KnownFailure | None:
-        """The entry that covers a failure, though no stored case of its item failed."""
-        if entry and failure.cause and failure.group == entry.group:
-            return entry
-        # With damaged memory, the same case crashes in one run and breaks otherwise in the next.
-        crash = self._known_crash(unit)
-        return (entry or crash) if crash and (entry or failure.fault.kind != "wrong") else None
+    def _result(self, item: Item, only: Iterable[Trial] | None) -> Result:
+        sweep = self.sweep(item.unit)
+        assert self._current is not None
 
-    def _known_crash(self, unit: Unit) -> KnownFailure | None:
-        """An entry by which the unit gives no usable output, on a kind that is known to crash.
+        def afresh() -> Result:
+            return self._judge(item, sweep, self._trials(item, sweep) if only is None else only)
 
-        Damaged memory need not have crashed in this very unit when the baseline was written.
-        """
-        if (unit.target.label, unit.kind) not in self._baseline.crashing:
-            return None
-        ids = (Item(unit, CHECKS[name]).id for name in ("runs", "shape", "matrix-shape"))
-        return next(filter(None, map(self._baseline.by_id.get, ids)), None)
+        if (known := self._baseline.by_id.get(item.id)) is None:
+            return afresh()
+        standard = self._standard_sweep(item.unit)
+        investigate = partial(self._current[2].investigate, item, standard)
+        return KnownItemJudge(item, known, standard, investigate).result(afresh)
+
+    def _standard_sweep(self, unit: Unit) -> Sweep:
+        """The cases of the default profile and seed, to which a baseline refers."""
+        sweep, settings = self.sweep(unit), self._settings
+        standard = replace(settings, seed=Settings.seed, profile=Settings.profile)
+        if standard == settings:
+            return sweep
+        if self._standard is None or self._standard.unit is not unit:
+            assert self._current is not None
+            self._standard = Sweep(unit, standard, self._current[1])
+        return self._standard
 
     def _runner(self, target: Target) -> Attempter:
         if not (self._settings.isolate and worker.AVAILABLE and target.locator):
@@ -122,16 +130,6 @@ class Session:
         saved = self._store.load(item) if self._store else []
         first = filter(None, (sweep.stored(each.case, each.seed) for each in saved))
         return chain(first, sweep.trials(interactions=item.wants_interactions))
-
-    def _still_known(self, item: Item, sweep: Sweep, entry: KnownFailure) -> Result | None:
-        trial = sweep.stored(entry.case, entry.seed)
-        fault = trial and verdict_of(item.check, trial, deep=item.is_deep)
-        if trial is None or not isinstance(fault, Fault):
-            return None
-        failure = failure_of(
-            item, trial, fault, Suspicion(entry.group, entry.cause, entry.unexplained)
-        )
-        return replace(result_of(item, "known", entry.reason), failure=failure)
 
     def _judge(self, item: Item, sweep: Sweep, trials: Iterable[Trial]) -> Result:
         assert self._current is not None

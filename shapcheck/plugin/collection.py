@@ -33,7 +33,9 @@ class Collection:
         self.roster = Roster()
         self._optional: set[Item] = set()
         self._configuration, self._settings = configuration, configuration.settings
-        self._session = Session(configuration.settings, configuration.baseline)
+        self._session = Session(
+            self._settings, configuration.baseline, updating=configuration.outputs.update_baseline
+        )
         self._finisher = Finisher(configuration.outputs)
         self._named: dict[str, list[Item]] = {}
         # An explainer that is imported into several files is checked under its first name.

@@ -11,6 +11,7 @@ from shapcheck.engine.results import Result
 from shapcheck.reports.bug import bug_report
 
 Runner = Callable[[Item], Result]
+_UNANSWERED = "The case that the baseline knows is now refused or not answered, which is no fix."
 
 
 class Group(pytest.Collector):
@@ -39,6 +40,8 @@ class CheckItem(pytest.Item):
     def runtest(self) -> None:
         __tracebackhide__ = True
         result = self.result = self._runner(self.item)
+        if result.change == "unanswered":
+            pytest.fail(f"{_UNANSWERED} {result.reason}".strip(), pytrace=False)
         if result.status == "known":
             pytest.xfail(result.reason)
         if result.status in ("skipped", "refused"):

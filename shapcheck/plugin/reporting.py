@@ -142,7 +142,8 @@ class Reporting:
 
     def _fold(self, run: Run) -> set[int]:
         """Let one failure speak for each finding, and return the others' reports by identity."""
-        repeats: set[int] = set()
+        unanswered = [result for result in run.results if result.change == "unanswered"]
+        repeats = {id(self._reports[result.id]) for result in unanswered[1:]}
         for finding in run.findings():
             first = self._reports[finding.first.id]
             if len(finding.results) > 1:

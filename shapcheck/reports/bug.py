@@ -19,6 +19,7 @@ from shapcheck.scenarios import SCENARIOS
 
 _MAX_LINES, _MAX_ROWS, _MAX_COLUMNS = 16, 6, 12
 _MODEL_WIDTH = 86
+_DIFFERS = "The baseline lists this item, but it failed in another way when that was written."
 
 
 def bug_report(result: Result) -> str:
@@ -41,6 +42,7 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
         "background": background or "none: the path-dependent game",
         **_settings(case),
         **(_comparison(mismatch) if mismatch else {}),
+        "baseline": _DIFFERS if result.change == "differs" else None,
         "note": _advice(failure),
         "replay": failure.command and Code(failure.command, wraps=True),
     }

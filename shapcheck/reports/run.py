@@ -10,7 +10,7 @@ from importlib import metadata
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.documents import Format
 from shapcheck.contract.words import counted, listed
-from shapcheck.engine.grouping import grouped
+from shapcheck.engine.grouping import grouped, most_telling
 from shapcheck.engine.migrations import report_from_1
 from shapcheck.engine.results import Failure, Result, Status
 from shapcheck.reports.doubts import lack_of_evidence
@@ -29,8 +29,7 @@ class Finding:
 
     @cached_property
     def first(self) -> Result:
-        # On a tie, `max` gives the earliest, which is the one that was shrunk in full.
-        return max(self.results, key=lambda r: r.failure.insight if r.failure else ())
+        return most_telling(self.results)
 
     @property
     def failure(self) -> Failure:
@@ -39,9 +38,7 @@ class Finding:
 
     @property
     def headline(self) -> str:
-        failure = self.failure
-        boundary = f" ({failure.boundary})" if failure.boundary else ""
-        return f"{failure.cause or failure.fault.message}{boundary}"
+        return self.failure.headline
 
     @property
     def other_items(self) -> str:
@@ -85,6 +82,11 @@ class Run:
         found = [f"no item was selected for {name}" for name in self.without_items]
         if self.counts()["error"]:
             found.append("shapcheck itself failed on some items")
+        if lost := [result.id for result in self.results if result.change == "unanswered"]:
+            found.append(
+                f"the known case of {counted(len(lost), 'item')} in the baseline is now refused or "
+                f"not answered ({listed(lost, 2)}). If that is meant, update the baseline"
+            )
         if self.is_unfinished:
             return ["the run ended before every item had its result", *found]
         found += filter(None, (lack_of_evidence(name, self.of(name)) for name in self.explainers))

@@ -18,6 +18,7 @@ from shapcheck.api.checking import run_targets
 from shapcheck.api.outputs import Outputs
 from shapcheck.api.roster import Roster
 from shapcheck.contract.writing import write_text
+from shapcheck.engine import upkeep
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
 from shapcheck.engine.settings import Settings
 from shapcheck.runners.targets import Target
@@ -136,13 +137,13 @@ def test_a_named_pipe_stays_a_pipe():
 def test_two_updates_of_a_baseline_at_once_keep_both(monkeypatch):
     settings = Settings(select=("and", "values"), isolate=False, cases_dir=None)
     runs = [run_targets([Target(name, small.doubled)], settings, Outputs()) for name in "ab"]
-    outputs, updated = Outputs(Path("known.json"), update_baseline=True), Baseline.updated
+    outputs, updated = Outputs(Path("known.json"), update_baseline=True), upkeep.updated
 
     def slowly(*arguments):
         time.sleep(0.2)
         return updated(*arguments)
 
-    monkeypatch.setattr(Baseline, "updated", slowly)
+    monkeypatch.setattr(upkeep, "updated", slowly)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda run: outputs.conclude(settings, run.results, Roster()), runs))
     assert {entry.explainer for entry in BASELINE_FORMAT.load("known.json").entries} == {"a", "b"}

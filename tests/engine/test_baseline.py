@@ -1,11 +1,15 @@
 import json
+import os
 
+import numpy as np
 import pytest
 
 import shapcheck
 from fixtures import small
 from shapcheck.api.checking import run_targets
 from shapcheck.api.outputs import Outputs
+from shapcheck.contract.codec import encode
+from shapcheck.engine.baseline import BASELINE_FORMAT
 from shapcheck.engine.settings import Settings
 from shapcheck.runners.targets import Target
 
@@ -20,29 +24,139 @@ def path(tmp_path):
 
 @pytest.fixture
 def run(path):
-    def run(explainer, select=SELECT, update=False):
-        settings = Settings(select=select, isolate=False, cases_dir=None)
+    def run(explainer, select=SELECT, update=False, **options):
+        settings = Settings(select=select, isolate=False, cases_dir=None, **options)
         return run_targets([Target("mine", explainer)], settings, Outputs(path, update))
 
     assert run(small.nan_as_zero, update=True).passed
     return run
 
 
-def entries(path):
-    return {entry["id"]: entry for entry in json.loads(path.read_text())["entries"]}
+def known(path):
+    return BASELINE_FORMAT.load(path).by_id
 
 
-def test_a_known_failure_is_green_and_takes_one_call(run):
-    calls = []
+def on_nan(change):
+    """Right, but for `change(values, X)` where a row has a missing value."""
 
-    def counted(model, X, background):
-        calls.append(X)
-        return small.nan_as_zero(model, X, background)
+    def explain(model, X, background):
+        values, base, _ = small.right(model, X, background)
+        return change(values, X) if np.isnan(X).any() else values, base
 
-    report = run(small.declare(counted), select=("nan-rows", "values"))
+    return small.declare(explain)
+
+
+def refuse(*_):
+    raise shapcheck.Unsupported("broken")
+
+
+def throw(error):
+    def change(*_):
+        raise error
+
+    return change
+
+
+def bent(values, _):
+    """A fault that no known cause fits."""
+    return values + 0.01 * np.sin(7 * values + np.arange(values.shape[1]))
+
+
+@pytest.mark.parametrize("options", [{}, {"profile": "quick"}, {"profile": "thorough", "seed": 5}])
+def test_a_known_failure_is_green_in_every_profile_and_seed(run, options):
+    select = ("nan-rows", "many-background-rows", "values")
+    both = small.declare(lambda model, X, background: on_nan(bent)(model, X, background[:100]))
+    run(both, select, update=True, profile="quick", seed=3)
+    report = run(both, select, **options)
     assert report.passed
-    assert [result.status for result in report.results] == ["known"]
-    assert len(calls) == 1
+    assert [result.status for result in report.results] == ["known", "known"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (lambda v, _: 1.01 * v, lambda v, _: -1000 * v[:, ::-1]),
+        (lambda v, _: 1.01 * v, lambda v, _: 1.02 * v),
+        (lambda v, _: 1.01 * v, lambda v, _: 0.99 * v),
+        (lambda v, _: 1.01 * v, lambda v, X: v * (1.01 if len(X) != 3 else 5)),
+        (bent, lambda v, X: bent(bent(v, X), X)),
+        (bent, lambda v, X: v * np.nan),
+        (throw(KeyError()), throw(TypeError())),
+    ],
+)
+def test_a_known_item_that_fails_otherwise_is_red(run, before, after):
+    select = ("nan-rows", "values", "runs")
+    run(on_nan(before), select, update=True)
+    assert run(on_nan(before), select).passed
+    report = run(on_nan(after), select)
+    assert [result.change for result in report.failures] == ["differs"]
+    assert "failed in another way" in str(report)
+
+
+def test_rounding_and_a_partial_fix_of_a_diagnosed_cause_stay_green(run):
+    run(on_nan(lambda v, _: 2 * v), update=True)
+    assert run(on_nan(lambda v, _: 2 * v.astype(np.float32))).passed
+    assert run(on_nan(lambda v, X: v if len(X) == 3 else 2 * v)).passed
+
+
+def test_numbers_that_vary_from_call_to_call_stay_known(run):
+    noisy = on_nan(lambda v, _: v + 1 + np.frombuffer(os.urandom(v.size), "u1").reshape(v.shape))
+    run(noisy, update=True)
+    assert run(noisy).passed
+
+
+@pytest.mark.parametrize("slide", [refuse, throw(KeyError())])
+def test_a_known_case_without_an_answer_is_no_fix_until_an_update(run, path, slide):
+    report = run(on_nan(slide))
+    assert (report.passed, report.failures) == (False, [])
+    assert "COULD NOT JUDGE: the known case of 1 item" in str(report)
+    assert run(on_nan(slide), update=True).passed
+    assert not known(path)
+
+
+def test_a_fault_outside_the_standard_cases_keeps_its_own_case(run, path):
+    seen = set()
+    run(on_nan(lambda v, X: seen.add(X.tobytes()) or v), update=True)
+    rare = on_nan(lambda v, X: v if X.tobytes() in seen else bent(v, X))
+    run(rare, update=True, seed=9)
+    assert known(path)[NAN].symptom.position is None
+    assert {r.id: r.status for r in run(rare, profile="quick").results}[NAN] == "known"
+
+
+def test_one_fault_is_one_small_entry(run, path):
+    path.unlink()
+    report = run(small.doubled, ("*-rows", "*-background", "and", "or"), True, profile="quick")
+    (entry,) = BASELINE_FORMAT.load(path).entries
+    assert len(entry.symptoms) == report.run.counts()["known"] > 25
+    assert (len(entry.cases), entry.cases[0].case.X.shape) == (1, (1, 2))
+    assert path.stat().st_size < 1500 + 25 * len(entry.symptoms)
+
+
+def test_version_1_is_held_to_its_cause_and_updated_with_its_reasons(run, path):
+    select = ("nan-rows", "values", "efficiency")
+    path.write_text('{"format": "shapcheck-baseline", "version": 1, "entries": []}')
+    failures = run(old := on_nan(lambda v, _: 1.01 * v), select).failures
+    entries = [
+        {"type": "Entry", "id": result.id, "reason": reason}
+        | {name: encode(result.failure)[name] for name in ("group", "cause", "seed", "case")}
+        for result, reason in zip(failures, ["Ticket 7", "Ticket 8"], strict=True)
+    ]
+    path.write_text(json.dumps({"format": "shapcheck-baseline", "version": 1, "entries": entries}))
+    assert [result.reason for result in run(old, select).results] == ["Ticket 7", "Ticket 8"]
+    assert run(on_nan(lambda v, _: 1000 - v[:, ::-1]), select).failures
+    assert not run(on_nan(refuse), select).passed
+    run(old, select, update=True)
+    (entry,) = BASELINE_FORMAT.load(path).entries
+    assert (entry.reason, len(entry.cases)) == ("Ticket 7 | Ticket 8", 1)
+
+
+@pytest.mark.parametrize("symptoms", ["", "1 2", "nan", "1@-1", "1@x"])
+def test_damaged_symptoms_are_refused(run, path, symptoms):
+    data = json.loads(path.read_text())
+    data["entries"][0]["items"][0]["symptoms"] = symptoms
+    path.write_text(json.dumps(data))
+    with pytest.raises(shapcheck.UsageError, match="is damaged"):
+        run(small.right)
 
 
 def test_a_known_fault_does_not_excuse_a_new_one(run):
@@ -59,24 +173,25 @@ def test_another_fault_in_a_known_item_is_red_once_the_old_one_is_mended(run):
 
 def test_fixed_and_stale_entries_are_reported_and_then_removed(run, path):
     data = json.loads(path.read_text())
-    data["entries"].append({**data["entries"][0], "id": "mine::callable-gone-values"})
+    lines = data["entries"][0]["items"]
+    lines.append({**lines[0], "scenarios": ["gone"]})
     path.write_text(json.dumps(data))
     report = run(small.right)
     assert report.passed
     fixed, stale = report.run.notes
     assert ("fixed" in fixed, NAN in fixed, "callable-gone-values" in stale) == (True,) * 3
     run(small.right, update=True)
-    assert not entries(path)
+    assert not known(path)
 
 
 def test_an_update_keeps_reasons_and_unvisited_entries(run, path):
     path.write_text(path.read_text().replace('"reason": "', '"reason": "Ünser Ticket 7. '), "utf-8")
-    before = entries(path)
+    before = encode(known(path)[NAN].finding)
     run(small.truncated, select=("many-background-rows", "values"), update=True)
-    assert entries(path)[NAN] == before[NAN]
-    assert len(entries(path)) == 2
+    assert encode(known(path)[NAN].finding) == before
+    assert len(known(path)) == 2
     run(small.doubled, select=("nan-rows", "values"), update=True)
-    assert entries(path)[NAN]["reason"].startswith("Ünser Ticket 7.")
+    assert known(path)[NAN].finding.reason.startswith("Ünser Ticket 7.")
 
 
 def test_an_update_with_no_news_changes_no_byte(run, path):

@@ -1,0 +1,145 @@
+"""Sets a baseline against a run's results: what is out of date, and the updated baseline."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from shapcheck.engine.baseline import Baseline, KnownCase, KnownFinding, KnownItems, Name
+from shapcheck.engine.grouping import grouped, most_telling
+from shapcheck.engine.results import Result, Symptom
+
+
+@dataclass(frozen=True)
+class Review:
+    """The ids of the known items that are not known failures of this run.
+
+    Attributes:
+        fixed: Those that now pass.
+        unanswered: Those whose known case now gets no verdict, as by a refusal.
+        stale: Those that their explainer does not have.
+        unvisited: Those that this run did not judge.
+    """
+
+    fixed: tuple[str, ...]
+    unanswered: tuple[str, ...]
+    stale: tuple[str, ...]
+    unvisited: tuple[str, ...]
+
+
+def review(baseline: Baseline, results: Iterable[Result], planned: Collection[str]) -> Review:
+    """`planned` has the ids of all the items of the run's explainers, selected or not."""
+    by_id, kinds = {result.id: result for result in results}, set(map(_kind_of, planned))
+    fixed, unanswered, stale, unvisited = [], [], [], []
+    for item_id in baseline.by_id:
+        result = by_id.get(item_id)
+        if result and result.change in ("unanswered", "dropped"):
+            unanswered.append(item_id)
+        elif result and result.status == "passed":
+            fixed.append(item_id)
+        # A kind that is missing as a whole may only lack its library here.
+        elif item_id not in planned and _kind_of(item_id) in kinds:
+            stale.append(item_id)
+        elif not (result and result.failure):
+            unvisited.append(item_id)
+    return Review(*map(tuple, (fixed, unanswered, stale, unvisited)))
+
+
+def updated(baseline: Baseline, results: Sequence[Result], planned: Collection[str]) -> Baseline:
+    """With the run's failures, and without the items that no longer fail."""
+    outdated, known = review(baseline, results, planned), baseline.by_id
+    failing = {result.id: result for result in results if result.failure}
+    moved = {
+        item_id: result
+        for item_id, result in failing.items()
+        if item_id not in known or result.change or known[item_id].symptom != _symptom(result)
+    }
+    gone = {*outdated.fixed, *outdated.unanswered, *outdated.stale, *moved}
+    drafts = {entry: _Draft(entry, list(entry.cases[:1])) for entry in baseline.entries}
+    for item in known.values():
+        if item.id not in gone:
+            drafts[item.finding].add(item.name, item.symptom, item.case, failing.get(item.id))
+    kept = [draft for draft in drafts.values() if draft.symptoms]
+    for alike in _by_fault(moved.values()):
+        new = _draft_of(most_telling(alike))
+        draft = next((each for each in kept if each.key == new.key), new)
+        kept += [new] if draft is new else []
+        for result in alike:
+            name = result.kind, result.scenario, result.check
+            draft.add(name, _symptom(result), _case(result), result)
+            if result.id in known:
+                draft.inherit(known[result.id].finding, result)
+    entries = (draft.finished() for draft in kept)
+    return Baseline(tuple(sorted(entries, key=lambda e: (e.explainer, e.group, min(e.symptoms)))))
+
+
+@dataclass
+class _Draft:
+    """An entry while its items are gathered.
+
+    Attributes:
+        examples: Cases that could stand for the finding, the best first.
+        needed: The cases of the items that have no position among the standard cases.
+    """
+
+    entry: KnownFinding
+    examples: list[KnownCase]
+    symptoms: dict[Name, Symptom] = field(default_factory=dict)
+    needed: dict[str, KnownCase] = field(default_factory=dict)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.entry.explainer, self.entry.kind, self.entry.group, self.entry.cause
+
+    def add(
+        self, name: Name, symptom: Symptom, case: KnownCase | None, result: Result | None
+    ) -> None:
+        self.symptoms[name] = symptom
+        if case and symptom.position is None:
+            self.needed[case.item] = case
+        if result:
+            self.examples.append(_case(result))
+
+    def inherit(self, old: KnownFinding, result: Result) -> None:
+        """Keep a reason that the user wrote for an item that has moved here."""
+        assert result.failure is not None
+        own = old.summary, old.cause, result.failure.fault.message
+        if old.reason not in own and old.reason not in self.entry.reason.split(" | "):
+            is_ours = self.entry.reason == self.entry.summary
+            reason = old.reason if is_ours else f"{self.entry.reason} | {old.reason}"
+            self.entry = replace(self.entry, reason=reason)
+
+    def finished(self) -> KnownFinding:
+        names = set(map("-".join, self.symptoms))
+        smallest = [case for case in self.examples if case.item in names][:1]
+        cases = {case.item: case for case in smallest} | dict(sorted(self.needed.items()))
+        items = KnownItems.packed(self.symptoms)
+        return replace(self.entry, items=items, cases=tuple(cases.values()))
+
+
+def _draft_of(result: Result) -> _Draft:
+    failure = result.failure
+    assert failure is not None
+    about = failure.fault.kind, failure.group, failure.cause, failure.boundary, failure.unexplained
+    entry = KnownFinding(result.explainer, failure.headline, failure.headline, *about, (), ())
+    return _Draft(entry, [_case(result)])
+
+
+def _by_fault(results: Iterable[Result]) -> Iterable[list[Result]]:
+    """The findings, parted where their items fail in different ways."""
+    for finding in grouped(results):
+        kinds = {result: result.failure and result.failure.fault.kind for result in finding}
+        for kind in dict.fromkeys(kinds.values()):
+            yield [result for result in finding if kinds[result] == kind]
+
+
+def _symptom(result: Result) -> Symptom:
+    return (result.failure and result.failure.symptom) or Symptom(None, None)
+
+
+def _case(result: Result) -> KnownCase:
+    assert result.failure is not None
+    return KnownCase(result.name, result.failure.seed, result.failure.case)
+
+
+def _kind_of(item_id: str) -> tuple[str, str]:
+    explainer, _, name = item_id.rpartition("::")
+    return explainer, name.partition("-")[0]
