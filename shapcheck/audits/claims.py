@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.case import UserCase
-from shapcheck.contract.arrays import Bools
+from shapcheck.contract.arrays import Bools, needs_float64
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
 from shapcheck.games import Game
@@ -29,7 +29,7 @@ def check_claims(target: Target, case: UserCase) -> None:
 def claimed_rows(explainer: Explainer, model: Model, rows: Any) -> Bools:
     """Which rows are free of the values that the explainer declares unsupported."""
     claimed = np.ones(rows.shape[0], dtype=np.bool_)
-    for trait, test in (("nan", np.isnan), ("inf", np.isinf)):
+    for trait, test in (("nan", np.isnan), ("inf", np.isinf), ("float64", needs_float64)):
         if trait in explainer.unsupported:
             claimed &= ~test(model.encode(rows)).any(axis=1)
     return claimed
@@ -56,5 +56,5 @@ def _limits(explainer: Explainer, case: UserCase) -> str | None:
         return f"{excess}. Change the input, or choose another explainer."
     background = case.background
     if background is not None and not claimed_rows(explainer, case.model.read(), background).all():
-        return "does not claim the background's missing or infinite values. Leave those rows out."
+        return "does not claim some of the background's values. Leave those rows out."
     return None

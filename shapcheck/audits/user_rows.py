@@ -29,7 +29,7 @@ def judge_user_rows(auditor: Auditor) -> Outcome:
     found = auditor.outcome(USER_ROWS, _trials(auditor, unclaimed), aspects)
     reasons = [found.reason]
     if count := sum(unclaimed):
-        why = "the explainer does not claim their missing or infinite values."
+        why = "the explainer does not claim some of their values."
         reasons.append(f"{counted(count, 'row')} got no verdict: {why}")
     if found.status == "passed" and 2 * found.rows < len(truth):
         found = replace(found, status="unjudged")

@@ -11,7 +11,7 @@ import numpy as np
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.contract import kinds
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, needs_float64
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Probability
@@ -74,6 +74,7 @@ class Case:
         found = {CONTAINERS[container].trait for container in passed}
         found |= {"nan" for rows in self._matrices if np.isnan(rows).any()}
         found |= {"inf" for rows in self._matrices if np.isinf(rows).any()}
+        found |= {"float64" for rows in self._matrices if needs_float64(rows).any()}
         return self.model.traits | {trait for trait in found if trait}
 
     @cached_property

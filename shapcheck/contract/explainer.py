@@ -25,6 +25,7 @@ TRAITS = {
     "dataframe": "pandas DataFrames",
     "integer": "integer arrays",
     "float32": "float32 arrays",
+    "float64": "rows that float32 cannot hold",
     "strided": "arrays that are not C-contiguous",
     "sparse": "SciPy sparse matrices",
     "multi_output": "models with several outputs",
@@ -53,6 +54,7 @@ class Explainer:
     index: IndexName = "shapley"
     requires: tuple[str, ...] = ()
     probability: Probability = "exact"
+    min_features: int | None = None
 
     def __post_init__(self) -> None:
         self._check_options()
@@ -96,11 +98,15 @@ class Explainer:
                 raise unknown(option, getattr(self, option), get_args(choices))
         for trait in sorted(self.unsupported - TRAITS.keys()):
             raise unknown("trait in `unsupported`", trait, TRAITS)
-        for option in ("max_features", "max_background"):
+        for option in ("min_features", "max_features", "max_background"):
             limit = getattr(self, option)
             whole = isinstance(limit, Integral) and not isinstance(limit, bool)
             if limit is not None and not (whole and limit >= 1):
                 raise UsageError(f"{option} must be a positive integer or None, not {limit!r}.")
+        if self.min_features and self.min_features > (self.max_features or self.min_features):
+            raise UsageError(
+                f"min_features={self.min_features} is above max_features={self.max_features}."
+            )
         if not isinstance(self.sampling, bool):
             raise UsageError(f"sampling must be True or False, not {self.sampling!r}.")
         if not self.classes:
@@ -137,6 +143,7 @@ def explainer(
     game: GameName | None = None,
     models: str | Iterable[str] = "callable",
     sampling: bool = False,
+    min_features: int | None = None,
     max_features: int | None = None,
     max_background: int | None = None,
     unsupported: str | Iterable[str] = (),
@@ -154,6 +161,7 @@ def explainer(
         models: "callable", "multi_output_callable", a tree library such as "xgboost", or a class
             such as "sklearn.RandomForestRegressor"; or a list of these.
         sampling: True for an estimator. Its function also takes `seed` and `budget`.
+        min_features: The fewest features that it claims to handle.
         max_features: The most features that it claims to handle.
         max_background: The most background rows that it claims to handle.
         unsupported: Input traits that it does not claim, such as "nan" or "sparse".
@@ -183,6 +191,7 @@ def explainer(
             game=game,
             models=_names("models", models),
             sampling=sampling,
+            min_features=min_features,
             max_features=max_features,
             max_background=max_background,
             unsupported=frozenset(_names("unsupported", unsupported)),

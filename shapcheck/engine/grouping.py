@@ -7,13 +7,19 @@ from shapcheck.engine.results import Result, Unexplained
 
 # So many unrelated hazards are unlikely to hit as many separate bugs.
 _MANY_HAZARDS = 5
+# One change to the declaration settles all of these.
+_UNDECLARED = "undeclared limits"
 
 
 def grouped(results: Iterable[Result]) -> list[list[Result]]:
     """By their own groups. Unexplained ones are merged where the whole run suggests it."""
     failures = {result: result.failure for result in results if result.failure}
-    groups = {result: failure.group for result, failure in failures.items()}
-    limits = {_unit(r): failure.group for r, failure in failures.items() if failure.boundary}
+    groups = {r: _UNDECLARED if failure.limit else failure.group for r, failure in failures.items()}
+    limits = {
+        _unit(r): failure.group
+        for r, failure in failures.items()
+        if failure.boundary and not failure.limit
+    }
     families: dict[tuple[str, str, Part], dict[Result, str | None]] = {}
     for result, failure in failures.items():
         if failure.unexplained is None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapcheck.checks import CHECKS, Fault, Trial
+from shapcheck.contract.arrays import in_float32
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.results import Plane
 
@@ -16,7 +17,7 @@ def plane_of(trial: Trial) -> Plane | None:
     case = trial.case
     if (
         case.n_features != 2
-        or case.traits - {"interacting", "nan", "inf"}
+        or case.traits - {"interacting", "nan", "inf", "float64"}
         or trial.explainer.sampling
     ):
         return None
@@ -26,6 +27,8 @@ def plane_of(trial: Trial) -> Plane | None:
         return None
     margin = (np.ptp(finite) or max(1.0, abs(finite[0]))) / 3
     axis = np.linspace(finite.min() - margin, finite.max() + margin, _CELLS)
+    if "float64" in trial.explainer.unsupported:
+        axis = in_float32(axis)
     X = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     fault = verdict_of(CHECKS["values"], trial.instead(replace(case, X=X)))
     if not isinstance(fault, Fault) or fault.mismatch is None:

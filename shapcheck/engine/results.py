@@ -1,8 +1,9 @@
 """What a run found, as plain data. These fields are the format of the JSON report."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from shapcheck.cases import Case
 from shapcheck.checks import Fault
@@ -33,6 +34,20 @@ class Unexplained:
 
     def __str__(self) -> str:
         return f"unexplained {self.part}: {self.hazard or 'plain input'}"
+
+
+@stored_as("Limit")
+@dataclass(frozen=True)
+class Limit:
+    """What an explainer could add to its declaration, so as not to get a case that it fails on.
+
+    Attributes:
+        declaration: The options that it declares now.
+    """
+
+    declaration: Mapping[str, Any]
+    unsupported: tuple[str, ...] = ()
+    min_features: int | None = None
 
 
 @stored_as("Symptom")
@@ -86,6 +101,7 @@ class Failure:
         plane: For the first wrong values of a group, if the model has two features.
         unexplained: What the group stands for, if no cause is known.
         symptom: For the baseline, in a run that updates it.
+        limit: Set if the explainer only does not take such input.
     """
 
     fault: Fault
@@ -102,6 +118,7 @@ class Failure:
     plane: Plane | None = None
     unexplained: Unexplained | None = None
     symptom: Symptom | None = None
+    limit: Limit | None = None
 
     @property
     def headline(self) -> str:

@@ -14,6 +14,7 @@ from shapcheck.engine.climbing import Attempter
 from shapcheck.engine.evidence import Evidence, result_of
 from shapcheck.engine.excuses import KnownItemJudge, excused_by_crash, known_crash
 from shapcheck.engine.investigation import Investigator
+from shapcheck.engine.limits import LimitFinder
 from shapcheck.engine.plan import Item, Unit
 from shapcheck.engine.results import Result
 from shapcheck.engine.saved import Store
@@ -63,6 +64,11 @@ class Session:
         try:
             result = excused_by_crash(self._baseline, item, self._result(item, only))
             failure = result.failure
+            # A replay is for the traceback, and a baseline records the faults as they are.
+            if failure and result.status == "failed" and only is None and not self._is_updating:
+                assert self._current is not None
+                limit = LimitFinder(item.unit, self._current[1]).limit(failure)
+                result = replace(result, failure=replace(failure, limit=limit))
             if failure and self._is_updating and not failure.symptom:
                 symptom = symptom_of(item, self._standard_sweep(item.unit), failure)
                 result = replace(result, failure=replace(failure, symptom=symptom))

@@ -11,7 +11,9 @@ from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.faults import Fault, Mismatch
 from shapcheck.contract.words import number
+from shapcheck.engine.limits import is_built_in
 from shapcheck.engine.results import Failure, Result
+from shapcheck.reports import limits
 from shapcheck.reports.blocks import Block, Code, Facts, Paragraph, Section, clipped
 from shapcheck.reports.figures import mismatch_figure
 from shapcheck.reports.writers import text
@@ -24,6 +26,8 @@ _DIFFERS = "The baseline lists this item, but it failed in another way when that
 
 def bug_report(result: Result) -> str:
     """The text for a result that failed, or that is shapcheck's own error."""
+    if result.failure and result.failure.limit:
+        return text.write(limits.document([result]))
     return text.write(document(result)) if result.failure else result.reason
 
 
@@ -43,7 +47,7 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
         **_settings(case),
         **(_comparison(mismatch) if mismatch else {}),
         "baseline": _DIFFERS if result.change == "differs" else None,
-        "note": _advice(failure),
+        "note": None if is_built_in(result.explainer) else _advice(failure),
         "replay": failure.command and Code(failure.command, wraps=True),
     }
     yield Paragraph(fault.message)
@@ -126,7 +130,7 @@ def _comparison(mismatch: Mismatch) -> dict[str, str | Code]:
 
 
 def _advice(failure: Failure) -> str:
-    traits = sorted(failure.case.traits - {"interacting"})
+    traits = sorted(failure.case.traits - {"interacting", "float64"})
     if failure.fault.kind not in ("raised", "malformed") or not traits:
         return ""
     return f"If such input is out of scope, declare it: unsupported={traits}."

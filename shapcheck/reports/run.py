@@ -13,6 +13,7 @@ from shapcheck.contract.words import counted, listed
 from shapcheck.engine.grouping import grouped, most_telling
 from shapcheck.engine.migrations import report_from_1
 from shapcheck.engine.results import Failure, Result, Status
+from shapcheck.reports import limits
 from shapcheck.reports.doubts import lack_of_evidence
 
 _LIBRARIES = (
@@ -38,7 +39,7 @@ class Finding:
 
     @property
     def headline(self) -> str:
-        return self.failure.headline
+        return limits.headline(self.results) if self.failure.limit else self.failure.headline
 
     @property
     def other_items(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shapcheck.contract.words import counted
-from shapcheck.reports import bug, matrix
+from shapcheck.reports import bug, limits, matrix
 from shapcheck.reports.blocks import (
     Block,
     Code,
@@ -57,6 +57,8 @@ def document(run: Run) -> Iterator[Block]:
 
 def finding_report(finding: Finding, *, full: bool = False) -> list[Block]:
     """The bug report of its first item, and the other items that fail with it."""
+    if finding.failure.limit:
+        return list(limits.document(finding.results))
     first, blocks = finding.first, list(bug.document(finding.first, full=full))
     if first.reason and first.status == "known" and first.reason != finding.failure.fault.message:
         blocks.insert(1, Paragraph(Span(first.reason, "known")))
@@ -93,7 +95,11 @@ def _full_findings(findings: Sequence[Finding]) -> Iterator[Block]:
     planes = 0
     for number, finding in enumerate(findings[:_MAX_FULL], 1):
         blocks = finding_report(finding, full=True)
-        if planes < _MAX_PLANES and (plane := plane_figure(finding.first)):
+        if (
+            planes < _MAX_PLANES
+            and not finding.failure.limit
+            and (plane := plane_figure(finding.first))
+        ):
             blocks.insert(1 + [type(block) for block in blocks].index(Figure), plane)
             planes += 1
         yield Section(_name(number, finding), blocks, anchor(number))

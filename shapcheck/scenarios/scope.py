@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from shapcheck.cases import Case, Stacked
 from shapcheck.contract import kinds
+from shapcheck.contract.arrays import in_float32
 from shapcheck.contract.explainer import TRAITS, Explainer, GameName, Probability
 from shapcheck.games import PathDependent
 from shapcheck.trees import formats
@@ -21,11 +22,18 @@ class Scope:
     sampling: bool = False
     settings: tuple[str, ...] = ()
     probability: Probability = "exact"
+    min_features: int | None = None
 
     @classmethod
     def of(cls, explainer: Explainer, model_class: str) -> "Scope":
         limits = explainer.max_features, explainer.max_background, explainer.unsupported
-        scope = cls(model_class, explainer.game, *limits, explainer.sampling)
+        scope = cls(
+            model_class,
+            explainer.game,
+            *limits,
+            explainer.sampling,
+            min_features=explainer.min_features,
+        )
         return replace(scope, settings=explainer.settings, probability=explainer.probability)
 
     @property
@@ -40,13 +48,18 @@ class Scope:
         return capability in own
 
     def width(self, wanted: int) -> int:
-        return min(wanted, self.max_features or wanted)
+        """The number of features within the limits that is nearest to the one wanted."""
+        return max(min(wanted, self.max_features or wanted), self.min_features or 0)
 
     def excess(self, case: Case) -> str | None:
         """How the case goes beyond the declared limits, if it does."""
         if case.n_features > (self.max_features or case.n_features):
             return (
                 f"claims at most {self.max_features} features, and the model has {case.n_features}"
+            )
+        if case.n_features < (self.min_features or 0):
+            return (
+                f"claims at least {self.min_features} features, and the model has {case.n_features}"
             )
         if self.max_background and case.game.background_size > self.max_background:
             return f"claims at most {self.max_background} background rows"
@@ -69,6 +82,9 @@ class Scope:
             case = replace(case, probability=self.probability)
         if self.max_background and case.game.background_size > self.max_background:
             case = case.with_background(range(self.max_background))
+        if "float64" in self.unsupported and "float64" in case.traits:
+            background = None if case.background is None else in_float32(case.background)
+            case = replace(case, X=in_float32(case.X), background=background)
         width = self.width(case.n_features)
-        narrow = case if width == case.n_features else case.with_features(range(width))
+        narrow = case if width >= case.n_features else case.with_features(range(width))
         return None if narrow is None or self.excess(narrow) else narrow
