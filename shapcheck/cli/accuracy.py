@@ -39,10 +39,13 @@ def run(args: argparse.Namespace) -> int:
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     with progress_line() as progress:
         report = accuracy(args.estimators, progress=progress, **options)
-    print(report)
-    for path, text in ((args.json, report.to_json), (args.html, report.to_html)):
-        if path:
-            write_text(path, text())
-    if args.plot:
-        report.save(args.plot)
+    # The files come first, so that a closed pipe, as after `| head`, does not lose them.
+    try:
+        for path, text in ((args.json, report.to_json), (args.html, report.to_html)):
+            if path:
+                write_text(path, text())
+        if args.plot:
+            report.save(args.plot)
+    finally:
+        print(report)
     return 0
