@@ -3,9 +3,9 @@
 Run `python -m benchmarks.baseline_ci [PATTERN ...]`, where patterns narrow the run as `--select`
 does. It needs shap 0.54, pytest-xdist and the model libraries. Each run is a real
 `pytest --shapcheck` in an empty folder. The exit code is 1 if a verdict is not the one wanted.
+The variable GREEN_RUNS sets how often the released shap is run.
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -16,9 +16,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from shapcheck import Report
+from shapcheck.engine.baseline import BASELINE_FORMAT
 
 EXPLAINERS = ("shap.tree", "shap.tree_interventional", "shap.kernel", "shap.exact")
-GREEN_RUNS = 5
+GREEN_RUNS = int(os.environ.get("GREEN_RUNS", 5))
+MOST_BYTES = 100_000
 # The explainer, a file of shap/explainers, a piece of its source, and what replaces that piece.
 REGRESSIONS = {
     "NaN always goes left": (
@@ -39,6 +41,12 @@ REGRESSIONS = {
         "self.data_missing = None if self.data is None else",
         "self.data = None if self.data is None else np.unique(self.data, axis=0); "
         "self.data_missing = None if self.data is None else",
+    ),
+    "A known fault gets worse: the zero interactions become ones": (
+        "shap.tree_interventional",
+        "_tree.py",
+        "return self._get_shap_interactions_output(phi, flat_output)",
+        "return self._get_shap_interactions_output(phi + (self.data is not None), flat_output)",
     ),
     "The kernel's weights are off by one": (
         "shap.kernel",
@@ -100,13 +108,27 @@ def stays_green(scratch, recorded, label, options):
     return code == 0 and len(results) == len(recorded)
 
 
+def is_written_alike(scratch, content):
+    """Whether xdist writes the same file. If it does not, the first one is put back."""
+    path = scratch / "baseline.json"
+    path.unlink()
+    code, _, seconds = pytest_run(scratch, ["--shapcheck-update-baseline", "-n", "2"])
+    is_same = path.read_bytes() == content
+    path.write_bytes(content)
+    remark = "the same bytes" if is_same else "another file"
+    show("Write it again, xdist", "red" if code else "green", f"{seconds:.0f}", remark)
+    return is_same
+
+
 def turns_red(scratch, label, explainer, *patch):
     """The first red item is shown, and whether a sum check would have missed it."""
     copy = patched_shap(scratch, *patch)
     code, results, seconds = pytest_run(scratch, ["-x"], [explainer], copy)
     first = next((result for result in results if result.status == "failed"), None)
     remark = "no item failed"
-    if first:
+    if first and first.change:
+        remark = f"{first.id}, which was known to fail in another way"
+    elif first:
         sum_check = ["-k", f"{first.kind}-{first.scenario}-efficiency"]
         _, [efficiency], _ = pytest_run(scratch, sum_check, [explainer], copy)
         remark = first.id + (", which still adds up" if efficiency.status == "passed" else "")
@@ -118,11 +140,13 @@ def main(scratch):
     code, results, seconds = pytest_run(scratch, ["--shapcheck-update-baseline"])
     recorded = {result.id: result.status for result in results}
     content = (scratch / "baseline.json").read_bytes()
-    size = f"{len(json.loads(content)['entries'])} entries in {len(content) / 1000:.0f} kB"
+    baseline = BASELINE_FORMAT.load(scratch / "baseline.json")
+    counts = f"{len(baseline.by_id)} items in {len(baseline.entries)} entries"
+    size = f"{counts}, {len(content) / 1000:.0f} kB"
     print(f"{', '.join(EXPLAINERS)}, on {', '.join(sys.argv[1:]) or 'all models and scenarios'}\n")
     print("| Run | Verdict | Seconds | Items |\n|---|---|---|---|")
     show("Write the baseline", "red" if code else "green", f"{seconds:.0f}", size)
-    met = [code == 0]
+    met = [code == 0, len(content) < MOST_BYTES, is_written_alike(scratch, content)]
     for number in range(1, GREEN_RUNS + 1):
         met.append(stays_green(scratch, recorded, f"Released, run {number}", []))
         met.append(stays_green(scratch, recorded, f"Released, run {number}, xdist", ["-n", "2"]))
