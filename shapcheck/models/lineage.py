@@ -34,10 +34,21 @@ def traced(steps: Sequence[Any], sources: Ints, width: int | None = None) -> Int
     found: Ints | None = sources
     for step in steps:
         rule = next((_RULES[kind] for kind in _RULES if kind in kinds_of(step)), None)
-        found = None if rule is None or found is None else rule(step, found)
+        try:
+            found = None if rule is None or found is None else rule(step, found)
+        except (AttributeError, IndexError, ValueError):  # Another version, or an unfitted step.
+            found = None
     if width is not None and (found is None or len(found) != width):
         return np.full(width, UNKNOWN)
     return found
+
+
+def taken_by(step: Any) -> frozenset[int] | None:
+    """The columns that a step does not drop, if it can drop any."""
+    if "ColumnTransformer" not in kinds_of(step):
+        return None
+    kept = (name for name, place in step.output_indices_.items() if place.stop > place.start)
+    return frozenset(int(j) for name in kept for j in step._transformer_to_input_indices[name])
 
 
 def _column_transformer(step: Any, sources: Ints) -> Ints:

@@ -81,7 +81,7 @@ def read(
         whole,
         origin=replace(origin, encode=whole.origin.encode),
         precision=coarser(whole.precision, last.precision),
-        reads=None if columns is None else frozenset(columns[_read_by(last)].tolist()),
+        reads=lineage.taken_by(steps[0]) if columns is None else _inputs(columns, last),
     )
 
 
@@ -107,13 +107,14 @@ def _columns(
         # The path-dependent game also asks what a split would do for other rows than these.
         cells = cells_of(tables[0])
         is_varied = all(len(set(map(repr, column))) > 1 for column in cells.T)
-        if not is_varied or swaps.CONSTANT in columns[_read_by(last)]:
+        if not is_varied or swaps.CONSTANT in _inputs(columns, last):
             return None, False
     return columns, is_certain
 
 
-def _read_by(last: Model) -> Ints:
-    return last.columns[sorted(last.used)]
+def _inputs(columns: Ints, last: Model) -> frozenset[int]:
+    """The sources of the columns that the last step reads."""
+    return frozenset(columns[last.columns[sorted(last.used)]].tolist())
 
 
 def _check_parts(source: Source, rows: Any, estimator: Any, transformed: Any) -> None:

@@ -209,6 +209,17 @@ def test_free_text_and_a_dropped_column():
     assert models.read(model, rows, rows).trees is not None
 
 
+def test_dropped_columns_cost_nothing_where_a_step_mixes_others():
+    rows = pd.concat([ROWS, pd.DataFrame(np.random.default_rng(0).normal(size=(200, 40)))], axis=1)
+    rows = rows.rename(columns=str)
+    model = pipeline(encoder(imputed(PCA(2))), rows=rows)
+    found = shapcheck.exact(model, rows[:3], rows[9:14], groups={"rest": rows.columns[5:]})
+    assert_equals_definition(
+        found, model.predict, rows[:3], rows[9:14], groups=[[0], [1], [2], [3], [4], range(5, 45)]
+    )
+    assert not shapcheck.exact(model, rows[:3], rows[9:14]).values[:, 5:].any()
+
+
 def test_any_width():
     rows = np.random.default_rng(0).integers(0, 4, size=(200, 80))
     model = make_pipeline(OneHotEncoder(), linear_model.Ridge()).fit(rows, TARGET)
