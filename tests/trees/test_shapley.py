@@ -489,3 +489,14 @@ def test_tables_are_kept_while_the_ensemble_lives_and_within_the_limit(monkeypat
     assert prepared.STORE.bytes == kept
     del ensemble
     assert prepared.STORE.bytes == before
+
+
+@pytest.mark.parametrize("excess", [0, 1e-9])
+def test_probabilities_that_add_up_to_one_or_nearly_so(excess):
+    rng = np.random.default_rng(11)
+    tree = grow(rng, 12, 4)
+    value = rng.dirichlet([1, 5, 1], 25) + excess * rng.random((25, 3))
+    tree = replace(tree, value=value, cover=tree.cover + 1)
+    ensemble, X = Ensemble((tree,), 4, np.zeros(3)), rng.choice(CELLS, (5, 4))
+    for _ in each_strategy(["walk or reachable pairs"]):
+        assert_same(explain(ensemble, X, interactions=True), truth(ensemble, X, None))

@@ -59,7 +59,7 @@ class Leaves:
         """The leaves for which `reachable` costs least. The costs are measured nanoseconds."""
         paths, rows, count, slots = self.paths, self.rows, len(self.weights), self.paths.length
         none = np.zeros(len(slots), dtype=np.bool_)
-        if len(slots) * rows * count < _WORTH_A_SEARCH or slots[0] > reachable.MAX_SLOTS:
+        if len(slots) * rows * count < _WORTH_A_SEARCH or not reachable.fits(paths):
             return none
         assert self.others is not None
         share = reachable.expected_share(

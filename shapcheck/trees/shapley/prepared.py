@@ -2,12 +2,14 @@
 
 import threading
 from functools import cached_property
+from itertools import product
 from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.trees.ensemble import Block
+from shapcheck.trees.shapley.bits import Bits
 from shapcheck.trees.shapley.paths import Paths, find_paths
 from shapcheck.trees.shapley.pieces import Pieces, cut
 from shapcheck.trees.shapley.terms import count_terms
@@ -39,20 +41,35 @@ class Prepared:
 
     @cached_property
     def can_walk(self) -> bool:
-        leaves, slots = self.paths.edges.shape
-        numbers = leaves * slots * (1 + self.interactions * slots // 8) * self.outputs
-        return (
-            self.outputs <= _WALKED_OUTPUTS and numbers <= _WALKED_SLOTS and is_stable(self.paths)
-        )
+        (leaves, slots), outputs = self.paths.edges.shape, len(self._walked)
+        numbers = leaves * slots * (1 + self.interactions * slots // 8) * outputs
+        return outputs <= _WALKED_OUTPUTS and numbers <= _WALKED_SLOTS and is_stable(self.paths)
+
+    def walk(self, sums: Floats, missed: Bits) -> None:
+        """Fill the `(cells, k, rows)` sums, which start at zero, for the path-dependent game."""
+        for walk in self._walks:
+            walk.add_to(sums[:, walk.output], missed)
+        for output in {*range(self.outputs)} - {*self._walked}:
+            sums[:, output] -= sums.sum(axis=1)
 
     @cached_property
-    def walks(self) -> list[Walk]:
-        classes = length_classes(self.paths)
-        return [
-            Walk(self.paths, leaves, output, self.interactions)
-            for output in range(self.outputs)
-            for leaves in classes
-        ]
+    def _walked(self) -> list[int]:
+        """The outputs that need a walk.
+
+        If they add up to a constant, as the probabilities of classes do, their terms cancel.
+        The largest is left out, since the rounding of the others is small beside it.
+        """
+        outputs, values = [*range(self.outputs)], self.paths.nodes.value[self.paths.leaves]
+        if self.outputs > 1 and values.min() >= 0:
+            totals = values.sum(axis=1)
+            if np.ptp(totals) <= 4 * np.spacing(totals.max()):
+                outputs.remove(int(self.mean_by_covers.argmax()))
+        return outputs
+
+    @cached_property
+    def _walks(self) -> list[Walk]:
+        parts = product(length_classes(self.paths), self._walked)
+        return [Walk(self.paths, leaves, output, self.interactions) for leaves, output in parts]
 
     def pieces(self, rows: int) -> Pieces | None:
         """The pieces that serve this many rows fastest, or None if that is done without them."""

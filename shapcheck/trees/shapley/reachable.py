@@ -16,14 +16,19 @@ from shapcheck.trees.shapley.bits import Bits, Misses, byte_slices, unpacked
 from shapcheck.trees.shapley.pairwise import beta
 from shapcheck.trees.shapley.paths import NO_TEST, Paths
 
-# The misses on a path are counted in a byte.
-MAX_SLOTS = 255
 _WORD = 64
 # The words that are held for all nodes, and those that are spread into pairs at one time.
 _HELD = 2**19
 _STEP = 2**13
-_BACKGROUND = 256
+# The 32-bit words that hold the background's sets of missed players.
+_SET_WORDS = 2**24
 _SAMPLE = 64
+
+
+def fits(paths: Paths) -> bool:
+    """Whether a byte can count the misses on a path, and one word's sets take little memory."""
+    words = len(paths.player) * -(-len(paths.players) // 32)
+    return bool(paths.length[0] < 256 and _WORD * words <= 2 * _SET_WORDS)
 
 
 def expected_share(paths: Paths, missed: Misses, others: Misses) -> Floats:
@@ -75,8 +80,10 @@ class Search:
         """Add the terms of the leaves to the `(players, k, rows)` sums."""
         own, other = missed[self.nodes], others[self.nodes]
         own_first, other_first = own & ~missed[self.earlier], other & ~others[self.earlier]
-        size = _HELD // max(len(self.nodes) * len(self.bit), 64 * self.bytes * len(self.values))
-        for against in byte_slices(len(weights), min(_BACKGROUND, 2 * size)):
+        size = _HELD // max(len(self.nodes), 64 * self.bytes * len(self.values))
+        together = _WORD * min(4, max(1, _SET_WORDS // (_WORD * self.bit.size)))
+        for start in range(0, len(weights), together):
+            against = slice(start, min(len(weights), start + together))
             theirs = self._side(unpacked(other_first, against))
             padded = np.ones((len(other), -(-theirs.rows // _WORD) * _WORD), dtype=np.uint8)
             padded[:, : theirs.rows] = unpacked(other, against)

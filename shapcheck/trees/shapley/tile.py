@@ -71,9 +71,7 @@ class Tile:
             return
         left = paths.goes_left(paths.splits, self.columns)
         if is_large and self.background is None and prepared.can_walk:
-            missed = paths.misses(left)
-            for walk in prepared.walks:
-                walk.add_to(sums[:, walk.output], missed)
+            prepared.walk(sums, paths.misses(left))
         else:
             self._leaves(paths, left, rows).add_to(sums)
 
