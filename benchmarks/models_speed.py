@@ -61,23 +61,30 @@ def formula(X):
 
 def race(name, function):
     X, background = rows(100, 1, 12), rows(BACKGROUND, 2, 12)
-    inside = []
+    overheads = []
 
-    def clocked(Z):
-        seconds, outputs = timed(function, Z, runs=1)
-        inside.append(seconds)
-        return outputs
+    def run():
+        inside = []
 
-    ours, truth = timed(shapcheck.exact, clocked, X, background, runs=1)
+        def clocked(Z):
+            seconds, outputs = timed(function, Z, runs=1)
+            inside.append(seconds)
+            return outputs
+
+        seconds, truth = timed(shapcheck.exact, clocked, X, background, runs=1)
+        overheads.append(seconds / sum(inside))
+        return truth
+
+    ours, truth = timed(run)
     explainer = shap.ExactExplainer(function, shap.maskers.Independent(background, BACKGROUND))
     explainer(X[:1], silent=True)  # It compiles first.
-    theirs, found = timed(explainer, X[::SHARE], silent=True, runs=1)
+    theirs, found = timed(explainer, X[::SHARE], silent=True)
     gap = np.abs(found.values - truth.values[::SHARE]).max() / np.abs(truth.values).max()
     tracemalloc.start()
     shapcheck.exact(function, X[::SHARE], background)
     memory = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    speed_up, overhead = SHARE * theirs / ours, ours / sum(inside)
+    speed_up, overhead = SHARE * theirs / ours, min(overheads)
     times = f"{ours:.1f} s | {overhead:.2f} | {SHARE * theirs:.1f} s | {speed_up:.1f} ×"
     print(f"| {name} | {times} | {memory / 1e6:.0f} MB | {gap:.0e} |")
     return (speed_up >= 2 or overhead <= 1.2) and memory < 1e9 and gap < 1e-4

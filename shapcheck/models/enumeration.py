@@ -131,8 +131,10 @@ class Enumeration:
             np.maximum.at(self._largest, rows, np.maximum(outputs.max(2), -outputs.min(2)))
             changes = np.diff(np.column_stack([rows, players]), axis=0, prepend=-1)
             starts = np.flatnonzero(changes.any(axis=1))
-            outputs *= shares[:, None, None]
-            table = np.add.reduceat(outputs, starts) if starts[-1] else outputs.sum(axis=0)[None]
+            if starts[-1]:
+                table = np.add.reduceat(outputs * shares[:, None, None], starts)
+            else:
+                table = np.tensordot(shares[None], outputs, 1)
             games = _Games(rows[starts], players[starts], table)
             if (
                 held

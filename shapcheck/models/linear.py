@@ -104,7 +104,8 @@ def read(source: Source) -> Linear | None:
     """A linear estimator of scikit-learn. The margin of a GLM is the link of its `predict`."""
     model = source.model
     own = getattr(model, "decision_function", None) or getattr(model, "predict", None)
-    if not (getattr(own, "__module__", "").startswith(_PACKAGES) and hasattr(model, "coef_")):
+    is_known = str(getattr(own, "__module__", "")).startswith(_PACKAGES)
+    if not (is_known and hasattr(model, "coef_") and hasattr(model, "intercept_")):
         return None
     output, method = methods.raw(source)
     if hasattr(model, "_base_loss") and output == "predict":

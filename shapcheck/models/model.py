@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -76,7 +77,7 @@ class Origin:
     replaced: Floats | None = None
     encoding: Encoding | None = None
 
-    @property
+    @cached_property
     def link(self) -> str | None:
         """What turns the object's prediction into its margin, if it has one and any of these fits.
 
@@ -84,7 +85,7 @@ class Origin:
         """
         return self.scale()[0]
 
-    @property
+    @cached_property
     def meaning(self) -> str:
         """What is explained in plain words, such as "the logarithm of `predict`"."""
         return self.scale()[1]

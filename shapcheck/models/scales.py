@@ -7,7 +7,7 @@ library's objectives is needed.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ def _with_facts(raw: Model, source: Source) -> Origin:
     return replace(
         origin,
         model_output=source.model_output,
-        scale=cache(lambda: _raw_scale(raw, origin, source)),
+        scale=partial(_raw_scale, raw, origin, source),
         replaced=None if is_unknown or origin.output == "predict_proba" else replaced,
     )
 

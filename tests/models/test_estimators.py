@@ -54,6 +54,7 @@ def problem(model, background=BACKGROUND, model_output="raw", output=None, **opt
         (LinearDiscriminantAnalysis(), THREE, "decision_function", True),
         (svm.SVC(kernel="linear"), TWO, "decision_function", True),
         (svm.SVC(kernel="linear"), THREE, "decision_function", False),
+        (linear_model.SGDOneClassSVM(), SCORE, "decision_function", False),
         (svm.SVR(), SCORE, "predict", False),
         (CalibratedClassifierCV(LOGISTIC(), cv=2), TWO, "predict_proba", False),
         (ensemble.VotingClassifier(MEMBERS, voting="soft"), THREE, "predict_proba", False),

@@ -316,3 +316,12 @@ def test_polars_and_arrow_tables(library):
     bare = ensemble.HistGradientBoostingRegressor(max_iter=3).fit(ROWS[NUMBERS], TARGET)
     expected = shapcheck.exact(bare, ROWS[NUMBERS]).values
     assert np.array_equal(shapcheck.exact(bare, table.select(NUMBERS)).values, expected)
+
+
+def test_an_enumerated_pipeline_can_be_sent_to_workers():
+    cloudpickle = pytest.importorskip("cloudpickle")
+    model = make_pipeline(encoder(imputed(PCA(2))), clone(LAST[1])).fit(ROWS, TARGET > 1)
+    read = models.read(model, X, BACKGROUND, model_output="probability")
+    encoded = problem_of(read, X, BACKGROUND).encoded
+    sent = cloudpickle.loads(cloudpickle.dumps(encoded.model))
+    np.testing.assert_allclose(sent.evaluate(encoded.X)[:, 0], model.predict_proba(X)[:, 1])
