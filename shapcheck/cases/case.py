@@ -34,6 +34,7 @@ class Case:
         model_output: What is explained, if not the raw output.
         probability: The rule to which the values of a probability are held.
         variant: The game, without its background, if that alone does not define it.
+        hazards: The names of the hazards that it was mixed from, if it comes from a mixture.
     """
 
     model: ModelSpec
@@ -45,6 +46,7 @@ class Case:
     _: KW_ONLY
     model_output: Literal["probability"] | None = None
     probability: Probability = "exact"
+    hazards: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.model_class not in kinds.KIND_OF:
@@ -71,11 +73,11 @@ class Case:
     def traits(self) -> frozenset[str]:
         """The names by which an explainer can decline this case."""
         passed = self.containers[: len(self._matrices)]
-        found = {CONTAINERS[container].trait for container in passed}
+        found = {trait for container in passed for trait in CONTAINERS[container].traits}
         found |= {"nan" for rows in self._matrices if np.isnan(rows).any()}
         found |= {"inf" for rows in self._matrices if np.isinf(rows).any()}
         found |= {"float64" for rows in self._matrices if needs_float64(rows).any()}
-        return self.model.traits | {trait for trait in found if trait}
+        return self.model.traits | found
 
     @cached_property
     def key(self) -> tuple[object, ...]:

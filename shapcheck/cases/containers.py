@@ -53,6 +53,44 @@ def as_numbered_frame(rows: np.ndarray) -> object:
     return pd.DataFrame(rows.copy(), columns=range(rows.shape[1] - 1, -1, -1))
 
 
+def as_f_frame(rows: np.ndarray) -> object:
+    import pandas as pd
+
+    # These look like the names that XGBoost gives to positions.
+    return pd.DataFrame(rows.copy(), columns=[f"f{j}" for j in range(rows.shape[1])][::-1])
+
+
+def as_spaced_frame(rows: np.ndarray) -> object:
+    import pandas as pd
+
+    # LightGBM stores a space as an underscore. Each of the first names begins with the next.
+    names = [f"größe {10 ** (2 - j) if j < 3 else j}" for j in range(rows.shape[1])]
+    return pd.DataFrame(rows.copy(), columns=names)
+
+
+def with_repeated_index(rows: np.ndarray) -> object:
+    import pandas as pd
+
+    names = [f"{'zam'[j % 3]}{j}" for j in range(rows.shape[1])]
+    return pd.DataFrame(rows.copy(), columns=names, index=np.arange(len(rows)) % 2)
+
+
+def as_mixed_frame(rows: np.ndarray) -> object:
+    import pandas as pd
+
+    frame = pd.DataFrame(rows.copy(), columns=[f"{'zam'[j % 3]}{j}" for j in range(rows.shape[1])])
+    is_whole = ((np.floor(rows) == rows) & (np.abs(rows) < 2**31)).all(axis=0)
+    return frame.astype(dict.fromkeys(frame.columns[is_whole], "int64"))
+
+
+def as_nullable_frame(rows: np.ndarray) -> object:
+    import pandas as pd
+
+    frame = pd.DataFrame(rows.copy(), columns=[f"{'zam'[j % 3]}{j}" for j in range(rows.shape[1])])
+    # NumPy cannot convert pd.NA, so a column with a missing value stays float64.
+    return frame.astype(dict.fromkeys(frame.columns[~np.isnan(rows).any(axis=0)], "Float64"))
+
+
 def as_csr(rows: np.ndarray) -> object:
     from scipy import sparse
 
@@ -65,25 +103,71 @@ def as_csc(rows: np.ndarray) -> object:
     return sparse.csc_matrix(rows)
 
 
+def as_csr_array(rows: np.ndarray) -> object:
+    from scipy import sparse
+
+    return sparse.csr_array(rows)
+
+
+def as_csr_with_stored_zeros(rows: np.ndarray) -> object:
+    from scipy import sparse
+
+    # The zeros of every other column are stored, and the rest are absent.
+    places = np.nonzero((rows != 0) | (np.arange(rows.shape[1]) % 2 == 0))
+    return sparse.csr_matrix((rows[places], places), shape=rows.shape)
+
+
+def as_unsorted_csr(rows: np.ndarray) -> object:
+    from scipy import sparse
+
+    mirror = sparse.csr_matrix(rows[:, ::-1])
+    columns = rows.shape[1] - 1 - mirror.indices
+    return sparse.csr_matrix((mirror.data, columns, mirror.indptr), shape=rows.shape)
+
+
+def as_csr_with_duplicates(rows: np.ndarray) -> object:
+    from scipy import sparse
+
+    once = sparse.csr_matrix(rows)
+    halves = np.repeat(once.data / 2, 2), np.repeat(once.indices, 2), 2 * once.indptr
+    return sparse.csr_matrix(halves, shape=rows.shape)
+
+
 @dataclass(frozen=True)
 class Container:
-    """`trait` is the name by which an explainer declines it."""
+    """`traits` are the names by which an explainer declines it."""
 
     convert: Callable[[np.ndarray], object]
     text: str
-    trait: str | None = None
+    traits: tuple[str, ...] = ()
 
 
+_INTEGER, _STRIDED, _FRAME, _SPARSE = ("integer",), ("strided",), ("dataframe",), ("sparse",)
 CONTAINERS = {
     "array": Container(as_array, "a float64 array"),
-    "float32": Container(as_float32, "a float32 array", "float32"),
-    "int64": Container(as_int64, "an int64 array", "integer"),
-    "uint8": Container(as_uint8, "a uint8 array", "integer"),
-    "fortran": Container(as_fortran, "a Fortran-ordered array", "strided"),
-    "view": Container(as_view, "a strided view", "strided"),
-    "reversed-view": Container(as_reversed_view, "a view with negative strides", "strided"),
-    "frame": Container(as_frame, "a DataFrame", "dataframe"),
-    "numbered-frame": Container(as_numbered_frame, "a DataFrame with integer labels", "dataframe"),
-    "csr": Container(as_csr, "a CSR matrix", "sparse"),
-    "csc": Container(as_csc, "a CSC matrix", "sparse"),
+    "float32": Container(as_float32, "a float32 array", ("float32",)),
+    "int64": Container(as_int64, "an int64 array", _INTEGER),
+    "uint8": Container(as_uint8, "a uint8 array", _INTEGER),
+    "fortran": Container(as_fortran, "a Fortran-ordered array", _STRIDED),
+    "view": Container(as_view, "a strided view", _STRIDED),
+    "reversed-view": Container(as_reversed_view, "a view with negative strides", _STRIDED),
+    "frame": Container(as_frame, "a DataFrame", _FRAME),
+    "numbered-frame": Container(as_numbered_frame, "a DataFrame with integer labels", _FRAME),
+    "f-frame": Container(as_f_frame, "a DataFrame whose columns are …, f1, f0", _FRAME),
+    "spaced-frame": Container(as_spaced_frame, "a DataFrame with spaces in its names", _FRAME),
+    "repeated-index": Container(with_repeated_index, "a DataFrame whose index repeats", _FRAME),
+    "mixed-frame": Container(
+        as_mixed_frame, "a DataFrame of int64 and float64 columns", _FRAME + _INTEGER
+    ),
+    "nullable-frame": Container(as_nullable_frame, "a DataFrame with nullable dtypes", _FRAME),
+    "csr": Container(as_csr, "a CSR matrix", _SPARSE),
+    "csc": Container(as_csc, "a CSC matrix", _SPARSE),
+    "csr-array": Container(as_csr_array, "a CSR array", _SPARSE),
+    "csr-stored-zeros": Container(
+        as_csr_with_stored_zeros, "a CSR matrix that stores the zeros of x0, x2, …", _SPARSE
+    ),
+    "csr-unsorted": Container(as_unsorted_csr, "a CSR matrix with unsorted indices", _SPARSE),
+    "csr-duplicates": Container(
+        as_csr_with_duplicates, "a CSR matrix that stores each entry as two halves", _SPARSE
+    ),
 }

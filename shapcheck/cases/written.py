@@ -121,6 +121,10 @@ class Written(ModelSpec):
             return None
         return replace(self, trees=self.trees[:1]), Written(self.trees[1:], self.width)
 
+    def edited(self, change: Callable[[Node], Node]) -> "Written":
+        """The model with `change` applied to every node, children first."""
+        return replace(self, trees=tuple(nodes.mapped(root, change) for root in self.trees))
+
     @cached_property
     def _outputs(self) -> int:
         return int(np.size(next(n for n in nodes.walk(self.trees[0]) if isinstance(n, Leaf)).value))
@@ -129,8 +133,7 @@ class Written(ModelSpec):
         return replace(self, trees=tuple(nodes.pruned(root, keep) for root in self.trees))
 
     def _cut(self, old: Split, new: Node) -> "Written":
-        trees = (nodes.mapped(root, lambda n: new if n == old else n) for root in self.trees)
-        return replace(self, trees=tuple(trees))
+        return self.edited(lambda node: new if node == old else node)
 
 
 def _pick(trees: tuple[Node, ...], indices: Sequence[int]) -> tuple[Node, ...]:

@@ -45,6 +45,10 @@ class OracleError(ShapcheckError):
     """shapcheck failed its own cross-check. This never counts against an explainer."""
 
 
+class UnsuitableCase(OracleError):
+    """A model's library does not fit a generated case, or does not predict on its rows."""
+
+
 class Unsupported(Exception):
     """Raised by an explainer to refuse a case. A refusal is neither a pass nor a failure."""
 

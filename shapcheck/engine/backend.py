@@ -5,14 +5,18 @@ Hypothesis calls this interface unstable, so only `generation` imports it, behin
 
 import math
 import random
-from collections.abc import Mapping
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, PrimitiveProvider
+from hypothesis import strategies as st
+from hypothesis.control import BuildContext
+from hypothesis.errors import StopTest, UnsatisfiedAssumption
+from hypothesis.internal.conjecture.data import ConjectureData
+from hypothesis.internal.conjecture.providers import PrimitiveProvider
 
-NAME = "shapcheck"
-SOURCE: ContextVar[random.Random] = ContextVar("source")
+T = TypeVar("T")
+
 _OPEN_RANGE = 2**16
 _OPEN_SIZE = 8
 
@@ -20,8 +24,12 @@ _OPEN_SIZE = 8
 class SeededProvider(PrimitiveProvider):
     """Uniform choices, through the interface that Hypothesis documents for backends."""
 
+    def __init__(self, source: random.Random) -> None:
+        super().__init__(None)
+        self._source = source
+
     def draw_boolean(self, p: float = 0.5) -> bool:
-        return SOURCE.get().random() < p
+        return self._source.random() < p
 
     def draw_integer(
         self,
@@ -35,7 +43,7 @@ class SeededProvider(PrimitiveProvider):
             min_value = (0 if max_value is None else max_value) - _OPEN_RANGE
         if max_value is None:
             max_value = min_value + 2 * _OPEN_RANGE
-        return SOURCE.get().randint(min_value, max_value)
+        return self._source.randint(min_value, max_value)
 
     def draw_float(
         self,
@@ -47,18 +55,25 @@ class SeededProvider(PrimitiveProvider):
     ) -> float:
         low = min_value if math.isfinite(min_value) else min(0, max_value) - _OPEN_RANGE
         high = max_value if math.isfinite(max_value) else max(0, low) + _OPEN_RANGE
-        share = SOURCE.get().random()
+        share = self._source.random()
         return min(max((1 - share) * low + share * high, min_value), max_value)
 
     def draw_string(self, intervals: Any, *, min_size: int = 0, max_size: int = _OPEN_SIZE) -> str:
         size = self._size(min_size, max_size) if len(intervals) else 0
-        return "".join(chr(SOURCE.get().choice(intervals)) for _ in range(size))
+        return "".join(chr(self._source.choice(intervals)) for _ in range(size))
 
     def draw_bytes(self, min_size: int = 0, max_size: int = _OPEN_SIZE) -> bytes:
-        return SOURCE.get().randbytes(self._size(min_size, max_size))
+        return self._source.randbytes(self._size(min_size, max_size))
 
     def _size(self, least: int, most: int) -> int:
         return self.draw_integer(least, min(most, least + _OPEN_SIZE))
 
 
-AVAILABLE_PROVIDERS[NAME] = f"{__name__}.{SeededProvider.__name__}"
+def draws(strategy: st.SearchStrategy[T], source: random.Random, tries: int) -> Iterator[T]:
+    """Examples, without Hypothesis's test engine, whose start takes longer than a draw."""
+    for _ in range(tries):
+        data = ConjectureData(random=None, provider=SeededProvider(source))
+        with suppress(StopTest, UnsatisfiedAssumption):
+            with BuildContext(data, wrapped_test=draws):
+                example = data.draw(strategy)
+            yield example

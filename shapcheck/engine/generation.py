@@ -6,10 +6,10 @@ would change the cases and with them a verdict. Our backend makes the same choic
 
 import random
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 
 from shapcheck.contract.errors import UsageError
@@ -17,6 +17,8 @@ from shapcheck.contract.errors import UsageError
 T = TypeVar("T")
 
 _TESTED_HYPOTHESIS = "6.179.0"
+# A strategy may reject what it has drawn.
+_TRIES = 50
 
 
 def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
@@ -50,27 +52,4 @@ def _incompatible(problem: str) -> UsageError:
 def _draw(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
     from shapcheck.engine import backend
 
-    drawn: list[T] = []
-
-    @settings(
-        settings.get_profile("default"),
-        backend=backend.NAME,
-        max_examples=count + 1,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
-    @given(st.data())
-    def collect(data: st.DataObject) -> None:
-        # Hypothesis begins with its simplest example, in which all rows are equal.
-        if data.draw(st.integers(0, 2**32)):
-            drawn.append(data.draw(strategy))
-
-    token = backend.SOURCE.set(random.Random(seed))
-    try:
-        collect()
-    finally:
-        backend.SOURCE.reset(token)
-    return drawn[:count]
+    return list(islice(backend.draws(strategy, random.Random(seed), _TRIES * count), count))

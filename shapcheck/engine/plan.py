@@ -30,7 +30,10 @@ class Unit:
     def declined(self) -> str | None:
         """The reason for which the explainer's own declaration rules the scenario out."""
         traits = sorted(self.scenario.traits & self.target.explainer.unsupported)
-        return f"declared unsupported: {TRAITS[traits[0]]}" if traits else None
+        if traits:
+            return f"declared unsupported: {TRAITS[traits[0]]}"
+        limit = self.scenario.removed_by(self.scopes[0])
+        return limit and f"declared {limit}, which leaves no room for this scenario's hazard"
 
 
 @dataclass(frozen=True, eq=False)

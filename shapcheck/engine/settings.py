@@ -16,15 +16,17 @@ class Profile:
         search: The random cases of a scenario, beside its fixed ones.
         patience: A factor on the time that a large size may take.
         further: Whether the ladders go on to their further sizes.
+        mixtures: The most cases of a covering design, or None for all.
     """
 
     search: int
     patience: float
     further: bool = False
+    mixtures: int | None = None
 
 
 PROFILES = {
-    "quick": Profile(search=0, patience=0.1),
+    "quick": Profile(search=0, patience=0.1, mixtures=12),
     "default": Profile(search=8, patience=1),
     "thorough": Profile(search=64, patience=8, further=True),
 }

@@ -1,4 +1,4 @@
-"""The trials of one unit, in order: fixed cases, then the search, or a ladder of sizes."""
+"""The trials of one unit, in order: fixed and random cases, a ladder of sizes, or mixtures."""
 
 import math
 import random
@@ -11,9 +11,11 @@ from shapcheck.checks import Trial
 from shapcheck.contract.kinds import library_of
 from shapcheck.engine.climbing import Attempter, Climber
 from shapcheck.engine.generation import examples
+from shapcheck.engine.mixing import Mixer
 from shapcheck.engine.plan import Unit
 from shapcheck.engine.settings import Settings
 from shapcheck.scenarios import Scope
+from shapcheck.scenarios.mixed import Mixed
 
 
 class Sweep:
@@ -24,10 +26,17 @@ class Sweep:
         self._kept: dict[object, Trial] = {}
         ladder = unit.scenario.ladder
         self.climber = Climber(unit, ladder, settings, runner, self._rung) if ladder else None
+        self.mixer = (
+            Mixer(unit, unit.scenario, settings, runner)
+            if isinstance(unit.scenario, Mixed)
+            else None
+        )
 
     def trials(self, *, interactions: bool) -> Iterator[Trial]:
         if self.climber:
             yield from self.climber.trials(interactions=interactions)
+        elif self.mixer:
+            yield from self.mixer.trials()
         else:
             yield from self.fixed
             yield from self._searched
@@ -45,8 +54,8 @@ class Sweep:
     def fixed(self) -> list[Trial]:
         return [
             trial
-            for index, edge in enumerate(self.unit.scenario.edges)
             for scope in self.unit.scopes
+            for index, edge in enumerate(self.unit.scenario.edges_for(scope))
             for trial in self._drawn(scope, [edge], 1, f"fixed {index}")
         ]
 

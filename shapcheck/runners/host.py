@@ -15,7 +15,13 @@ import numpy as np
 from shapcheck.cases import Case
 from shapcheck.checks.trial import Reply, Request
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.errors import OracleError, ShapcheckError
+from shapcheck.contract.errors import (
+    OracleError,
+    ShapcheckError,
+    UnreadableModel,
+    UnsuitableCase,
+    UsageError,
+)
 from shapcheck.contract.explainer import Explainer
 from shapcheck.games import Index
 from shapcheck.models import Model, Truth
@@ -145,7 +151,9 @@ def _as_own_error(case: Case) -> Iterator[None]:
         raise
     except Exception as error:
         text = str(error) if isinstance(error, ShapcheckError) else traceback.format_exc()
-        raise OracleError(
+        # A reader's UsageError passes on the library's refusal of the rows.
+        is_unsuitable = isinstance(error, UsageError) and not isinstance(error, UnreadableModel)
+        raise (UnsuitableCase if is_unsuitable else OracleError)(
             f"shapcheck could not set up a {case.model_class} case. "
             f"No explainer is at fault.\n{text}"
         ) from None

@@ -10,8 +10,8 @@ from shapcheck import oracles
 from shapcheck.cases import Analytic, Case, Factorial, Foreign
 from shapcheck.contract import kinds
 from shapcheck.oracles import Oracle
+from shapcheck.scenarios.composition import ordinary_case
 from shapcheck.scenarios.draws import DIRECTIONS, WEIGHTS, matrix, one_of, shuffled
-from shapcheck.scenarios.ordinary import ordinary_cases
 from shapcheck.scenarios.scenario import Scenario, declare, with_thresholds
 from shapcheck.scenarios.scope import Scope
 
@@ -148,7 +148,7 @@ def mixture(draw: st.DrawFn, scope: Scope, join: str) -> Case:
 @declare(edges=["quarters", "quarters", "decimals"], groups=["axioms", "behaviour"])
 def ordinary(draw: st.DrawFn, scope: Scope, digits: str) -> Case:
     """A random model or forest, with random rows and background rows."""
-    case = draw(ordinary_cases(scope))
+    case = ordinary_case(draw, scope)
     if digits == "quarters":
         return case
     assert case.background is not None

@@ -1,77 +1,131 @@
 """Hazards in the form of the rows: dtypes, memory order, DataFrames and sparse matrices."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
 
 from shapcheck.cases import Case
 from shapcheck.contract import kinds
-from shapcheck.contract.extras import installed
-from shapcheck.scenarios.draws import Axis, matrix
-from shapcheck.scenarios.ordinary import ordinary_cases
-from shapcheck.scenarios.scenario import any_model, declare
+from shapcheck.scenarios.draws import Axis
+from shapcheck.scenarios.hazard import Hazard
+from shapcheck.scenarios.recipe import Context, Recipe
+from shapcheck.scenarios.scenario import any_model
 from shapcheck.scenarios.scope import Scope
 
 Pair = tuple[str, str]
 
+# Values are odd and thresholds even, so cutting off a fraction lands on a threshold.
+_WHOLE = Axis(8.0, 4.0)
 
-def _mixes(container: str) -> list[Pair]:
+
+def _on_either_side(container: str) -> list[Pair]:
     return [(container, container), (container, "array"), ("array", container)]
 
 
-@declare(edges=_mixes("float32"), traits=["float32"], search=0.25)
-def float32(draw: st.DrawFn, scope: Scope, containers: Pair) -> Case:
-    """float32 rows, background or both."""
-    return replace(draw(ordinary_cases(scope)), containers=containers)
+def _is_no_tree(scope: Scope) -> bool:
+    return any_model(scope) and not kinds.is_tree(scope.model_class)
 
 
-@declare(edges=[*_mixes("int64"), ("uint8", "uint8")], traits=["integer"], search=0.5)
-def integers(draw: st.DrawFn, scope: Scope, containers: Pair) -> Case:
-    """Integer rows or background, beside fractions that an integer buffer would cut off."""
-    case = draw(ordinary_cases(scope, axis=Axis(8.0, 4.0)))
+def _integers(containers: Pair) -> Recipe:
+    def edit(_: Context, case: Case) -> Case:
+        assert case.background is not None
+        X, background = (
+            np.floor(rows) - 0.5 * (container == "array")
+            for rows, container in zip((case.X, case.background), containers, strict=True)
+        )
+        return replace(case, X=X, background=background)
+
+    mixes = "uint8" not in containers
+    return Recipe(axis=_WHOLE, edit=edit, containers=containers, whole=True, mixes=mixes)
+
+
+def _whole_in_turn(_: Context, case: Case) -> Case:
+    """Every other column of X is whole, and the remaining ones of the background."""
     assert case.background is not None
-    # Values are odd and thresholds even, so cutting off the fraction lands on a threshold.
-    X, background = (
-        rows - 0.5 * (container == "array")
-        for rows, container in zip((case.X, case.background), containers, strict=True)
-    )
-    return replace(case, X=X, background=background, containers=containers)
+    is_odd = np.arange(case.n_features) % 2
+    X, background = np.floor(case.X) - 0.5 * is_odd, np.floor(case.background) - 0.5 * (1 - is_odd)
+    return replace(case, X=X, background=background)
 
 
-@declare(
-    edges=[*_mixes("fortran")[:2], ("view", "view"), ("reversed-view", "reversed-view")],
-    traits=["strided"],
-    search=0.25,
+def _frames(container: str, **setup: Any) -> list[Recipe]:
+    """For a callable or linear model, and for a tree model that was fitted on such a frame."""
+    containers = container, container
+    return [
+        Recipe(containers=containers, where=_is_no_tree, **setup),
+        Recipe("*", containers=containers, trained_on=container, categorical=False, **setup),
+    ]
+
+
+def _sparse(container: str, **setup: Any) -> Recipe:
+    def zeros(_: Context, case: Case) -> Any:
+        return np.zeros(case.n_features)
+
+    return Recipe(cells=zeros, containers=(container, container), needs="sparse", **setup)
+
+
+float32 = Hazard(
+    "float32",
+    "container",
+    "float32 rows, background or both",
+    (Recipe(containers=pair) for pair in _on_either_side("float32")),
+    ["float32"],
+    search=0,
 )
-def memory_order(draw: st.DrawFn, scope: Scope, containers: Pair) -> Case:
-    """Fortran order, and views with gaps or negative strides."""
-    return replace(draw(ordinary_cases(scope)), containers=containers)
-
-
-@declare(
-    edges=["frame", "numbered-frame"],
-    # A tree model that meets DataFrames was fitted on one. The fitted scenarios cover that.
-    fits=lambda scope: scope.model_class == kinds.CALLABLE and installed("pandas"),
-    traits=["dataframe"],
-    search=0.25,
+integers = Hazard(
+    "integers",
+    "container",
+    "Integer rows or background, beside fractions that an integer buffer would cut off",
+    map(_integers, [*_on_either_side("int64"), ("uint8", "uint8")]),
+    ["integer"],
 )
-def dataframes(draw: st.DrawFn, scope: Scope, container: str) -> Case:
-    """DataFrames whose column labels and index are not in sorted order."""
-    return replace(draw(ordinary_cases(scope)), containers=(container, container))
-
-
-@declare(
-    edges=["csr", "csr", "csc"],
-    fits=lambda scope: any_model(scope) and scope.can("sparse") and installed("scipy"),
-    traits=["sparse"],
-    search=0.25,
+memory_order = Hazard(
+    "memory-order",
+    "container",
+    "Fortran order, and views with gaps or negative strides",
+    (
+        Recipe(containers=pair)
+        for pair in [*_on_either_side("fortran")[:2], ("view",) * 2, ("reversed-view",) * 2]
+    ),
+    ["strided"],
+    search=0,
 )
-def sparse(draw: st.DrawFn, scope: Scope, container: str) -> Case:
-    """Sparse matrices, with absent entries in the rows and in the background."""
-    case = draw(ordinary_cases(scope))
-    assert case.background is not None
-    X, background = (
-        np.where(matrix(draw, (0, 1), *rows.shape), rows, 0.0) for rows in (case.X, case.background)
-    )
-    return replace(case, X=X, background=background, containers=(container, container))
+dataframes = Hazard(
+    "dataframes",
+    "container",
+    "DataFrames whose column labels and index are not in sorted order, or whose index repeats",
+    [
+        # These models know no names. Those that do are in fitted-dataframes.
+        Recipe(containers=("frame", "frame"), fitted=False),
+        Recipe(containers=("numbered-frame", "numbered-frame"), where=_is_no_tree),
+        Recipe(containers=("repeated-index", "repeated-index"), where=_is_no_tree),
+    ],
+    ["dataframe"],
+)
+column_dtypes = Hazard(
+    "column-dtypes",
+    "container",
+    "DataFrames with integer columns beside fractional ones, or with nullable dtypes",
+    [*_frames("mixed-frame", axis=_WHOLE, edit=_whole_in_turn), *_frames("nullable-frame")],
+    ["dataframe"],
+    search=0,
+)
+sparse = Hazard(
+    "sparse",
+    "container",
+    "Sparse matrices, with absent entries in the rows and in the background",
+    map(_sparse, ["csr", "csc", "csr-array"]),
+    ["sparse"],
+)
+sparse_storage = Hazard(
+    "sparse-storage",
+    "container",
+    "Sparse matrices that store zeros, or whose entries are unsorted or come twice",
+    [
+        _sparse("csr-stored-zeros"),
+        _sparse("csr-unsorted"),
+        # SciPy adds duplicates up, and the tree libraries each take one of them.
+        _sparse("csr-duplicates", where=_is_no_tree),
+    ],
+    ["sparse"],
+)

@@ -1,8 +1,6 @@
-"""The ordinary case, on which each hazard is switched on."""
+"""Ordinary models that need no training, and ordinary rows for them."""
 
 from collections.abc import Sequence
-
-from hypothesis import strategies as st
 
 from shapcheck.cases import Analytic, Case, ModelSpec, Written
 from shapcheck.contract import kinds
@@ -14,8 +12,11 @@ from shapcheck.scenarios.draws import (
     VALUES,
     WEIGHTS,
     Axis,
+    Draw,
+    between,
     matrix,
     one_of,
+    seeded,
     shuffled,
 )
 from shapcheck.scenarios.scope import Scope
@@ -25,30 +26,8 @@ JOINS: tuple[Join, ...] = ("and", "or", "xor")
 _ORDINARY = Axis()
 
 
-@st.composite
-def ordinary_cases(
-    draw: st.DrawFn,
-    scope: Scope,
-    *,
-    axis: Axis = _ORDINARY,
-    smooth: bool = True,
-    features: int | None = None,
-    rows: int | None = None,
-    background: int | None = None,
-) -> Case:
-    """A model in which three or four features interact, with a few rows and background rows.
-
-    Args:
-        smooth: Whether a callable may have polynomial terms. Without them it is finite everywhere.
-    """
-    width = scope.width(features or draw(st.integers(3, 5)))
-    used = sorted(shuffled(draw, width)[: max(3, width - draw(st.integers(0, 1)))])
-    model = ordinary_model(draw, scope, width, used, axis=axis, smooth=smooth)
-    return case_for(draw, scope, model, axis=axis, rows=rows, background=background)
-
-
 def case_for(
-    draw: st.DrawFn,
+    draw: Draw,
     scope: Scope,
     model: ModelSpec,
     *,
@@ -57,14 +36,14 @@ def case_for(
     background: int | None = None,
 ) -> Case:
     """Ordinary rows for a model."""
-    rows = rows or draw(st.integers(2, 2 if scope.sampling else 4))
+    rows = rows or between(draw, 2, 2 if scope.sampling else 4)
     X = matrix(draw, VALUES, rows, model.n_features)
-    reference = matrix(draw, VALUES, background or draw(st.integers(3, 6)), model.n_features)
+    reference = matrix(draw, VALUES, background or between(draw, 3, 6), model.n_features)
     return Case(model, axis(X), axis(reference), scope.model_class)
 
 
 def ordinary_model(
-    draw: st.DrawFn,
+    draw: Draw,
     scope: Scope,
     width: int,
     used: Sequence[int],
@@ -72,6 +51,7 @@ def ordinary_model(
     axis: Axis = _ORDINARY,
     smooth: bool = True,
 ) -> ModelSpec:
+    draw = seeded(draw)
     intercept = one_of(draw, (0.0, 0.5, -1.25))
     if kinds.is_tree(scope.model_class):
         return Written(Grower(draw, scope, axis).forest(used), width, intercept)
@@ -87,7 +67,7 @@ def ordinary_model(
         terms += [Product(one_of(draw, WEIGHTS) / axis.unit, (Power(j),)) for j in used]
         return analytic(terms, width, intercept)
     if not scope.is_additive:
-        steps = tuple(map(step, some(draw(st.integers(3, 4)))))
+        steps = tuple(map(step, some(between(draw, 3, 4))))
         terms.append(Product(one_of(draw, WEIGHTS), steps, one_of(draw, JOINS)))
     if smooth:
         powers = [Power(j, 1, axis.shift, axis.unit) for j in some(1 if scope.is_additive else 3)]

@@ -1,13 +1,14 @@
 """A scenario, and the decorator that makes one."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from hypothesis import strategies as st
 
 from shapcheck.cases import Case
 from shapcheck.contract import kinds
+from shapcheck.scenarios.draws import one_of
 from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.formats import WRITABLE
 
@@ -18,6 +19,11 @@ Fits = Callable[[Scope], bool]
 def any_model(scope: Scope) -> bool:
     """The classes of which a model can be made without training."""
     return scope.model_class in (*kinds.CALLABLES, kinds.LINEAR, *WRITABLE)
+
+
+def every_class(scope: Scope) -> bool:
+    """The classes that have an ordinary case, whether it is written or fitted."""
+    return any_model(scope) or kinds.is_tree(scope.model_class)
 
 
 def with_thresholds(scope: Scope) -> bool:
@@ -67,11 +73,24 @@ class Scenario:
     search: float = 1.0
     # Shared by the scenarios that put one hazard in the rows and in the background.
     hazard: str | None = None
+    # For options such as "max_background": the least limit that leaves room for the hazard.
+    least: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def is_plain(self) -> bool:
         """Whether it is free of hazards."""
         return "axioms" in self.groups
+
+    def edges_for(self, scope: Scope) -> list[Any]:
+        """The edges that the scope's model class can have."""
+        return list(self.edges)
+
+    def removed_by(self, scope: Scope) -> str | None:
+        """The declared limit under which no case has the hazard, such as "max_background=1"."""
+        limits = ((option, getattr(scope, option), least) for option, least in self.least.items())
+        return next(
+            (f"{o}={limit}" for o, limit, least in limits if (limit or least) < least), None
+        )
 
     def cases(
         self, scope: Scope | None = None, edges: Iterable[Any] | None = None
@@ -84,15 +103,13 @@ class Scenario:
         self, scope: Scope, edges: Iterable[Any] | None = None
     ) -> st.SearchStrategy[Case | None]:
         """Like `cases`, with None in place of a case that lies outside the scope."""
-        choices = st.sampled_from(list(self.edges if edges is None else edges))
-        return _attempts(self.make, scope, choices)
+        choices = self.edges_for(scope) if edges is None else list(edges)
+        return _attempts(self.make, scope, choices) if choices else st.none()
 
 
 @st.composite
-def _attempts(
-    draw: st.DrawFn, make: Maker, scope: Scope, edges: st.SearchStrategy[Any]
-) -> Case | None:
-    return scope.admit(make(draw, scope, draw(edges)))
+def _attempts(draw: st.DrawFn, make: Maker, scope: Scope, edges: list[Any]) -> Case | None:
+    return scope.admit(make(draw, scope, one_of(draw, edges)))
 
 
 def declare(
@@ -104,6 +121,7 @@ def declare(
     groups: Iterable[str] = (),
     ladder: Ladder | None = None,
     search: float = 1.0,
+    least: Mapping[str, int] | None = None,
 ) -> Callable[[Maker], Scenario]:
     """Make a scenario of a function `(draw, scope, edge) -> Case`, which its docstring describes.
 
@@ -115,6 +133,8 @@ def declare(
         groups: The groups of checks that it runs beside "core".
         ladder: Given if the edges are sizes.
         search: Its share of the profile's random cases. Costly scenarios take less.
+        least: For "max_features" or "max_background", the least limit that leaves room for the
+            hazard. An explainer that declares a lower one skips the scenario.
     """
 
     def make(maker: Maker) -> Scenario:
@@ -128,6 +148,7 @@ def declare(
             frozenset({"core", *groups}),
             ladder,
             0.0 if ladder else search,
+            least=least or {},
         )
 
     return make

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from shapcheck.cases import Case, ModelSpec, Written
 from shapcheck.contract import kinds
 from shapcheck.oracles import Power, Product, Step
-from shapcheck.scenarios.draws import WEIGHTS, matrix, one_of, shuffled
-from shapcheck.scenarios.ordinary import analytic, case_for, ordinary_cases, ordinary_model
+from shapcheck.scenarios.backgrounds import has_background
+from shapcheck.scenarios.composition import ordinary_case
+from shapcheck.scenarios.draws import WEIGHTS, matrix, one_of, seeded, shuffled
+from shapcheck.scenarios.ordinary import analytic, case_for, ordinary_model
 from shapcheck.scenarios.scenario import (
     Ladder,
     declare,
-    with_background,
+    every_class,
     with_thresholds,
     written_trees,
 )
@@ -27,17 +29,23 @@ from shapcheck.trees.nodes import Leaf, Node, Split, layout_of
 _WIDTHS = (5, 6, 7, 9, 11, 13, 15, 17, 19, 21, 24, 27, 33, 41, 51, 65, 81, 101, 129)
 _COUNTS = (1, 9, 33, 64, 100, 129, 256, 1025)
 _MORE = (2049, 4097, 10_001)
+# An ordinary case has up to five features and six background rows.
+WIDE, LONG_BACKGROUND = {"max_features": 6}, {"max_background": 7}
 _MAX_OBLIVIOUS_DEPTH = 9
 _ONE_OF_EACH_LIBRARY = ("sklearn.DecisionTreeRegressor", "xgboost.Booster", "lightgbm.Booster")
 
 
-@declare(edges=_WIDTHS, ladder=Ladder("features", (193, 257, 513), "max_features", steep=17))
+@declare(
+    edges=_WIDTHS,
+    ladder=Ladder("features", (193, 257, 513), "max_features", steep=17),
+    least=WIDE,
+)
 def many_features(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """Up to 129 features, each of which has an effect."""
     model: ModelSpec
     corners = sorted({0, width // 2, width - 1})
     if kinds.is_tree(scope.model_class):
-        grower = Grower(draw, scope)
+        grower = Grower(seeded(draw), scope)
         if grower.is_single:
             trees: tuple[Node, ...] = (_bushy(grower, range(width)),)
         else:
@@ -53,7 +61,7 @@ def many_features(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     return _opposed(draw, scope, model)
 
 
-@declare(edges=_WIDTHS, ladder=Ladder("features", (257, 1025), "max_features", steep=0))
+@declare(edges=_WIDTHS, ladder=Ladder("features", (257, 1025), "max_features", steep=0), least=WIDE)
 def many_unused_features(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """Up to 129 features, of which four are used and the others mostly equal the background."""
     used = sorted({0, width // 2, max(0, width - 2), width - 1})
@@ -68,6 +76,7 @@ def many_unused_features(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     fits=with_thresholds,
     traits=["interacting"],
     ladder=Ladder("features", (193,), "max_features", steep=13),
+    least=WIDE,
 )
 def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """Up to 129 features in one AND, or along one path of a tree."""
@@ -79,7 +88,7 @@ def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     if scope.model_class in kinds.CALLABLES:
         rule = Product(1.0, tuple(Step(j, ">", 0.5) for j in range(width)))
         return Case(analytic([rule], width), X, background)
-    grower = Grower(draw, scope)
+    grower = Grower(seeded(draw), scope)
     if grower.is_oblivious:
         root = grower.oblivious(range(min(width, _MAX_OBLIVIOUS_DEPTH)))
     else:
@@ -88,11 +97,14 @@ def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case:
 
 
 @declare(
-    edges=_COUNTS, fits=with_background, ladder=Ladder("background rows", _MORE, "max_background")
+    edges=_COUNTS,
+    fits=has_background,
+    ladder=Ladder("background rows", _MORE, "max_background"),
+    least=LONG_BACKGROUND,
 )
 def many_background_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """Up to 1,025 background rows."""
-    case = draw(ordinary_cases(scope, features=3, rows=1, background=count))
+    case = ordinary_case(draw, scope, features=3, rows=1, background=count)
     assert case.background is not None
     if not scope.sampling:
         return case
@@ -101,39 +113,41 @@ def many_background_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     return replace(case, background=np.abs(case.background) * drift)
 
 
-@declare(edges=_COUNTS, ladder=Ladder("explained rows", _MORE))
+@declare(edges=_COUNTS, fits=every_class, ladder=Ladder("explained rows", _MORE))
 def many_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """Up to 1,025 explained rows."""
-    return draw(
-        ordinary_cases(scope, features=2 if scope.sampling else 3, rows=count, background=2)
-    )
+    return ordinary_case(draw, scope, features=2 if scope.sampling else 3, rows=count, background=2)
 
 
 @declare(
     edges=(9, 33, 65, 129),
-    fits=lambda scope: with_background(scope) and not scope.sampling,
+    fits=lambda scope: has_background(scope) and not scope.sampling,
     ladder=Ladder("rows and background rows", (257, 513)),
+    least=LONG_BACKGROUND,
 )
 def many_pairs_of_rows(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """Up to 129 explained rows against as many background rows."""
-    return draw(ordinary_cases(scope, features=3, rows=count, background=count))
+    return ordinary_case(draw, scope, features=3, rows=count, background=count)
 
 
 @declare(
     edges=(5, 6, 7, 8, 10, 12),
-    fits=lambda scope: with_background(scope) and not scope.sampling,
+    fits=lambda scope: has_background(scope) and not scope.sampling,
     ladder=Ladder("features", (14,), "max_features", steep=10),
+    least=WIDE | LONG_BACKGROUND,
 )
 def many_evaluations(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     """Up to 12 features against 96 background rows, which takes 400,000 predictions a row."""
-    return draw(ordinary_cases(scope, features=width, rows=2, background=96))
+    return ordinary_case(draw, scope, features=width, rows=2, background=96)
 
 
 @declare(edges=(5, 9, 13, 17, 21, 33, 65, 129), fits=free_trees, ladder=Ladder("levels", (193,)))
 def deep_tree(draw: st.DrawFn, scope: Scope, depth: int) -> Case:
     """A path of up to 129 splits on three features."""
     width = 1 if scope.is_additive else scope.width(3)
-    root = _chain(Grower(draw, scope), [(level % width, level + 0.5) for level in range(depth)])
+    root = _chain(
+        Grower(seeded(draw), scope), [(level % width, level + 0.5) for level in range(depth)]
+    )
     X = np.array([[depth + 1.0] * width, [depth - 2.0] * width])
     background = np.array([[0.25] * width, [depth // 2] * width, [depth - 1.0] * width])
     return Case(Written((root,), width), X, background, scope.model_class)
@@ -146,7 +160,7 @@ def deep_tree(draw: st.DrawFn, scope: Scope, depth: int) -> Case:
 )
 def many_trees(draw: st.DrawFn, scope: Scope, count: int) -> Case:
     """Up to 257 trees."""
-    grower, width = Grower(draw, scope), scope.width(3)
+    grower, width = Grower(seeded(draw), scope), scope.width(3)
     stock = [grower.tree(range(width), 2) for _ in range(8)]
     trees = tuple(stock[int(at)] for at in matrix(draw, range(len(stock)), count))
     return case_for(draw, scope, Written(trees, width), rows=2, background=2)

@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from hypothesis import strategies as st
-
-from shapcheck.scenarios.draws import THRESHOLDS, Axis, each_of, one_of, shuffled
+from shapcheck.scenarios.draws import THRESHOLDS, Axis, Draw, between, each_of, one_of, shuffled
 from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.nodes import Leaf, Node, Split, layout_of
 
 _LEAVES = tuple(quarter / 4 for size in range(1, 17) for quarter in (size, -size))
+COVERS = (4, 1, 2, 3, 5, 7, 9, 12)
 
 
 @dataclass(frozen=True)
 class Grower:
     """Draws trees of the layout that is usual for the scope's model class."""
 
-    draw: st.DrawFn
+    draw: Draw
     scope: Scope
     axis: Axis = field(default_factory=Axis)
-    covers: Sequence[float] = (4, 1, 2, 3, 5, 7, 9, 12)
+    covers: Sequence[float] = COVERS
     outputs: int = 1
 
     @property
@@ -42,9 +41,9 @@ class Grower:
         return Split(feature, self.axis(at), left, right, bool(nan_left))
 
     def forest(self, features: Sequence[int], most: int = 3) -> tuple[Node, ...]:
-        count = 1 if self.is_single else self.draw(st.integers(min(2, most), most))
+        count = 1 if self.is_single else between(self.draw, min(2, most), most)
         depths = [
-            self.draw(st.integers(3, 4)),
+            between(self.draw, 3, 4),
             *(one_of(self.draw, (2, 1, 3)) for _ in range(most)),
         ]
         return tuple(self.tree(features, depth) for depth in depths[:count])

@@ -13,7 +13,14 @@ def fit_sklearn(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
 
     if "categorical" in given:
         options = {"categorical_features": given["categorical"], **options}
-    model = getattr(tree if "DecisionTree" in name else ensemble, name)(random_state=0, **options)
+    kind = getattr(tree if "DecisionTree" in name else ensemble, name)
+    if "start" in given:
+        rounds = "max_iter" if "Hist" in name else "n_estimators"
+        more = {"warm_start": True, rounds: 2 * options[rounds]}
+        more |= {"learning_rate": options["learning_rate"]} if "Boosting" in name else {}
+        model = given["start"].set_params(**more)
+    else:
+        model = kind(random_state=0, **options)
     return model.fit(X, y, sample_weight=given.get("weights"))
 
 
@@ -27,8 +34,8 @@ def fit_xgboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
     validation = [(X, given["validation"])] if "validation" in given else []
     if name != "Booster":
         model = getattr(xgboost, name)(**options, **reading)
-        weights = given.get("weights")
-        return model.fit(X, y, sample_weight=weights, eval_set=validation or None, verbose=False)
+        more = {"sample_weight": given.get("weights"), "xgb_model": given.get("start")}
+        return model.fit(X, y, eval_set=validation or None, verbose=False, **more)
     rounds, patience = options.pop("n_estimators"), options.pop("early_stopping_rounds", None)
     return xgboost.train(
         options,
@@ -37,6 +44,7 @@ def fit_xgboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
         evals=[(xgboost.DMatrix(*pair, **reading), "validation") for pair in validation],
         early_stopping_rounds=patience,
         verbose_eval=False,
+        xgb_model=given.get("start"),
     )
 
 
@@ -48,12 +56,13 @@ def fit_lightgbm(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
     validation = [(X, given["validation"])] if "validation" in given else []
     if name != "Booster":
         model = getattr(lightgbm, name)(**options)
-        weights = given.get("weights")
-        return model.fit(X, y, sample_weight=weights, eval_set=validation or None, **columns)
+        more = {"sample_weight": given.get("weights"), "init_model": given.get("start")}
+        return model.fit(X, y, eval_set=validation or None, **columns, **more)
     rounds, keep = options.pop("n_estimators"), options.pop("keep_training_booster", False)
     rows = lightgbm.Dataset(X, y, weight=given.get("weights"), **columns)
     valid = [lightgbm.Dataset(*pair, reference=rows) for pair in validation]
-    return lightgbm.train(options, rows, rounds, valid, keep_training_booster=keep)
+    more = {"keep_training_booster": keep, "init_model": given.get("start")}
+    return lightgbm.train(options, rows, rounds, valid, **more)
 
 
 def fit_catboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
@@ -63,7 +72,8 @@ def fit_catboost(name: str, X: Any, y: Any, options: Any, **given: Any) -> Any:
     quiet = {"thread_count": 1, "verbose": False, "allow_writing_files": False}
     model = getattr(catboost, name)(cat_features=given.get("categorical"), **quiet, **options)
     validation = (X, given["validation"]) if "validation" in given else None
-    return model.fit(X, y, sample_weight=given.get("weights"), eval_set=validation)
+    more = {"sample_weight": given.get("weights"), "init_model": given.get("start")}
+    return model.fit(X, y, eval_set=validation, **more)
 
 
 def with_labels(rows: np.ndarray, categories: dict[int, list[int]], text: bool) -> object:

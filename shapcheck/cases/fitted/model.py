@@ -10,13 +10,14 @@ from typing import Any, Literal
 import numpy as np
 
 from shapcheck.cases.containers import CONTAINERS
+from shapcheck.cases.fitted.afterwards import AFTERWARDS
 from shapcheck.cases.fitted.fitting import FITTERS, with_labels
-from shapcheck.cases.fitted.options import SIZES, Option, check_options, dispensable
+from shapcheck.cases.fitted.options import PER_FEATURE, SIZES, Option, check_options, dispensable
 from shapcheck.cases.spec import ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.codec import stored_as
-from shapcheck.contract.errors import UsageError, unknown
+from shapcheck.contract.errors import UnsuitableCase, UsageError, unknown
 
 _FEWEST_ROWS = 8
 _LARGEST_CODE = 10_000
@@ -29,7 +30,12 @@ def make_model():
     X = np.array({X})
     y = np.array({y})
     given = {given}
-    return {fit}({name!r}, {convert}(X), y, {options}, **given)
+
+    def fit(start=None, **more):
+        starting = {{}} if start is None else {{"start": start}}
+        return {fit}({name!r}, {convert}(X), y, {options} | more, **given, **starting)
+
+    return {model}
 """
 
 
@@ -44,6 +50,8 @@ class Fitted(ModelSpec):
         categorical: The columns that hold the codes of categories.
         labels: The form in which a DataFrame holds those codes, as pandas categories.
         container: The form of the training rows.
+        afterwards: What is done with the fitted model, by its names in `AFTERWARDS`.
+        text_classes: Whether the classes are passed as strings of their digits.
     """
 
     model_class: str
@@ -55,6 +63,8 @@ class Fitted(ModelSpec):
     categorical: tuple[int, ...] = ()
     labels: Literal["text", "integers"] = "text"
     container: str = "array"
+    afterwards: tuple[str, ...] = ()
+    text_classes: bool = False
 
     def __post_init__(self) -> None:
         classes = list(filter(kinds.is_tree, kinds.KIND_OF))
@@ -62,6 +72,10 @@ class Fitted(ModelSpec):
             raise unknown("tree model class", self.model_class, classes)
         if self.container not in CONTAINERS:
             raise unknown("container", self.container, CONTAINERS)
+        for step in set(self.afterwards) - AFTERWARDS.keys():
+            raise unknown("step after fitting", step, AFTERWARDS)
+        if len(set(self.afterwards)) < len(self.afterwards):
+            raise UsageError("A step after fitting comes twice.")
         check_options(self._library, self.options)
         per_row = [each for each in (self.y, self.weights, self.validation) if each is not None]
         if (
@@ -94,11 +108,18 @@ class Fitted(ModelSpec):
     def build(self, model_class: str) -> Any:
         if model_class != self.model_class:
             raise UsageError(f"This is the recipe for a {self.model_class}, not a {model_class}.")
-        X, fit = self.present(self.X, self.container, training=True), FITTERS[self._library]
-        given: dict[str, Any] = {name: np.array(value) for name, value in self._given.items()}
-        given |= {"categorical": list(self.categorical)} if self.categorical else {}
-        with warnings.catch_warnings(action="ignore"):
-            return fit(self._name, X, self._target.copy(), dict(self.options), **given)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                model = self._fit()
+                for step in self.afterwards:
+                    model = AFTERWARDS[step](model, self._fit)
+        except Exception as error:  # LightGBM's and CatBoost's errors derive from Exception alone.
+            reason = str(error).partition("Stack trace:")[0].strip()
+            raise UnsuitableCase(
+                f"{self._library} does not fit {self.describe()}. No explainer is at fault.\n"
+                f"{type(error).__name__}: {reason}"
+            ) from error
+        return model
 
     def describe(self) -> str:
         call = f"{self._library}.train" if self._name == "Booster" else self._name
@@ -111,7 +132,9 @@ class Fitted(ModelSpec):
             "with a validation set": self.validation is not None,
             f"with categories in {codes}": self.categorical,
             f"to {len(np.unique(self.y))} classes": self._is_classifier,
+            f"labelled {np.unique(self._target).tolist()}": self._has_own_labels,
             f"to {self.y.shape[-1]} targets": self.y.ndim > 1,
+            f"then {' and '.join(self.afterwards)}": self.afterwards,
         }
         how = [f"fitted on {len(self.X)} rows", *(fact for fact, holds in facts.items() if holds)]
         return f"{call}({options})\n{', '.join(how)}"
@@ -120,8 +143,12 @@ class Fitted(ModelSpec):
         fit, present = FITTERS[self._library], self.present_source(self.container, training=True)
         given = [f"{name!r}: np.array({value.tolist()})" for name, value in self._given.items()]
         given += [f"'categorical': {list(self.categorical)}"] if self.categorical else []
+        steps, model = [AFTERWARDS[step] for step in self.afterwards], "fit()"
+        for step in steps:
+            model = f"{step.__name__}({model}, fit)"
         return "from typing import Any\n\n\n" + _SOURCE.format(
-            fitter=inspect.getsource(fit),
+            fitter="\n\n".join(map(inspect.getsource, [fit, *steps])),
+            model=model,
             present=textwrap.indent(present, "    "),
             convert=present.removeprefix("def ").partition("(")[0],
             fit=fit.__name__,
@@ -146,9 +173,8 @@ class Fitted(ModelSpec):
 
     def restricted(self, features: Sequence[int]) -> ModelSpec:
         options = {
-            # A tuple has one entry for each feature.
             name: tuple(v for j in features for v in value[j : j + 1])
-            if isinstance(value, tuple)
+            if name in PER_FEATURE and isinstance(value, tuple)
             else value
             for name, value in self.options.items()
         }
@@ -162,6 +188,8 @@ class Fitted(ModelSpec):
             if isinstance(value := self.options.get(name), int):
                 sizes = sorted({1, value // 2, value - 1} & set(range(1, value)))
                 yield from (replace(self, options={**self.options, name: size}) for size in sizes)
+        for step in self.afterwards:
+            yield replace(self, afterwards=tuple(s for s in self.afterwards if s != step))
         if self._given:
             yield replace(self, weights=None, validation=None)
         half = len(self.X) // 2
@@ -169,6 +197,14 @@ class Fitted(ModelSpec):
             if not self._is_classifier or set(self.y[rows].flat) == set(self.y.flat):
                 given: dict[str, Any] = {name: each[rows] for name, each in self._given.items()}
                 yield replace(self, X=self.X[rows], y=self.y[rows], **given)
+
+    def _fit(self, start: Any = None, **more: Option) -> Any:
+        X = self.present(self.X, self.container, training=True)
+        given: dict[str, Any] = {name: np.array(value) for name, value in self._given.items()}
+        given |= {"categorical": list(self.categorical)} if self.categorical else {}
+        given |= {} if start is None else {"start": start}
+        options = {**self.options, **more}
+        return FITTERS[self._library](self._name, X, self._target.copy(), options, **given)
 
     def _labelling(self, training: bool) -> tuple[dict[int, list[int]], bool]:
         """Later rows list the categories in reverse, so that only their labels identify them."""
@@ -190,7 +226,14 @@ class Fitted(ModelSpec):
 
     @property
     def _target(self) -> Any:
-        return self.y.astype(np.int64) if self._is_classifier else self.y
+        y = self.y.astype(np.int64) if self._is_classifier else self.y
+        return y.astype(str) if self.text_classes else y
+
+    @property
+    def _has_own_labels(self) -> bool:
+        classes = np.unique(self.y)
+        is_counted = np.array_equal(classes, np.arange(len(classes))) and not self.text_classes
+        return self._is_classifier and not is_counted
 
     @property
     def _given(self) -> dict[str, Floats]:
@@ -201,6 +244,10 @@ class Fitted(ModelSpec):
     def _has_several_outputs(self) -> bool:
         """A tree or forest predicts each class. A booster has one margin for two classes."""
         if self.y.ndim > 1 or "num_class" in self.options:
+            return True
+        if isinstance(self.options.get("quantile_alpha"), tuple):
+            return True
+        if self.options.get("loss_function") in ("RMSEWithUncertainty", "MultiClass"):
             return True
         each_class = kinds.KIND_OF[self.model_class] in ("sklearn_tree", "sklearn_forest")
         return self._is_classifier and len(np.unique(self.y)) > (1 if each_class else 2)

@@ -25,19 +25,23 @@ _ALLOWED = {
     + _SHARED
     + """
         base_score booster gamma grow_policy max_cat_to_onehot max_leaves missing
-        multi_strategy num_parallel_tree quantile_alpha rate_drop tree_method""",
+        max_bin max_delta_step min_child_weight multi_strategy normalize_type num_parallel_tree
+        quantile_alpha rate_drop tree_method""",
     "lightgbm": _BOOSTING
     + _SHARED
     + """
         boost_from_average boosting_type cat_smooth class_weight data_sample_strategy drop_rate
         keep_training_booster max_cat_to_onehot min_child_samples min_data_per_group min_split_gain
         num_leaves path_smooth reg_sqrt sigmoid skip_drop subsample_freq use_missing
-        zero_as_missing""",
+        extra_trees max_delta_step zero_as_missing""",
     "catboost": _BOOSTING
     + """
         auto_class_weights boost_from_average boosting_type bootstrap_type grow_policy
-        loss_function max_leaves model_shrink_rate nan_mode one_hot_max_size rsm""",
+        loss_function max_leaves model_shrink_rate nan_mode one_hot_max_size rsm
+        class_names ignored_features use_best_model""",
 }
+# These have one entry for each feature.
+PER_FEATURE = ("monotone_constraints", "monotonic_cst")
 SIZES = ("n_estimators", "max_iter", "max_depth")
 _LARGEST = 1000
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_:]{0,39}")

@@ -1,0 +1,92 @@
+"""The trials of a scenario that mixes hazards, and the hazards that a failure of one needs."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from shapcheck.checks import Trial
+from shapcheck.checks.trial import Runner
+from shapcheck.contract.errors import OracleError, UnsuitableCase
+from shapcheck.engine.plan import Unit
+from shapcheck.engine.settings import Settings
+from shapcheck.scenarios.design import Design
+from shapcheck.scenarios.mixed import Mixed
+from shapcheck.scenarios.mixture import Mixture
+
+# Each of a sampler's cases takes many calls. The first mixtures hold most of the pairs.
+_FOR_SAMPLERS = 24
+_SEEDS = 3
+
+
+class Mixer:
+    """Runs a covering design, and goes round what the library or the explainer refuses."""
+
+    def __init__(self, unit: Unit, scenario: Mixed, settings: Settings, runner: Runner) -> None:
+        self._unit, self._scenario, self._settings, self._runner = unit, scenario, settings, runner
+        self._mixtures: dict[object, Mixture] = {}
+        self._made: list[Trial] = []
+        self._coming = self._all_trials()
+
+    def trials(self) -> Iterator[Trial]:
+        """They are made as they are asked for, and kept."""
+        at = 0
+        while at < len(self._made) or self._make_another():
+            yield self._made[at]
+            at += 1
+
+    def narrowed(self, trial: Trial, fails: Callable[[Trial], bool]) -> Trial:
+        """A trial with only the hazards that the failure needs."""
+        mixture = self._mixtures.get(trial.case.key)
+        if mixture is None:
+            return trial
+
+        def shows(fewer: Mixture) -> bool:
+            return fewer.case is not None and fails(trial.instead(fewer.case))
+
+        least = mixture.needed(shows, 1 if trial.explainer.sampling else _SEEDS)
+        return trial.instead(least.case or trial.case)
+
+    def _make_another(self) -> bool:
+        trial = next(self._coming, None)
+        self._made += [trial] if trial else []
+        return trial is not None
+
+    def _all_trials(self) -> Iterator[Trial]:
+        most = self._settings.effort.mixtures
+        if self._unit.target.explainer.sampling:
+            most = min(most or _FOR_SAMPLERS, _FOR_SAMPLERS)
+        yield from islice(self._designed(), most)
+
+    def _designed(self) -> Iterator[Trial]:
+        choices = {scope: self._scenario.choices(scope) for scope in self._unit.scopes}
+        design = Design(choices, self._scenario.fitted, f"{self._settings.seed}/{self._unit.kind}")
+        for mixture in design:
+            trial = self._trial(mixture)
+            if trial and not _is_refused(trial):
+                design.met(mixture)
+            else:
+                design.forbid(mixture.needed(lambda fewer: _is_refused(self._trial(fewer))))
+            if trial and _is_suitable(trial):
+                yield trial
+
+    def _trial(self, mixture: Mixture) -> Trial | None:
+        if mixture.case is None:
+            return None
+        self._mixtures[mixture.case.key] = mixture
+        return Trial(self._unit.target.explainer, mixture.case, self._runner, mixture.seed % 2**31)
+
+
+def _is_suitable(trial: Trial) -> bool:
+    """Any other error of shapcheck's own is left for the checks to report."""
+    try:
+        trial.request()
+    except OracleError as error:
+        return not isinstance(error, UnsuitableCase)
+    return True
+
+
+def _is_refused(trial: Trial | None) -> bool:
+    """Whether the declaration, the model's library or the explainer declines the case."""
+    try:
+        return trial is None or isinstance(trial.reply().outcome, str)
+    except OracleError as error:
+        return isinstance(error, UnsuitableCase)

@@ -1,0 +1,113 @@
+"""Hazards in categorical columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapcheck.scenarios.fitted import data
+from shapcheck.scenarios.hazard import Hazard
+from shapcheck.scenarios.recipe import Recipe
+
+_FEW, _LARGE, _WITH_GAP = (0, 1, 2, 3, 4, 5), (1, 31, 33, 40, 65, 70), (0, 1, 2, 3, 5, 6)
+# LightGBM's defaults allow no split of categories in so few rows.
+_GROUPS = {"min_data_per_group": 2, "cat_smooth": 1.0}
+_SETS = (
+    Recipe("xgboost.* *.Hist*"),
+    Recipe("lightgbm.*", _GROUPS),
+    Recipe("*.DecisionTree* *.RandomForest* *.ExtraTrees*", since=(1, 10)),
+)
+_ONE_HOT = (
+    Recipe("xgboost.*", {"max_cat_to_onehot": 8}),
+    Recipe("lightgbm.*", {"max_cat_to_onehot": 8, **_GROUPS}),
+)
+_CATBOOST = Recipe("catboost.*", {"one_hot_max_size": 8})
+
+
+def _with(edit: data.DataEdit, *recipes: Recipe, whole: bool | None = None) -> list[Recipe]:
+    return [replace(each, categorical=edit, whole=whole) for each in recipes]
+
+
+def _strange(*codes: float, whole: bool | None = None) -> list[Recipe]:
+    """A careless cast makes code 0 of a strange value, so 0 is tried on both sides of a split."""
+    other_side = data.categories((1, 0, 2, 3, 5, 6), codes)
+    return [
+        *_with(data.categories(_WITH_GAP, codes), *_SETS, whole=whole),
+        *_with(other_side, Recipe("lightgbm.Booster", _GROUPS), _SETS[0], whole=whole),
+    ]
+
+
+def _in_frames(edit: data.DataEdit, *labels: str) -> list[Recipe]:
+    return [
+        replace(each, trained_on="frame", containers=("frame", "frame"), labels=form)
+        for each in _with(edit, *_SETS, _CATBOOST)
+        for form in ("text", "integers")
+        if form in labels
+    ]
+
+
+categories = Hazard(
+    "fitted-categories",
+    "value",
+    "Splits on sets of categories, or on one category, in one column or in two",
+    [*_with(data.categories(_FEW), *_SETS, *_ONE_HOT), *_with(data.two_categories, *_SETS)],
+    ["categorical"],
+)
+large_categories = Hazard(
+    "fitted-large-categories",
+    None,
+    "Codes above 32, 64 and 255, which do not fit in one word of bits or in a byte",
+    [
+        *_with(data.categories(_LARGE), *_SETS),
+        *_with(data.categories((1, 257, 130, 2, 300, 44)), *_SETS[:2]),
+    ],
+    ["categorical"],
+    search=0.125,
+)
+unseen_categories = Hazard(
+    "fitted-unseen-categories",
+    "value",
+    "Codes that were not in training, also far above the others, and negative ones",
+    _strange(4, -1, 9, -2, 32, 65),
+    ["categorical"],
+    search=0.125,
+)
+fractional_categories = Hazard(
+    "fitted-fractional-categories",
+    None,
+    "Fractions in a categorical column, which each library reads in its own way",
+    _strange(0.75, 1.5, 2.75, -0.5, 4.5),
+    ["categorical"],
+    search=0,
+)
+missing_categories = Hazard(
+    "fitted-missing-categories",
+    "value",
+    "Missing values in a categorical column, in the rows alone or in training too",
+    [
+        *_strange(np.nan, np.nan, whole=False),
+        *_with(data.categories((0, 1, np.nan, 3, 5, 6), (np.nan, 4)), *_SETS, whole=False),
+    ],
+    ["categorical", "nan"],
+    search=0,
+)
+idle_category = Hazard(
+    "fitted-idle-category",
+    None,
+    "A categorical column on which no tree splits",
+    [*_with(data.idle_category, *_SETS), *_in_frames(data.idle_category, "text")[-1:]],
+    ["categorical"],
+    search=0,
+)
+pandas_categories = Hazard(
+    "fitted-pandas-categories",
+    "container",
+    "Columns of dtype category, whose labels are not their codes",
+    [
+        *_in_frames(data.categories(_LARGE), "text"),
+        # As text, 10 comes before 2.
+        *_in_frames(data.categories((2, 10, 100, 3, 21, 9)), "integers"),
+        *_in_frames(data.two_categories, "text"),
+    ],
+    ["categorical", "dataframe"],
+    search=0,
+)
