@@ -79,6 +79,9 @@ BY_HAZARD = {
     "memory-order": "assumes_c_order",
     "dataframes": "frame_columns_sorted",
     "sparse": "sparse_zeros_skipped",
+    "column-dtypes": "hybrids_in_the_dtypes_of_the_background",
+    "sparse-storage": "sparse_duplicates_overwritten",
+    "mixed": "frames_filled_with_zeros",
     "repeated-feature": "repeated_feature_only_if_adjacent",
     "no-split": "lone_leaves_dropped",
     "equal-parts": "equal_trees_merged",
@@ -136,6 +139,37 @@ BY_FITTED_HAZARD = {
     "fitted-large-categories": "categories_in_one_word",
     "fitted-unseen-categories": "negative_categories_clipped",
     "fitted-missing-categories": "categorical_nan_as_zero",
+    "fitted-fractional-categories": "categories_rounded",
+    "fitted-class-labels": "classes_sorted_as_text",
+    "fitted-step-sizes": "leaves_clipped_again",
+    "fitted-deep-trees": "fitted_depth_capped_at_6",
+    "fitted-trained-further": "rounds_from_the_options",
+    "fitted-scale-and-bias": "catboost_scale_ignored",
+    "fitted-reloaded": "objective_from_the_options",
+    "fitted-inf": "infinite_thresholds_made_finite",
+    "fitted-many-features": "classifier_features_in_five_bits",
+    "fitted-many-trees": "classifier_stops_at_100_trees",
+    "fitted-mixed": "dart_weights_by_round",
+}
+
+# A mutant that no hazard exposes alone, and the hazards that its failure must name.
+BY_MIXTURE = {
+    "frames_filled_with_zeros": ("mixed", {"nan", "dataframes"}),
+    "long_backgrounds_read_in_c_order": ("mixed", {"many-background-rows", "memory-order"}),
+    "dart_weights_by_round": ("fitted-mixed", {"fitted-dart", "fitted-multiclass"}),
+}
+
+# Variants of a hazard that its own mutant above does not need.
+BY_VARIANT = {
+    "sparse_indices_taken_as_sorted": "sparse-storage",
+    "stored_zeros_as_missing": "sparse-storage",
+    "hybrids_joined_by_index": "dataframes",
+    "nullable_columns_dropped": "column-dtypes",
+    "f_names_as_positions": "fitted-dataframes",
+    "padded_classes_kept": "fitted-multi-output",
+    "classifier_infinity_as_nan": "inf-rows",
+    "only_the_marker_is_missing": "fitted-missing-marker",
+    "best_iteration_though_unused": "fitted-early-stopping",
 }
 
 # For a mutant: where it fails, and words of the cause that must be named.
@@ -237,7 +271,8 @@ BOUNDARIES = {
 
 IN_FULL = ("brute_force_float32", "lightgbm_paths", "one_row_per_order")
 ONLY_FITTED = ("isolation_paths",)
-NEEDS = {"dataframes": "pandas", "sparse": "scipy"}
+NEEDS = dict.fromkeys(["dataframes", "column-dtypes", "mixed"], "pandas")
+NEEDS |= dict.fromkeys(["sparse", "sparse-storage"], "scipy")
 
 
 def needs(explainer, select):
@@ -308,6 +343,23 @@ def test_fitted_scenario_catches_a_mutant_of_its_hazard(name, mutant):
     assert is_caught(WRONG[mutant], name, *checks)
     if name != "fitted-default":
         assert_passes(WRONG[mutant], "fitted-default", "values", "base", profile="quick")
+
+
+@pytest.mark.parametrize(("mutant", "name"), BY_VARIANT.items())
+def test_a_variant_of_a_hazard_catches_its_mutant(mutant, name):
+    assert is_caught(WRONG[mutant], name, "values", "shape")
+    plain = "ordinary" if "callable" in WRONG[mutant].classes else "fitted-default"
+    assert_passes(WRONG[mutant], plain, "values", "base", profile="quick")
+
+
+@pytest.mark.parametrize("mutant", BY_MIXTURE)
+def test_a_mixed_failure_names_the_hazards_that_it_needs(mutant):
+    name, hazards = BY_MIXTURE[mutant]
+    alone = [each for each, scenario in SCENARIOS.items() if {each, scenario.hazard} & hazards]
+    assert_passes(WRONG[mutant], *alone, "values", profile="quick")
+    named = set(first_failure(WRONG[mutant], name, "values").case.hazards)
+    # Two hazards bring DataFrames, and either one will do.
+    assert {"dataframes" if each == "column-dtypes" else each for each in named} == hazards
 
 
 @pytest.mark.parametrize("name", ["catboost_paths", "isolation_paths"])

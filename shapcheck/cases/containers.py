@@ -64,7 +64,7 @@ def as_spaced_frame(rows: np.ndarray) -> object:
     import pandas as pd
 
     # LightGBM stores a space as an underscore. Each of the first names begins with the next.
-    names = [f"größe {10 ** (2 - j) if j < 3 else j}" for j in range(rows.shape[1])]
+    names = [f"größe {10 ** (2 - j) if j < 3 else -j}" for j in range(rows.shape[1])]
     return pd.DataFrame(rows.copy(), columns=names)
 
 

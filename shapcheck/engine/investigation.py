@@ -36,7 +36,10 @@ class Investigator:
         self._latest: tuple[Unit, str, Trial, str | None] | None = None
 
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
-        suspicion = self._causes_for(item.unit).suspicion(item.check, trial, fault, _setting(sweep))
+        if sweep.mixer:
+            trial, fault = sweep.mixer.narrowed(item.check, trial, fault)
+        setting = _setting(sweep, trial.case)
+        suspicion = self._causes_for(item.unit).suspicion(item.check, trial, fault, setting)
         trial, fault, boundary = self._shrunk(item, suspicion, trial, fault)
         if boundary and not suspicion.cause:
             suspicion = at_boundary(item.check, trial, boundary)
@@ -113,9 +116,12 @@ def failure_of(item: Item, trial: Trial, fault: Fault, suspicion: Suspicion) -> 
     return Failure(fault, *fields, unexplained=suspicion.unexplained)
 
 
-def _setting(sweep: Sweep) -> Setting:
+def _setting(sweep: Sweep, case: Case) -> Setting:
     unit, scenario = sweep.unit, sweep.unit.scenario
-    hazard = f"{scenario.hazard or scenario.name} in {unit.kind.partition('_')[0]}"
+    needed = " + ".join(case.hazards)
+    hazard = f"{needed or scenario.hazard or scenario.name} in {unit.kind.partition('_')[0]}"
+    if sweep.mixer:
+        return Setting(f"{scenario.name}: {needed}", hazard if needed else None)
     # The other trials of a ladder or a sampler take too long to be evidence.
     is_costly = scenario.ladder or unit.target.explainer.sampling
     return Setting(

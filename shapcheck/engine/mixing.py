@@ -1,11 +1,12 @@
 """The trials of a scenario that mixes hazards, and the hazards that a failure of one needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
-from shapcheck.checks import Trial
+from shapcheck.checks import Check, Fault, Trial
 from shapcheck.checks.trial import Runner
 from shapcheck.contract.errors import OracleError, UnsuitableCase
+from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.plan import Unit
 from shapcheck.engine.settings import Settings
 from shapcheck.scenarios.design import Design
@@ -33,17 +34,23 @@ class Mixer:
             yield self._made[at]
             at += 1
 
-    def narrowed(self, trial: Trial, fails: Callable[[Trial], bool]) -> Trial:
-        """A trial with only the hazards that the failure needs."""
+    def narrowed(self, check: Check, trial: Trial, fault: Fault) -> tuple[Trial, Fault]:
+        """A trial that fails in the same way, with only the hazards that it needs."""
         mixture = self._mixtures.get(trial.case.key)
         if mixture is None:
-            return trial
+            return trial, fault
+        found = trial, fault
 
-        def shows(fewer: Mixture) -> bool:
-            return fewer.case is not None and fails(trial.instead(fewer.case))
+        def fails(fewer: Mixture) -> bool:
+            nonlocal found
+            other = fewer.case and trial.instead(fewer.case)
+            verdict = other and verdict_of(check, other)
+            if other and isinstance(verdict, Fault) and verdict.key == fault.key:
+                found = other, verdict
+            return found[0] is other
 
-        least = mixture.needed(shows, 1 if trial.explainer.sampling else _SEEDS)
-        return trial.instead(least.case or trial.case)
+        mixture.needed(fails, 1 if trial.explainer.sampling or fault.is_fatal else _SEEDS)
+        return found
 
     def _make_another(self) -> bool:
         trial = next(self._coming, None)

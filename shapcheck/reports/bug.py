@@ -39,6 +39,7 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
     background = None if case.background is None else _rows(case.background, case.containers[1])
     facts: dict[str, str | Code | None] = {
         "scenario": scenario.summary if scenario and not scenario.is_plain else None,
+        "hazards": _hazards(case),
         "cause": failure.cause,
         "boundary": failure.boundary,
         "model": Code(model_text(case), wraps=True),
@@ -73,6 +74,11 @@ def model_text(case: Case) -> str:
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"… and {len(lines) - _MAX_LINES + 1:,} more lines"]
     return "\n".join(lines if case.model_class in kinds.CALLABLES else [case.model_class, *lines])
+
+
+def _hazards(case: Case) -> str:
+    names = case.hazards
+    return f"{' + '.join(names)}: it takes them together" if len(names) > 1 else "".join(names)
 
 
 def _settings(case: Case) -> dict[str, Code]:

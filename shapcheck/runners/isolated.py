@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from shapcheck.cases import Case
 from shapcheck.checks.trial import Reply, Request
 from shapcheck.contract import kinds
-from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.contract.errors import OracleError, UnsuitableCase, UsageError
 from shapcheck.contract.faults import Faulted
 from shapcheck.games import Index
 from shapcheck.models import Truth
@@ -58,6 +58,8 @@ class Isolated:
         """If our own code fails, an earlier call may have damaged memory. Try a new worker."""
         try:
             return ask()
+        except UnsuitableCase:
+            raise
         except (Faulted, OracleError):
             self._worker.stop()
             return ask()

@@ -57,11 +57,29 @@ def _frames(container: str, **setup: Any) -> list[Recipe]:
     ]
 
 
-def _sparse(container: str, **setup: Any) -> Recipe:
+def sparse_recipes(container: str, **setup: Any) -> list[Recipe]:
+    """scikit-learn's trees take neither NaN nor categories in a sparse matrix."""
+    recipe = Recipe(containers=(container, container), needs="sparse", **setup)
+
+    def is_strict(scope: Scope) -> bool:
+        return kinds.library_of(scope.model_class) == "sklearn"
+
+    return [
+        replace(recipe, where=lambda scope: recipe.where(scope) and not is_strict(scope)),
+        replace(
+            recipe,
+            where=lambda scope: recipe.where(scope) and is_strict(scope),
+            missing=False,
+            categorical=False,
+        ),
+    ]
+
+
+def _sparse(*containers: str, **setup: Any) -> list[Recipe]:
     def zeros(_: Context, case: Case) -> Any:
         return np.zeros(case.n_features)
 
-    return Recipe(cells=zeros, containers=(container, container), needs="sparse", **setup)
+    return [each for name in containers for each in sparse_recipes(name, cells=zeros, **setup)]
 
 
 float32 = Hazard(
@@ -114,7 +132,7 @@ sparse = Hazard(
     "sparse",
     "container",
     "Sparse matrices, with absent entries in the rows and in the background",
-    map(_sparse, ["csr", "csc", "csr-array"]),
+    _sparse("csr", "csc", "csr-array"),
     ["sparse"],
 )
 sparse_storage = Hazard(
@@ -122,10 +140,9 @@ sparse_storage = Hazard(
     "container",
     "Sparse matrices that store zeros, or whose entries are unsorted or come twice",
     [
-        _sparse("csr-stored-zeros"),
-        _sparse("csr-unsorted"),
+        *_sparse("csr-stored-zeros", "csr-unsorted"),
         # SciPy adds duplicates up, and the tree libraries each take one of them.
-        _sparse("csr-duplicates", where=_is_no_tree),
+        *_sparse("csr-duplicates", where=_is_no_tree),
     ],
     ["sparse"],
 )

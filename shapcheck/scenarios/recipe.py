@@ -44,6 +44,7 @@ class Setup:
         trees: Grows the trees of a written model of a given width.
         containers: The forms of X and of the background.
         whole: Whether every value must be a small whole number.
+        missing: Whether some value is NaN.
         trained_on: The form of the training rows.
         categorical: The edit that makes a column categorical, or False if none may be.
         labels: The form in which a DataFrame holds the categories.
@@ -61,6 +62,7 @@ class Setup:
     trees: Callable[[Grower, int], tuple[Node, ...]] | None = None
     containers: tuple[str, str] | None = None
     whole: bool | None = None
+    missing: bool | None = None
     trained_on: str | None = None
     categorical: DataEdit | Literal[False] | None = None
     labels: Literal["text", "integers"] | None = None

@@ -19,6 +19,7 @@ from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.nodes import Node, Split, walk
 
 _DECIMALS, _EPOCH_SECONDS = Axis(0.3, 0.2), Axis(1.7e9 + 37, 1000.0)
+_LARGEST = float(np.finfo(np.float64).max)
 _on_each_side = partial(Hazard, on_each_side=True)
 
 
@@ -45,7 +46,7 @@ def _thresholds(context: Context, case: Case) -> Floats:
     is_xgboost = kinds.library_of(context.scope.model_class) == "xgboost"
     likely = (0.25, -0.25, 0.75) if is_xgboost else (0.0, -0.5, 0.5)
     thresholds: Floats = context.axis(matrix(context.random, likely, model.n_features))
-    for split in splits:
+    for split in (each for each in splits if abs(each.threshold) < _LARGEST):
         thresholds[split.feature] = split.threshold
     return thresholds
 
@@ -88,12 +89,12 @@ def _nan(left: bool | None) -> Recipe:
             return replace(case, model=case.model.edited(turned))
         return _with_term(case, Missing(0))
 
-    plain = _filled(np.nan, smooth=False, whole=False, where=has_splits, needs="nan")
+    plain = _filled(np.nan, smooth=False, whole=False, missing=True, where=has_splits, needs="nan")
     return plain if left is None else replace(plain, edit=edit, fitted=False)
 
 
 def _inf(sign: int) -> Recipe:
-    largest = Step(0, ">" if sign > 0 else "<", sign * float(np.finfo(np.float64).max))
+    largest = Step(0, ">" if sign > 0 else "<", sign * _LARGEST)
     plain = _filled(sign * np.inf, smooth=False, whole=False, where=has_splits, needs="inf")
     return replace(plain, edit=lambda _, case: _with_term(case, largest))
 

@@ -16,7 +16,7 @@ def rescaled(model: Any, fit: Any) -> Any:
 
     _, bias = model.get_scale_and_bias()
     outputs = len(model.get_leaf_values()) // int(model.get_tree_leaf_counts().sum())
-    model.set_scale_and_bias(2.5, (bias + 1.5 - np.arange(outputs)).tolist())
+    model.set_scale_and_bias(2.5, (np.add(bias, 1.5) - np.arange(outputs)).tolist())
     return model
 
 

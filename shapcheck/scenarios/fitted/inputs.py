@@ -1,15 +1,17 @@
 """Hazards in the data to which a model is fitted, and in the rows that it then meets."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from shapcheck.scenarios.containers import sparse_recipes
 from shapcheck.scenarios.draws import Axis
 from shapcheck.scenarios.fitted import data
 from shapcheck.scenarios.hazard import Hazard
 from shapcheck.scenarios.recipe import Recipe
 
-_WITH_NAN = data.in_training(np.nan)
+_with_nan = partial(Recipe, training=data.in_training(np.nan), whole=False, missing=True)
 
 
 def _passed_as(container: str, classes: str = "*", **setup: Any) -> Recipe:
@@ -51,9 +53,9 @@ nan = Hazard(
     "value",
     "Missing values in training and in the rows",
     [
-        Recipe("*", training=_WITH_NAN, needs="nan", whole=False),
-        Recipe("catboost.*", {"nan_mode": "Max"}, training=_WITH_NAN, whole=False),
-        Recipe("lightgbm.*", {"use_missing": False}, training=_WITH_NAN, whole=False),
+        _with_nan("*", needs="nan"),
+        _with_nan("catboost.*", {"nan_mode": "Max"}),
+        _with_nan("lightgbm.*", {"use_missing": False}),
     ],
     ["nan"],
 )
@@ -97,7 +99,7 @@ sparse = Hazard(
     "container",
     "Sparse matrices in training and as the rows",
     [
-        _passed_as("csr", training=data.in_training(0.0), needs="sparse"),
+        *sparse_recipes("csr", classes="*", trained_on="csr", training=data.in_training(0.0)),
         _passed_as("csr", "*.LGBMClassifier", task="classes", training=data.in_training(0.0)),
         _passed_as("csr-stored-zeros", "xgboost.*", training=data.in_training(0.0)),
     ],

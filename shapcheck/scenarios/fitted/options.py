@@ -1,6 +1,7 @@
 """Hazards in the options with which a model is fitted, and in what is then done with it."""
 
 from shapcheck.scenarios.fitted import data
+from shapcheck.scenarios.fitted.data import Task
 from shapcheck.scenarios.hazard import Hazard
 from shapcheck.scenarios.recipe import Recipe
 
@@ -10,7 +11,18 @@ _BOOSTING, _HIST = "*.GradientBoosting*", "*.HistGradientBoosting*"
 _ISOLATION = "*.IsolationForest"
 _BAGGING = {"subsample": [0.6, 0.8], "subsample_freq": 1}
 _STOPPING = {"n_estimators": 10, "learning_rate": 0.5, "early_stopping_rounds": 2}
+_ONLY_FROM_THE_START = (
+    "boosting_type",
+    "booster",
+    "boost_from_average",
+    "model_shrink_rate",
+    "n_iter_no_change",
+)
 _BY_LEVEL = {"grow_policy": None, "multi_strategy": None}
+_WITH_ONE_OUTPUT: list[tuple[str, Task]] = [
+    (f"{_TREE} *.RandomForest* {_HIST}", "number"),
+    (f"{_TREE} *.RandomForest* {_HIST} -*Regressor", "binary"),
+]
 _SIGNS = [(1, 0, -1, 0), (-1, 1, 0, 1)]
 
 base_score = Hazard(
@@ -23,7 +35,9 @@ base_score = Hazard(
         Recipe("*.XGBClassifier", {"base_score": [0.125, 0.875]}, "classes"),
         Recipe("*.LGBMClassifier", {"boost_from_average": False}),
         Recipe(f"{_LIGHTGBM} {_CATBOOST}", {"boost_from_average": False}, "positive"),
-        Recipe("*.CatBoostClassifier", {"boost_from_average": True}, "binary"),
+        Recipe(
+            "*.CatBoostClassifier", {"boost_from_average": True, "loss_function": None}, "binary"
+        ),
         Recipe("*.GradientBoosting*", {"init": "zero"}),
     ],
 )
@@ -36,7 +50,11 @@ weights = Hazard(
         Recipe("sklearn.* -*.Hist* catboost.*", training=data.partly_weightless, mixes=False),
         Recipe("sklearn.*Classifier *.LGBMClassifier -*.Gradient*", {"class_weight": "balanced"}),
         Recipe("*.XGBClassifier", {"scale_pos_weight": [3.0, 0.5]}, "binary"),
-        Recipe("*.CatBoostClassifier", {"auto_class_weights": "Balanced"}),
+        Recipe(
+            "*.CatBoostClassifier",
+            {"auto_class_weights": "Balanced", "loss_function": None},
+            "binary",
+        ),
     ],
 )
 subsampling = Hazard(
@@ -165,7 +183,10 @@ monotone = Hazard(
         Recipe(f"{_XGBOOST} {_LIGHTGBM}", {"monotone_constraints": _SIGNS}, categorical=False),
         # CatBoost fills its empty leaves. Below an empty split, covers would define no game.
         Recipe(_CATBOOST, {"monotone_constraints": _SIGNS, "max_depth": 2}, mixes=False),
-        Recipe(f"{_TREE} *.RandomForest* {_HIST}", {"monotonic_cst": _SIGNS}, categorical=False),
+        *(
+            Recipe(classes, {"monotonic_cst": _SIGNS}, task, categorical=False)
+            for classes, task in _WITH_ONE_OUTPUT
+        ),
     ],
 )
 clipped_steps = Hazard(
@@ -201,7 +222,7 @@ trained_further = Hazard(
     [
         Recipe(
             f"{_XGBOOST} {_LIGHTGBM} {_CATBOOST} {_FORESTS} {_BOOSTING} {_HIST}",
-            dict.fromkeys(("boosting_type", "booster", "model_shrink_rate", "n_iter_no_change")),
+            dict.fromkeys(_ONLY_FROM_THE_START),
             afterwards="trained further",
             stops=False,
         )
