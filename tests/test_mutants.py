@@ -358,8 +358,9 @@ def test_a_mixed_failure_names_the_hazards_that_it_needs(mutant):
     alone = [each for each, scenario in SCENARIOS.items() if {each, scenario.hazard} & hazards]
     assert_passes(WRONG[mutant], *alone, "values", profile="quick")
     named = set(first_failure(WRONG[mutant], name, "values").case.hazards)
-    # Two hazards bring DataFrames, and either one will do.
-    assert {"dataframes" if each == "column-dtypes" else each for each in named} == hazards
+    # Of the hazards that bring DataFrames, or several outputs, any one will do.
+    alike = {"column-dtypes": "dataframes", "fitted-multi-output": "fitted-multiclass"}
+    assert {alike.get(each, each) for each in named} == hazards
 
 
 @pytest.mark.parametrize("name", ["catboost_paths", "isolation_paths"])

@@ -56,7 +56,7 @@ def ordinary_case(draw: Draw, scope: Scope, **setup: Any) -> Case:
 
 
 @st.composite
-def ordinary_cases(draw: st.DrawFn, scope: Scope, **setup: Any) -> Case:
+def ordinary_cases(draw: st.DrawFn, /, scope: Scope, **setup: Any) -> Case:
     """`ordinary_case` as a strategy."""
     return ordinary_case(draw, scope, **setup)
 
@@ -80,7 +80,7 @@ def _written_case(scope: Scope, random: Random, setup: Setup, special_rows: int)
 
 def _cells(random: Random, taken: Bools, turn: int, turns: int) -> Bools:
     """The free cells for one of several special values: a whole row, and some of the others."""
-    chosen = matrix(random, range(turns + 1), *taken.shape) == 0
+    chosen: Bools = matrix(random, range(turns + 1), *taken.shape) == 0
     if turns == 1 or len(taken) > turns:
         chosen[:turns] = (np.arange(turns) == turn)[:, None]
     elif not (chosen & ~taken).any():

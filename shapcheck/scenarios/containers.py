@@ -102,7 +102,7 @@ memory_order = Hazard(
     "container",
     "Fortran order, and views with gaps or negative strides",
     (
-        Recipe(containers=pair)
+        Recipe(containers=pair, mixes="array" not in pair)
         for pair in [*_on_either_side("fortran")[:2], ("view",) * 2, ("reversed-view",) * 2]
     ),
     ["strided"],

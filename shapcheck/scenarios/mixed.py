@@ -1,7 +1,7 @@
 """The scenarios whose cases have several hazards at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
 
@@ -58,6 +58,10 @@ class Mixed(Scenario):
         """The hazards that the scope can have in such a model, each with its recipes."""
         empty = Mixture(scope, self.fitted, 0, {})
         found = {hazard: empty.agreeing(hazard.for_mixing(scope)) for hazard in self.hazards}
+        if not (kinds.is_tree(scope.model_class) or scope.sampling):
+            # These cases are cheap, so each form of a container counts as a hazard of its own.
+            for hazard in [each for each in found if each.aspect == "container"]:
+                found |= {replace(hazard): [recipe] for recipe in found.pop(hazard)}
         return {hazard: recipes for hazard, recipes in found.items() if recipes}
 
     def mixture(self, draw: st.DrawFn, scope: Scope) -> Mixture:

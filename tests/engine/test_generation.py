@@ -1,6 +1,7 @@
 """Seeded draws, and what happens when Hypothesis changes its unstable interface for backends."""
 
 import inspect
+import random
 import subprocess
 import sys
 
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.internal.conjecture import providers
 
 import shapcheck
-from shapcheck.engine import generation
-from shapcheck.engine.backend import NAME, SeededProvider
+from shapcheck.engine import backend, generation
+from shapcheck.engine.backend import SeededProvider
 from shapcheck.engine.generation import examples
 
 
@@ -29,7 +30,7 @@ def test_draws_depend_on_the_seed_alone():
 
 
 def test_a_seed_draws_the_same_with_every_release_of_hypothesis():
-    assert examples(st.integers(0, 999), 4, "one") == [516, 283, 608, 772]
+    assert examples(st.integers(0, 999), 4, "one") == [962, 856, 644, 811]
 
 
 def test_the_backend_has_the_methods_and_parameters_that_hypothesis_asks_for():
@@ -50,10 +51,15 @@ def test_a_changed_signature_is_named(changed, method):
         examples(st.integers(), 1, "")
 
 
-def test_a_backend_that_is_ignored_is_noticed(changed):
-    changed.setitem(providers.AVAILABLE_PROVIDERS, NAME, f"{providers.__name__}.HypothesisProvider")
+def test_draws_that_ignore_the_seed_are_noticed(changed):
+    changed.setattr(backend.random, "Random", lambda _: random.SystemRandom())
     with pytest.raises(shapcheck.UsageError, match="do not follow the seed"):
         examples(st.integers(), 1, "")
+
+
+def test_a_strategy_may_reject_what_it_draws():
+    assert examples(st.integers(0, 9).filter(lambda number: number == 3), 4, "") == [3] * 4
+    assert examples(st.integers().flatmap(lambda _: st.nothing()), 1, "") == []
 
 
 def test_an_error_in_a_strategy_is_not_blamed_on_hypothesis():

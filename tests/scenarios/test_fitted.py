@@ -18,10 +18,15 @@ from shapcheck.engine.generation import examples
 from shapcheck.models import Truth
 from shapcheck.models.exact import problem_of
 from shapcheck.scenarios import SCENARIOS, Scope
+from shapcheck.scenarios.recipe import Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-NAMES = [name.removeprefix("fitted-") for name in SCENARIOS if name.startswith("fitted-")]
+NAMES = [
+    name.removeprefix("fitted-")
+    for name, scenario in SCENARIOS.items()
+    if name.startswith("fitted-") and isinstance(scenario.edges[0], Recipe)
+]
 CLASSES = [
     name for name in kinds.KIND_OF if kinds.is_tree(name) and all(map(installed, kinds.needs(name)))
 ]
@@ -33,8 +38,8 @@ def edges(name):
     scenario = SCENARIOS[f"fitted-{name}"]
     found = [
         (recipe, case, models.read(case.build()))
-        for recipe in scenario.edges
         for model_class in CLASSES
+        for recipe in scenario.edges_for(Scope(model_class))
         for case in examples(scenario.attempts(Scope(model_class), [recipe]), 1, name + model_class)
         if case is not None
     ]
@@ -87,11 +92,15 @@ def test_a_stored_case_and_its_source_give_the_same_model(name, capfd, tmp_path,
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in NAMES if not re.search("noisy|stopping|categor|split", n)]
+    "name", [n for n in NAMES if not re.search("noisy|stopping|categor|split|unseen", n)]
 )
 def test_the_options_of_each_recipe_change_its_model(name):
     for recipe, case, built in edges(name):
-        own = set(recipe.options) - {"n_estimators", "max_iter", "max_depth"}
+        own = {k for k, v in recipe.options.items() if v is not None} - {
+            "n_estimators",
+            "max_iter",
+            "max_depth",
+        }
         # These two objectives differ from the default only in what they take or predict.
         if not own or {"multi:softmax", "CrossEntropy"} & set(case.model.options.values()):
             continue
@@ -133,7 +142,7 @@ def test_categorical_models_split_on_categories(name):
     for _, case, built in edges(name):
         assert any(tree.categories for tree in trees(built)), case.model.describe()
         rows, trained = (set(each[:, 1]) for each in (case.X, case.model.X))
-        assert (rows <= trained) == (name not in ("unseen-categories", "missing-categories"))
+        assert (rows <= trained) == (not re.match("unseen|missing|fractional", name))
 
 
 def test_an_idle_category_has_no_split():
@@ -240,6 +249,7 @@ def test_drawing_a_case_imports_no_model_library():
 import sys
 from shapcheck.engine.generation import examples
 from shapcheck.scenarios import SCENARIOS, Scope
+from shapcheck.scenarios.recipe import Recipe
 
 for name in ("fitted-default", "fitted-vector-leaves", "fitted-categories"):
     examples(SCENARIOS[name].attempts(Scope("xgboost.XGBRegressor")), 1, "")

@@ -147,7 +147,7 @@ class Fitted(ModelSpec):
         for step in steps:
             model = f"{step.__name__}({model}, fit)"
         return "from typing import Any\n\n\n" + _SOURCE.format(
-            fitter="\n\n".join(map(inspect.getsource, [fit, *steps])),
+            fitter="\n\n".join([inspect.getsource(fit), *map(inspect.getsource, steps)]),
             model=model,
             present=textwrap.indent(present, "    "),
             convert=present.removeprefix("def ").partition("(")[0],
@@ -172,7 +172,7 @@ class Fitted(ModelSpec):
         return f"def as_labelled_frame(rows):\n{textwrap.indent(body, '    ')}"
 
     def restricted(self, features: Sequence[int]) -> ModelSpec:
-        options = {
+        options: dict[str, Any] = {
             name: tuple(v for j in features for v in value[j : j + 1])
             if name in PER_FEATURE and isinstance(value, tuple)
             else value

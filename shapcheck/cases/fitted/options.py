@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from shapcheck.contract.errors import UsageError, unknown
 
-Option = bool | int | float | str | tuple[int, ...]
+Option = bool | int | float | str | tuple[int, ...] | tuple[float, ...]
 
 _BOOSTING = (
     "n_estimators max_depth learning_rate subsample monotone_constraints early_stopping_rounds "

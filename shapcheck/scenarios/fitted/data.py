@@ -28,7 +28,7 @@ ClassTask = Literal[
 Task = Literal["number", "positive", "share", "two numbers", ClassTask]
 CLASS_TASKS = get_args(ClassTask)
 
-_TRAINING, _BESIDE = 64, 1 / 16
+_TRAINING, _BESIDE = 72, 1 / 16
 # Not the first column, to which HistGradientBoosting moves the categorical ones.
 _CATEGORY = 1
 

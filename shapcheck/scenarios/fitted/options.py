@@ -1,5 +1,7 @@
 """Hazards in the options with which a model is fitted, and in what is then done with it."""
 
+from functools import partial
+
 from shapcheck.scenarios.fitted import data
 from shapcheck.scenarios.fitted.data import Task
 from shapcheck.scenarios.hazard import Hazard
@@ -10,7 +12,7 @@ _TREE, _FORESTS = "*.DecisionTree*", "*.RandomForest* *.ExtraTrees*"
 _BOOSTING, _HIST = "*.GradientBoosting*", "*.HistGradientBoosting*"
 _ISOLATION = "*.IsolationForest"
 _BAGGING = {"subsample": [0.6, 0.8], "subsample_freq": 1}
-_STOPPING = {"n_estimators": 10, "learning_rate": 0.5, "early_stopping_rounds": 2}
+_STOPPING = {"n_estimators": 10, "learning_rate": 0.625, "early_stopping_rounds": 2}
 _ONLY_FROM_THE_START = (
     "boosting_type",
     "booster",
@@ -18,6 +20,7 @@ _ONLY_FROM_THE_START = (
     "model_shrink_rate",
     "n_iter_no_change",
 )
+_DEEP, _deep = {"max_depth": 14}, partial(Recipe, training=data.random_target)
 _BY_LEVEL = {"grow_policy": None, "multi_strategy": None}
 _WITH_ONE_OUTPUT: list[tuple[str, Task]] = [
     (f"{_TREE} *.RandomForest* {_HIST}", "number"),
@@ -47,7 +50,11 @@ weights = Hazard(
     "Sample and class weights, which make covers differ from row counts",
     [
         Recipe("*", training=data.weighted),
-        Recipe("sklearn.* -*.Hist* catboost.*", training=data.partly_weightless, mixes=False),
+        Recipe(
+            "sklearn.* -*.Hist* -*.Isolation* catboost.*",
+            training=data.partly_weightless,
+            mixes=False,
+        ),
         Recipe("sklearn.*Classifier *.LGBMClassifier -*.Gradient*", {"class_weight": "balanced"}),
         Recipe("*.XGBClassifier", {"scale_pos_weight": [3.0, 0.5]}, "binary"),
         Recipe(
@@ -78,7 +85,11 @@ column_subsampling = Hazard(
     "Trees or splits that each see some of the features",
     [
         Recipe(f"{_XGBOOST} {_LIGHTGBM}", {"colsample_bytree": [0.5, 0.7]}),
-        Recipe(f"{_TREE} {_FORESTS} {_BOOSTING} {_ISOLATION}", {"max_features": [0.5, 0.7]}),
+        # A forest of classifiers takes the root of the number of features by default.
+        Recipe(
+            f"{_TREE} {_FORESTS} {_BOOSTING} {_ISOLATION} -*ForestClassifier -*TreesClassifier",
+            {"max_features": [0.5, 0.7]},
+        ),
         Recipe(_ISOLATION, {"max_features": 1}),
         Recipe(_HIST, {"max_features": 0.5}),
         Recipe(_CATBOOST, {"rsm": [0.5, 0.7]}),
@@ -116,7 +127,7 @@ early_stopping = Hazard(
         # No xgboost.Booster: its `predict` uses every tree, and shap documents that it stops at the
         # best one. Both are right.
         Recipe(f"*.XGB* {_LIGHTGBM} {_CATBOOST}", _STOPPING, stops=True),
-        Recipe("*.XGBClassifier", _STOPPING, "classes", stops=True),
+        Recipe("*.XGBClassifier", {**_STOPPING, "learning_rate": 1.0}, "classes", stops=True),
         Recipe("lightgbm.Booster", {**_STOPPING, "keep_training_booster": True}, stops=True),
         Recipe(_CATBOOST, {**_STOPPING, "use_best_model": False}, stops=True),
         Recipe(_BOOSTING, {"n_estimators": 10, "n_iter_no_change": 1, "tol": 100.0}),
@@ -159,7 +170,7 @@ growth = Hazard(
         Recipe(_XGBOOST, {"grow_policy": "lossguide", "max_depth": 6, "max_leaves": [5, 9]}),
         Recipe(_LIGHTGBM, {"max_depth": 8, "num_leaves": [7, 12]}),
         Recipe(
-            f"{_TREE} {_FORESTS} {_BOOSTING} {_HIST}", {"max_depth": 8, "max_leaf_nodes": [7, 12]}
+            f"{_TREE} {_FORESTS} {_BOOSTING} {_HIST}", {"max_depth": 8, "max_leaf_nodes": [5, 7]}
         ),
         Recipe("catboost.*", {"grow_policy": "Depthwise", "max_depth": 4}),
         Recipe(_CATBOOST, {"grow_policy": "Lossguide", "max_depth": 4, "max_leaves": [6, 9]}),
@@ -203,15 +214,12 @@ deep_trees = Hazard(
     "fitted-deep-trees",
     "option",
     "Trees that are grown in full, and ask about each feature many times",
-    (
-        Recipe(classes, {"max_depth": 14, **options}, training=data.random_target, mixes=mixes)
-        for classes, options, mixes in [
-            (f"{_TREE} {_FORESTS} {_BOOSTING}", {}, True),
-            (_HIST, {"min_samples_leaf": 1}, True),
-            (_XGBOOST, {"reg_lambda": 0.0, "min_child_weight": 0.0}, False),
-            (_LIGHTGBM, {"min_child_samples": 1}, True),
-        ]
-    ),
+    [
+        _deep(f"{_TREE} {_FORESTS} {_BOOSTING}", _DEEP),
+        _deep(_HIST, _DEEP | {"min_samples_leaf": 1}),
+        _deep(_XGBOOST, _DEEP | {"reg_lambda": 0, "min_child_weight": 0}, mixes=False),
+        _deep(_LIGHTGBM, _DEEP | {"min_child_samples": 1}),
+    ],
     ["interacting"],
     search=0,
 )

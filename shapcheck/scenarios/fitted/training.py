@@ -37,15 +37,15 @@ def fitted_case(
     width = scope.width(setup.features or random.randint(3, 4))
     sizes = setup.rows or (2 if scope.sampling else _EXPLAINED), setup.background or _BACKGROUND
     data = Data.ordinary(seed, width, *sizes, setup.axis or Axis())
-    task: Task = next((r.task for r in recipes.values() if r.task), None) or (
-        "binary" if name.endswith("Classifier") else "number"
-    )
+    usual: Task = "binary" if name.endswith("Classifier") else "number"
+    task = next((recipe.task for recipe in recipes.values() if recipe.task), usual)
     options = _small(random.randint(2, 4), name) | _OBJECTIVES.get((name, task), {})
     for key, recipe in recipes.items():
         random = Random(f"{seed}/{key}")
         data.random = np.random.default_rng(random.getrandbits(32))
-        for edit in filter(None, (recipe.training, recipe.categorical)):
-            edit(data)
+        for edit in (recipe.training, recipe.categorical):
+            if edit:
+                edit(data)
         for option, value in recipe.options.items():
             value = random.choice(value) if isinstance(value, list) else value
             if value is not None:
