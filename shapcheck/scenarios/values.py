@@ -119,6 +119,7 @@ near_ties = _on_each_side(
     "value",
     "Values that only float64 can tell from a threshold, such as 0.3 or epoch seconds",
     (_near_tie(*edge) for edge in _NEAR),
+    ["float64"],
 )
 nan = _on_each_side("nan", "value", "Missing values", map(_nan, (True, False, None)), ["nan"])
 inf = _on_each_side("inf", "value", "Infinite values", map(_inf, (1, -1)), ["inf"])

@@ -171,7 +171,7 @@ noisy = Hazard(
                     {"n_estimators": 8, "max_depth": 4, "min_samples_leaf": 6},
                 ),
                 (
-                    "*.XGBRegressor *.LGBMRegressor *.CatBoostRegressor *.GradientBoostingRegressor",
+                    "*.XGBR* *.LGBMR* *.CatBoostRegressor *.GradientBoostingRegressor",
                     {"n_estimators": 8, "max_depth": 4, "learning_rate": 0.3},
                 ),
             )
