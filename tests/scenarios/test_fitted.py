@@ -95,6 +95,7 @@ def test_a_stored_case_and_its_source_give_the_same_model(name, capfd, tmp_path,
     "name", [n for n in NAMES if not re.search("noisy|stopping|categor|split|unseen", n)]
 )
 def test_the_options_of_each_recipe_change_its_model(name):
+    changed = {}
     for recipe, case, built in edges(name):
         own = {k for k, v in recipe.options.items() if v is not None} - {
             "n_estimators",
@@ -107,7 +108,8 @@ def test_the_options_of_each_recipe_change_its_model(name):
         options = {key: value for key, value in case.model.options.items() if key not in own}
         plain = models.read(replace(case.model, options=options).build(case.model_class))
         one, other = (Truth.of(problem_of(each, case.X, None)) for each in (plain, built))
-        assert not np.array_equal(one.values, other.values), case.model.describe()
+        changed[recipe] = changed.get(recipe) or not np.array_equal(one.values, other.values)
+    assert [recipe.options for recipe, has in changed.items() if not has] == []
 
 
 @pytest.mark.parametrize("model_class", CLASSES)

@@ -79,7 +79,8 @@ def test_declared_limits_are_respected(scenario, scope):
         assert len(case.background) == 1
         assert hazards <= case.traits
         assert not case.traits & declined
-    for trait in hazards:
+    # Rows are rounded for an explainer that declines "float64", and not withheld.
+    for trait in hazards - {"float64"}:
         assert drawn(scenario, replace(scope, unsupported=frozenset({trait}))) == []
 
 
@@ -89,7 +90,7 @@ def test_declared_limits_are_respected(scenario, scope):
 @given(data=st.data())
 def test_plain_scenarios_are_free_of_hazards(name, data):
     case = data.draw(SCENARIOS[name].cases())
-    assert case.traits <= {"interacting"}
+    assert case.traits <= {"interacting", "float64"}
     assert case.n_features <= 5
     assert len(case.background) <= 100
     rows = np.vstack([case.X, case.background])

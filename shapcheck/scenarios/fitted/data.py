@@ -171,7 +171,7 @@ def categories(codes: tuple[float, ...], strange: tuple[float, ...] = ()) -> Dat
         column = min(_CATEGORY, data.X.shape[1] - 1)
         places = data.random.permutation(len(data.X)) % len(codes)
         data.X[:, column], data.categorical = np.array(codes)[places], (column,)
-        data.score += 6 * (places % 2 == 0) + 3 * (places % 3 == 1) * (data.plain[:, 0] > 0)
+        data.score += 8 * (places % 2 == 0) + 3 * (places % 3 == 1) * (data.plain[:, 0] > 0)
         data.rows[:, column] = np.resize([*strange, *codes[::-1]], len(data.rows))
         data.special[: len(strange), column] = True
 
@@ -184,7 +184,7 @@ def two_categories(data: Data) -> None:
     last, codes = data.X.shape[1] - 1, np.array([2, 7, 4, 35, 9])
     places = data.random.permutation(len(data.X)) % len(codes)
     data.X[:, last], data.rows[:, last] = codes[places], np.resize(codes, len(data.rows))
-    data.score += 7 * (places % 2)
+    data.score += 9 * (places % 2)
     data.categorical = tuple(sorted({*data.categorical, last}))
 
 
