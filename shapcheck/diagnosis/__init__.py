@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapcheck.diagnosis import backgrounds, indices, matrices, outputs, routing
+from shapcheck.diagnosis import backgrounds, categories, conditional, indices, matrices, outputs, routing, sparse
 from shapcheck.diagnosis.observation import Guess, Observation
 
 __all__ = ["Cause", "Observation", "diagnose"]
@@ -15,9 +15,12 @@ _FAMILIES = (
     outputs.empty,
     matrices.guesses,
     backgrounds.guesses,
+    sparse.guesses,
     routing.guesses,
+    categories.guesses,
     indices.guesses,
     outputs.guesses,
+    conditional.guesses,
 )
 
 

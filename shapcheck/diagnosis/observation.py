@@ -7,11 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.attribution import Part
-from shapcheck.games import Interventional
+from shapcheck.contract.attribution import Attribution, Part
+from shapcheck.contract.errors import TooCostly
+from shapcheck.games import Interventional, Shapley
 from shapcheck.models import Problem
+from shapcheck.models.model import Work
 
 _AXES = {"base": 2, "values": 3, "interactions": 4}
+# A guess whose enumeration would take longer is not tried.
+_WORK = Work(seconds=5.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Observation:
 
     Attributes:
         slack: How far each entry may lie from what the explainer means to compute.
+        given: The problem in the caller's rows, for mistakes in reading those.
     """
 
     problem: Problem
@@ -36,14 +41,15 @@ class Observation:
     true: Floats
     actual: Floats
     slack: Floats
+    given: Problem | None = None
 
     @classmethod
     def of(
         cls, problem: Problem, part: Part, true: Floats, actual: Floats, slack: Floats
     ) -> "Observation":
-        """From arrays in the explainer's layout."""
+        """From arrays in the explainer's layout, and a problem that need not be encoded."""
         arrays = (a if a.ndim == _AXES[part] else a[..., None] for a in (true, actual, slack))
-        return cls(problem, part, *arrays)
+        return cls(problem.encoded, part, next(arrays), next(arrays), next(arrays), problem)
 
     @cached_property
     def is_wrong(self) -> bool:
@@ -60,28 +66,63 @@ class Observation:
         """Whether it is a sampler's mean, with a slack far beyond any rounding."""
         return bool(self.slack.max() > np.abs(self.true).max() / 50)
 
+    @property
+    def nothing(self) -> Floats:
+        """The result of a guess that is ruled out. It fits no output."""
+        return np.full_like(self.true, np.nan)
+
     def equals(self, guessed: Floats) -> bool:
-        # A guess may be far larger than the truth, and is then rounded more coarsely.
-        size = np.abs(guessed).max() / max(np.abs(self.true).max(), self.slack.max(), 1e-300)
-        slack = self.slack * (min(size, 1e3) if size > 1 else 1)
-        return bool((np.abs(self.actual - guessed) <= slack).all())
+        return bool((np.abs(self.actual - guessed) <= self._slack_for(guessed)).all())
+
+    def adds_up_to(self, totals: Floats) -> bool:
+        """Whether the values of each row can have these sums."""
+        slack = 2 * self._slack_for(self.actual).sum(axis=1)
+        return bool((np.abs(self.actual.sum(axis=1) - totals) <= slack).all())
 
     def fits(self, guess: Guess) -> bool:
         """The output must be near the guess, and much nearer to it than to the truth."""
-        guessed = np.broadcast_to(guess.compute(), self.actual.shape)
+        try:
+            guessed = np.broadcast_to(guess.compute(), self.actual.shape)
+        except TooCostly:
+            return False
         miss, error = (np.abs(self.actual - each).max() for each in (guessed, self.true))
         return self.equals(guessed) and (not self.is_wrong or bool(miss <= error / 4))
 
     def instead(self, key: str, text: str, change: Callable[[], Problem]) -> Guess:
         """The guess that the output is exact for another problem."""
-        return Guess(key, text, lambda: self.part_of(change()))
+
+        def compute() -> Floats:
+            problem = change()
+            return self.part_of(problem) if self._may_answer(problem) else self.nothing
+
+        return Guess(key, text, compute)
+
+    def solved(self, problem: Problem) -> Attribution:
+        index = replace(problem.index, interactions=self.part == "interactions")
+        return replace(problem, index=index).solve(_WORK)
 
     def part_of(self, problem: Problem) -> Floats:
-        index = replace(problem.index, interactions=self.part == "interactions")
-        return np.asarray(getattr(replace(problem, index=index).solve(), self.part))
+        return np.asarray(getattr(self.solved(problem), self.part))
 
     def over(self, background: Floats) -> Problem:
         """The problem with these background rows, all of equal weight."""
         game = self.problem.game
         game = replace(game, weights=None) if isinstance(game, Interventional) else game
         return replace(self.problem, game=replace(game, background=background))
+
+    def _may_answer(self, problem: Problem) -> bool:
+        """Shapley values add up, so a few predictions rule out most problems without a solution."""
+        if self.part != "values" or not isinstance(problem.index, Shapley):
+            return True
+        if problem.game.background is None:
+            # The base is not known here, but it is the same for all rows.
+            ends = problem.model.evaluate(problem.X)
+            gaps, slack = ends - self.actual.sum(axis=1), self._slack_for(self.actual).sum(axis=1)
+            return bool(((gaps - 2 * slack).max(axis=0) <= (gaps + 2 * slack).min(axis=0)).all())
+        ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
+        return self.adds_up_to(ends[..., 1] - ends[..., 0])
+
+    def _slack_for(self, guessed: Floats) -> Floats:
+        """A guess may be far larger than the truth, and is then rounded more coarsely."""
+        size = np.abs(guessed).max() / max(np.abs(self.true).max(), self.slack.max(), 1e-300)
+        return np.asarray(self.slack * (min(size, 1e3) if size > 1 else 1))

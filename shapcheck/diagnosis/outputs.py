@@ -8,8 +8,10 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.words import counted
+from shapcheck.diagnosis import rescaling
 from shapcheck.diagnosis.observation import Guess, Observation
 from shapcheck.models import Function, Problem
+from shapcheck.models.scales import INVERSES
 
 _NOUNS = {"values": "values are", "base": "base value is", "interactions": "interaction values are"}
 _SMALL = "Small values are set to zero."
@@ -17,12 +19,8 @@ _MAX_ROWS = 200
 _MAX_DECIMALS = 8
 
 
-def _logistic(margin: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-margin)), dtype=np.float64)
-
-
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
-    "the logistic function of the model's output, a probability": _logistic,
+    "the logistic function of the model's output, a probability": INVERSES["logit"],
     "the log-odds of the model's output": lambda p: np.log(p / (1 - p)),
     "the exponential of the model's output": np.exp,
 }
@@ -55,6 +53,7 @@ def empty(seen: Observation) -> Iterator[Guess]:
 def guesses(seen: Observation) -> Iterator[Guess]:
     yield from _bases(seen) if seen.part == "base" else _rearranged(seen)
     yield from _scales(seen)
+    yield from rescaling.guesses(seen)
     yield from _multiples(seen)
     if (decimals := decimals_of(seen.true, seen.actual, seen.slack)) is not None:
         text = f"The numbers are right, but rounded to {counted(decimals, 'decimal')}."
@@ -124,18 +123,6 @@ def _scales(seen: Observation) -> Iterator[Guess]:
         for name, link in _LINKS.items():
             text = f"Another output scale is explained: {name}."
             yield seen.instead(name, text, partial(_linked, seen, link))
-    if seen.part != "values":
-        return
-    text = (
-        "These are margin values, rescaled to add up to a probability, as shap's "
-        "model_output='probability' gives. They are not Shapley values on either output scale."
-    )
-    yield Guess("rescaled margins", text, lambda: _rescaled(problem))
-    if problem.game.background is not None and len(problem.game.background) <= _MAX_ROWS:
-        rows = problem.game.background[:, None]
-        yield Guess(
-            "rescaled margins", text, lambda: np.mean([_rescaled(seen.over(r)) for r in rows], 0)
-        )
 
 
 def _base(seen: Observation) -> Floats:
@@ -146,16 +133,6 @@ def _linked(seen: Observation, link: Callable[[Floats], Floats]) -> Problem:
     model = seen.problem.model
     linked = Function(lambda rows: link(model.evaluate(rows)), model.width)
     return replace(seen.problem, model=linked)
-
-
-def _rescaled(problem: Problem) -> Floats:
-    exact = problem.solve()
-    assert exact.base is not None
-    gap, low = exact.values.sum(axis=1), _logistic(exact.base)
-    secant, tangent = (_logistic(exact.base + gap) - low) / gap, low * (1 - low)
-    moves = np.abs(gap) > 1e-9
-    slope = np.where(moves, secant, tangent)
-    return np.asarray(exact.values * slope[:, None])
 
 
 def _multiples(seen: Observation) -> Iterator[Guess]:

@@ -186,6 +186,6 @@ def _observe(trial: Trial, part: Part) -> list[Observation]:
         slack = slack + 5 * np.std(outputs, axis=0, ddof=1) / np.sqrt(len(runs))
         slack += RARE / 4 / _SAMPLER_BUDGET * truth.spread(truth.scale, true)
     return [
-        Observation.of(truth[rows].problem.encoded, part, true[rows], actual[rows], slack[rows])
+        Observation.of(truth[rows].problem, part, true[rows], actual[rows], slack[rows])
         for rows in chosen
     ]

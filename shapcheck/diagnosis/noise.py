@@ -1,0 +1,75 @@
+"""Errors that look like a sampler's noise. No number can be reproduced, so this is a test of fit.
+
+Another method's error is a function of the row: it has a mean, follows the true value, or is alike
+in rows that are alike. Noise does none of that.
+"""
+
+import numpy as np
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.diagnosis.observation import Observation
+
+NOISE = "sampling noise"
+TEXT = (
+    "The errors look like sampling noise: the values add up, and their errors have no mean, do "
+    "not follow the true values, and are not alike in similar rows."
+)
+LEAST_ROWS = 30
+# Noise is smaller than the values. Each statistic is near standard normal if the errors are noise.
+_LARGEST_SHARE, _LIMIT = 0.5, 3.5
+
+
+def is_noise(seen: Observation) -> bool:
+    """Whether the values of these rows, which must be many, differ from the truth by noise."""
+    errors, true, X = seen.actual - seen.true, seen.true, seen.problem.X
+    if seen.problem.game.background is None or len(X) < LEAST_ROWS:
+        return False
+    is_wrong = np.abs(errors) > seen.slack
+    if (
+        is_wrong.any(axis=(1, 2)).mean() < 0.9
+        or not seen.adds_up_to(true.sum(axis=1))
+        or np.linalg.norm(errors) > _LARGEST_SHARE * np.linalg.norm(true)
+        # A sampler gives every feature that matters a value.
+        or (is_wrong & (seen.actual == 0)).mean() > 0.05
+    ):
+        return False
+    # The classes of one model share their noise, so one of them is tested.
+    signs, true = (np.sign(errors) * is_wrong)[..., -1], true[..., -1]
+    by_value = np.take_along_axis(signs, np.argsort(true, axis=0, kind="stable"), axis=0)
+    ranks = np.argsort(np.argsort(np.nan_to_num(X), axis=0), axis=0) / len(X)
+    if ranks.shape == true.shape:
+        ranks = ranks * true.std(axis=0)
+    evidence = [
+        _trend(errors[..., -1]),
+        _trend(signs * np.sign(true - np.median(true, axis=0))),
+        _score(signs * np.sign(true)),
+        _score(by_value[1:] * by_value[:-1]),
+        _score(_beside_nearest(signs, ranks)),
+    ]
+    return max(evidence) < _LIMIT
+
+
+def _score(products: Floats) -> float:
+    """The size of their sum in standard errors. The terms of one row may go together."""
+    rows = products.sum(axis=1)
+    return float(abs(rows.sum()) / (np.linalg.norm(rows) or 1))
+
+
+def _trend(terms: Floats) -> float:
+    """How far the columns' sums are from zero, as the normal score of a χ² statistic."""
+    lengths = np.linalg.norm(terms, axis=0)
+    squares = (terms.sum(axis=0)[lengths > 0] / lengths[lengths > 0]) ** 2
+    if not squares.size:
+        return 0.0
+    variance = 2 / (9 * len(squares))
+    return float((np.cbrt(squares.mean()) - 1 + variance) / np.sqrt(variance))
+
+
+def _beside_nearest(signs: Floats, places: Floats) -> Floats:
+    """The product of each row's signs with those of its nearest row, each pair once."""
+    squares = (places**2).sum(axis=1)
+    distances = squares[:, None] + squares - 2 * places @ places.T
+    np.fill_diagonal(distances, np.inf)
+    pairs = np.column_stack([np.arange(len(places)), distances.argmin(axis=1)])
+    first, second = np.unique(np.sort(pairs, axis=1), axis=0).T
+    return np.asarray(signs[first] * signs[second])
