@@ -1,6 +1,7 @@
-"""Looks for wrong answers on generated rows, one hazard at a time."""
+"""Looks for wrong answers on generated rows, and reports each hazard alone."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,62 +11,103 @@ from shapcheck.audits.hazards import HAZARDS
 from shapcheck.audits.probes import Probes
 from shapcheck.audits.results import Aspect, Outcome
 from shapcheck.audits.runners import work
+from shapcheck.checks import Trial
+from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.engine.causes import Setting
 from shapcheck.tables.cells import Cells, built
 
 CONTROL = Setting("ordinary values")
 _STOPPED = "No hazard was searched, since that takes right answers on these rows."
-# The sites and the mixed rows where a row costs up to `_WORK`. Costlier rows get fewer.
-_SITES, _MIXED, _WORK = 96, 24, 20_000
+# The units of `work` that a tree explainer does in about a second.
+_WORK = 2.5e6
+# A call on the user's rows that takes longer than this, in all and for each row, is a slow one.
+_SLOW_CALL, _SLOW_ROW = 3.0, 0.01
 _ORDINARY_ROWS = 8
 
 
 def prepare(auditor: Auditor) -> Probes | None:
-    """The probes for the user's model, if it has splits. The auditor gets some ordinary rows."""
+    """The probes for the user's model, if it has splits. The auditor gets some ordinary rows.
+
+    They cost the explainer about a second, or else as much as the user's own rows.
+    """
     if auditor.columns is None:
         return None
-    effort, sample = min(1.0, _WORK / work(auditor.case)), auditor.sample
-    counts = int(_SITES * effort) + 1, int(_MIXED * effort)
-    probes = Probes.of(sample.model.read(), sample.X, auditor.columns, *counts, auditor.seed)
-    if not probes.sites:
+    probes = _probes(auditor, max(int(_WORK / work(auditor.case)), len(auditor.truth)))
+    if not probes.bundles:
         return None
-    auditor.ordinary = sample.with_other_rows(built(probes.anchors[:_ORDINARY_ROWS], sample.X))
+    anchors = probes.anchors[: 2 if probes.is_short else _ORDINARY_ROWS]
+    auditor.ordinary = auditor.case.with_other_rows(built(anchors, auditor.case.X))
     return probes
 
 
 def search(auditor: Auditor, probes: Probes, own: Outcome) -> Iterator[Outcome]:
     """Ordinary rows come first, so that a general fault is not blamed on a hazard."""
+    # Only a clear case goes by the clock, so that a report does not depend on the machine.
+    if auditor.runner.seconds > max(_SLOW_CALL, _SLOW_ROW * own.rows) and not probes.is_short:
+        probes = _probes(auditor, own.rows)
     # A base that is wrong on the user's rows would be wrong for every hazard, and hide it.
     has_wrong_base = any(each.aspect == "base" and each.wrong == own.rows for each in own.tallies)
     aspects: Sequence[Aspect] = ["values"] if has_wrong_base else ["values", "base", "sum"]
-    control = _outcome(auditor, CONTROL, probes.anchors, aspects)
-    sound = np.delete(np.arange(len(probes.anchors)), control.wrong_rows)
-    if not control.rows or len(sound) <= len(probes.anchors) / 2:
+    origin, unclaimed = probes.model.origin, auditor.runner.explainer.unsupported
+    made = {h: probes.rows(h) for h in HAZARDS if not (origin and h.trait in origin.refuses)}
+    tried = {h.name: cells for h, (cells, _) in made.items() if h.trait not in unclaimed}
+    joint = _in_one_call(auditor, probes.anchors, tried) if probes.is_packed else {}
+    control = _outcome(auditor, CONTROL, joint.get(CONTROL.name, probes.anchors), aspects)
+    if not control.rows or 2 * len(control.wrong_rows) >= len(probes.anchors):
         yield replace(control, reason=f"{control.reason} {_STOPPED}".strip())
         return
     yield control
-    probes = replace(
-        probes, sites=[probes.sites[at] for at in sound], anchors=probes.anchors[sound]
-    )
-    origin = probes.model.origin
-    for hazard in HAZARDS:
-        auditor.advance(0.2 / len(HAZARDS))
-        if auditor.runner.has_hung or (origin and hazard.trait in origin.refuses):
+    for hazard, (cells, anchors) in made.items():
+        auditor.advance(0.2 / len(made))
+        sound = cells[~np.isin(anchors, control.wrong_rows)]
+        if auditor.runner.has_hung or not len(sound):
             continue
-        if not len(cells := probes.rows(hazard)):
-            continue
-        if hazard.trait in auditor.runner.explainer.unsupported:
+        if hazard.trait in unclaimed:
             yield Outcome(hazard.name, "skipped", "The explainer does not claim them.")
         else:
-            yield _outcome(auditor, Setting(hazard.name, hazard.name), cells, aspects)
+            rows = joint.get(hazard.name, sound)
+            yield _outcome(auditor, Setting(hazard.name, hazard.name), rows, aspects)
+
+
+def _probes(auditor: Auditor, rows: int) -> Probes:
+    sample = auditor.sample
+    assert auditor.columns is not None
+    return Probes.of(sample.model.read(), sample.X, auditor.columns, rows, auditor.seed)
+
+
+def _in_one_call(auditor: Auditor, anchors: Cells, hazards: dict[str, Cells]) -> dict[str, Trial]:
+    """A trial for each set of rows, all from one call and one solution.
+
+    There are none if the call gives no answer or spoils the anchors, since any hazard could have
+    done that. Each is then tried in a call of its own.
+    """
+    parts = {CONTROL.name: anchors, **hazards}
+    with suppress(OracleError, UsageError):
+        whole = _trial(auditor, np.vstack(list(parts.values())))
+        if not isinstance(whole.reply().outcome, Attribution):
+            return {}
+        ends = np.cumsum([len(cells) for cells in parts.values()])
+        trials = {
+            name: auditor.part_of(whole, np.arange(end - len(cells), end))
+            for (name, cells), end in zip(parts.items(), ends, strict=True)
+            if len(cells)
+        }
+        control = trials[CONTROL.name]
+        if not control.compare("", control.truth.values, control.values, ()).wrong.any():
+            return trials
+    return {}
+
+
+def _trial(auditor: Auditor, cells: Cells) -> Trial:
+    return auditor.trial(auditor.case.with_other_rows(built(cells, auditor.case.X)))
 
 
 def _outcome(
-    auditor: Auditor, setting: Setting, cells: Cells, aspects: Sequence[Aspect]
+    auditor: Auditor, setting: Setting, rows: Cells | Trial, aspects: Sequence[Aspect]
 ) -> Outcome:
-    trial = auditor.trial(auditor.case.with_other_rows(built(cells, auditor.case.X)))
     try:
+        trial = rows if isinstance(rows, Trial) else _trial(auditor, rows)
         found = auditor.outcome(setting, [trial], aspects)
     except OracleError as error:
         return Outcome(setting.name, "unjudged", str(error))
