@@ -61,11 +61,13 @@ class Tolerance:
             terms: How many times the rounding bound an entry may be off.
             added: How many of the given numbers an entry adds up. Each has the declared error.
         """
+        is_value = expected.ndim > truth.prediction.ndim
         declared = added * self._declared(truth)
+        if is_value and truth.margin is not None:
+            declared = declared + truth.margin
         with np.errstate(invalid="ignore"):
             error = (truth.gathered(np.abs(actual - expected)) - declared) / terms
         bound = truth.bound(self.precision, error)
-        is_value = expected.ndim > truth.prediction.ndim
         passing = _passing_value(truth, error, bound) if is_value else self._passing_total(truth)
         coarse, fine = (
             truth.spread(terms * each + declared, expected)

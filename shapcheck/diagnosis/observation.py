@@ -11,11 +11,12 @@ from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import TooCostly
 from shapcheck.games import Interventional, Shapley
 from shapcheck.models import Problem
+from shapcheck.models.cost import cost_of
 from shapcheck.models.model import Work
 
 _AXES = {"base": 2, "values": 3, "interactions": 4}
 # A guess whose enumeration would take longer is not tried.
-_WORK = Work(seconds=5.0)
+_WORK = Work(seconds=3.0)
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,9 @@ class Observation:
         return Guess(key, text, compute)
 
     def solved(self, problem: Problem) -> Attribution:
+        """Raises TooCostly where guesses are not worth their time."""
+        if self._is_costly:
+            raise TooCostly("No guess is solved for this model.")
         index = replace(problem.index, interactions=self.part == "interactions")
         return replace(problem, index=index).solve(_WORK)
 
@@ -109,6 +113,13 @@ class Observation:
         game = self.problem.game
         game = replace(game, weights=None) if isinstance(game, Interventional) else game
         return replace(self.problem, game=replace(game, background=background))
+
+    @cached_property
+    def _is_costly(self) -> bool:
+        problem = self.problem
+        if problem.model.trees is not None or problem.has_table:
+            return False
+        return bool(cost_of(problem).seconds.sum() > _WORK.seconds)
 
     def _may_answer(self, problem: Problem) -> bool:
         """Shapley values add up, so a few predictions rule out most problems without a solution."""

@@ -35,6 +35,7 @@ class Truth:
         prediction: What the model object itself predicts for the rows, on the game's scale.
         size: For each prediction, the summed size of its own terms.
         seen: For each prediction, the largest term of its enumeration, if there was one.
+        margin: For each prediction, how far its values may be off, if they were sampled.
     """
 
     problem: Problem
@@ -44,6 +45,7 @@ class Truth:
     prediction: Floats
     size: Floats
     seen: Floats | None = field(default=None, kw_only=True)
+    margin: Floats | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, problem: Problem, work: Work | None = None) -> "Truth":
@@ -76,8 +78,9 @@ class Truth:
         problem = self.problem.with_rows(rows)
         matrix = None if self.interactions is None else self.interactions[rows]
         values, base, prediction = self.values[rows], self.base[rows], self.prediction[rows]
-        seen = None if self.seen is None else self.seen[rows]
-        return Truth(problem, values, base, matrix, prediction, self.size[rows], seen=seen)
+        seen, margin = (None if a is None else a[rows] for a in (self.seen, self.margin))
+        size = self.size[rows]
+        return Truth(problem, values, base, matrix, prediction, size, seen=seen, margin=margin)
 
     @property
     def attribution(self) -> Attribution:
