@@ -14,7 +14,14 @@ from shapcheck.adapters.shap import _seeded
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.layouts import from_class_first
 from shapcheck.models.model import ModelOutput
+from shapcheck.tables.containers import is_frame
 
+_LINEARISED = "It linearises its link, which is another game. Pass linearize_link=False."
+_KEPT_FEATURES = 10
+_FEW_FEATURES = (
+    f"By default it gives only {_KEPT_FEATURES} features of a row a value. Call it with "
+    "l1_reg=False, and audit those values."
+)
 _OUTPUTS: dict[str, ModelOutput] = {
     "raw": "raw",
     "predict": "response",
@@ -75,11 +82,13 @@ def _masked(name: str, explainer: Any) -> BuiltExplainer:
     is_logit = getattr(explainer.link, "__name__", "") == "logit"
     if not is_logit and getattr(explainer.link, "__name__", "") != "identity":
         raise UsageError(f"This {name} has a link of its own. An audit takes identity and logit.")
+    takes_frames = getattr(explainer.masker, "output_dataframe", False)
     found = BuiltExplainer(
         name=name,
         call=lambda X, *_: explainer(X, silent=True),
-        function=explainer.model,
+        function=lambda rows: explainer.model(rows if takes_frames else _array(rows)),
         link="logit" if is_logit else None,
+        remark=_LINEARISED if is_logit and explainer.linearize_link else "",
         index="shapley" if getattr(explainer.masker, "clustering", None) is None else "owen",
     )
     return _with_masker(found, explainer.masker)
@@ -98,6 +107,7 @@ def _permutation(name: str, explainer: Any) -> BuiltExplainer:
 def _kernel(name: str, kernel: Any) -> BuiltExplainer:
     """It enumerates if its usual number of samples covers all coalitions."""
     found, width = _with_data(name, kernel), kernel.data.data.shape[1]
+    found = replace(found, remark=_FEW_FEATURES) if width > _KEPT_FEATURES else found
     usual = 2 * width + 2**11
     return found if 2**width - 2 <= usual else replace(found, coalitions=usual)
 
@@ -126,7 +136,7 @@ def _with_data(name: str, explainer: Any) -> BuiltExplainer:
         background=data.data,
         columns=_names(data.group_names),
         weights=np.array(data.weights) if np.ptp(data.weights) else None,
-        function=explainer.model.f,
+        function=lambda rows: explainer.model.f(_array(rows)),
         link=None if str(explainer.link) == "identity" else str(explainer.link),
     )
 
@@ -143,6 +153,10 @@ def _with_masker(found: BuiltExplainer, masker: Any, names: Any = None) -> Built
         columns=_names(getattr(masker, "feature_names", names)),
         is_cut=masker.data.shape[0] == masker.max_samples == 100,
     )
+
+
+def _array(rows: Any) -> Any:
+    return rows.to_numpy() if is_frame(rows) else rows
 
 
 def _names(columns: Any) -> tuple[str, ...] | None:

@@ -5,25 +5,43 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.case import UserCase
+from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Bools, needs_float64
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
-from shapcheck.games import Game
 from shapcheck.models import Model
 from shapcheck.runners.targets import Target
 from shapcheck.scenarios import Scope
 
 _OTHER_GAME = {
-    "interventional": "plays the interventional game, which needs a background. Pass one.",
+    "interventional": "plays the interventional game, which needs a background. Pass one. If the "
+    "explainer holds its own, pass those very rows.",
     "path_dependent": "plays the path-dependent game, which has no background. "
     "Leave it out, or choose an interventional explainer.",
 }
 
 
 def check_claims(target: Target, case: UserCase) -> None:
-    """Raise UsageError unless the explainer claims exact values for this model and these rows."""
-    if problem := _method(target.explainer, case.game) or _limits(target.explainer, case):
-        raise UsageError(f"{target.label} {problem}")
+    """Raise UsageError unless the explainer claims this model, this game and these rows."""
+    for objection in (_index, _game, _model_class, _limits):
+        if problem := objection(target.explainer, case):
+            raise UsageError(f"{target.label} {problem}")
+
+
+def class_for(explainer: Explainer, model: Model) -> str | None:
+    """The declared class that the model is passed as. Any model can be passed as a function."""
+    own = model.schema.model_class
+    if "model" not in explainer.arguments:
+        return own
+    forms = [own, *([kinds.LINEAR] if is_linear(model) else []), kinds.CALLABLE]
+    return next((form for form in forms if form in explainer.classes), None)
+
+
+def is_linear(model: Model) -> bool:
+    """Whether the object's `coef_` and `intercept_` give the output that is explained."""
+    source = model.origin and model.origin.source
+    has_both = hasattr(source, "coef_") and hasattr(source, "intercept_")
+    return has_both and model.trees is None and not model.is_interacting
 
 
 def claimed_rows(explainer: Explainer, model: Model, rows: Any) -> Bools:
@@ -35,24 +53,37 @@ def claimed_rows(explainer: Explainer, model: Model, rows: Any) -> Bools:
     return claimed
 
 
-def _method(explainer: Explainer, game: Game) -> str | None:
-    if explainer.sampling or explainer.index != "shapley":
-        kind = "is a sampler" if explainer.sampling else "gives Owen values"
-        return (
-            f"{kind}, so its values need not equal the exact ones, and an audit cannot judge it. "
-            "Check it with shapcheck.check or `shapcheck run`."
-        )
-    return None if explainer.game == game.name else _OTHER_GAME[explainer.game]
+def _index(explainer: Explainer, case: UserCase) -> str | None:
+    if explainer.index == "shapley":
+        return None
+    return (
+        "gives Owen values, which need not equal Shapley values, so an audit cannot judge it. "
+        "Check it with shapcheck.check or `shapcheck run`."
+    )
+
+
+def _game(explainer: Explainer, case: UserCase) -> str | None:
+    """A function that holds its own model and background also holds the game's other settings."""
+    if explainer.game != case.game.name:
+        return _OTHER_GAME[explainer.game]
+    if {"model", "background"} & set(explainer.arguments):
+        for name, value in case.game.arguments().items():
+            if name != "background" and value is not None and name not in explainer.arguments:
+                return f"does not take {name}. Leave that out, or choose another explainer."
+    return None
+
+
+def _model_class(explainer: Explainer, case: UserCase) -> str | None:
+    if class_for(explainer, case.model.read()):
+        return None
+    return (
+        f"does not claim a {case.model_class}. It declares models={list(explainer.models)}. "
+        "Choose another explainer, or add this class."
+    )
 
 
 def _limits(explainer: Explainer, case: UserCase) -> str | None:
-    scope = Scope.of(explainer, case.model_class)
-    if case.model_class not in explainer.classes:
-        return (
-            f"does not claim a {case.model_class}. It declares models={list(explainer.models)}. "
-            "Choose another explainer, or add this class."
-        )
-    if excess := scope.excess(case):
+    if excess := Scope.of(explainer, case.model_class).excess(case):
         return f"{excess}. Change the input, or choose another explainer."
     background = case.background
     if background is not None and not claimed_rows(explainer, case.model.read(), background).all():

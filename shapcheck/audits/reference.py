@@ -48,13 +48,17 @@ def affordable(
         "%s. Raise time_limit for more.",
         *(counted(len(cost.predictions), "row"), duration(seconds), duration(work.seconds)),
     )
-    found = sample(problem, cost, work, seed, first)
-    is_exact = np.ones(len(found[0]), dtype=np.bool_)
-    resolution = 0.0
-    if (margin := found[1].margin) is not None:
-        is_exact = ~margin.reshape(len(margin), -1).any(axis=1)
-        resolution = float(estimate.resolution(margin, found[1].largest).max())
-    return *found, Reference(seconds, int(is_exact.sum()), int((~is_exact).sum()), resolution)
+    rows, truth = sample(problem, cost, work, seed, first)
+    margin = 0 * truth.size if truth.margin is None else truth.margin
+    sampled = int(margin.reshape(len(rows), -1).any(axis=1).sum())
+    return rows, truth, Reference(seconds, len(rows) - sampled, sampled, resolution_of(truth))
+
+
+def resolution_of(truth: Truth) -> float:
+    """The largest error that can pass for lack of an exact truth, as a share of its row's size."""
+    if truth.margin is None:
+        return 0.0
+    return float(np.minimum(estimate.resolution(truth.margin, truth.largest).max(), 1e6))
 
 
 def sample(

@@ -68,11 +68,15 @@ def reseeded(trial: Trial, count: int, budget: int) -> list[Trial]:
     return [trial, *trials[1:]] if budget == trial.budget else trials
 
 
-def on_average(judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages) -> Judgement:
+def on_average(
+    judge: Callable[[Trial], Verdict], trial: Trial, stages: Stages, span: float | None = None
+) -> Judgement:
+    """`span` is the largest contribution of one draw, if a finer one is known than the scale."""
     first = judge(trial)
     if not isinstance(first, Comparison):
         return Judgement(first)
-    scale = trial.truth.spread(trial.truth.scale, first.expected)
+    size = trial.truth.scale if span is None else np.full_like(trial.truth.size, span)
+    scale = trial.truth.spread(size, first.expected)
     # A small budget can hit the truth by chance, so the deep stages always run.
     if first.fault() is None and stages[0][1] == trial.budget:
         return Judgement()
@@ -162,7 +166,7 @@ def _accusation(sample: _Sample, suspects: Bools, allowed: Floats) -> Fault | No
 def _affordable(trial: Trial, budgets: Sequence[int]) -> list[int]:
     """The budgets, cut down so that a vectorised sampler's inputs still fit in memory."""
     case = trial.case
-    rows = len(case.X) * (1 if case.background is None else len(case.background))
+    rows = case.X.shape[0] * max(1, case.game.background_size)
     most = max(256, _MAX_NUMBERS // (rows * case.n_features**2))
     return sorted({min(budget, most) for budget in budgets})
 

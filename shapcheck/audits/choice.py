@@ -1,0 +1,57 @@
+"""Turns what the user passes as an explainer into a target, and chooses one if there is none."""
+
+import inspect
+from typing import Any
+
+from shapcheck.audits.claims import is_linear
+from shapcheck.contract.errors import UsageError
+from shapcheck.contract.explainer import Explainer, explainer
+from shapcheck.contract.kinds import KIND_OF
+from shapcheck.models import Problem
+from shapcheck.runners.targets import Target, target_of
+
+# shap.Explainer enumerates up to this many features, and samples permutations beyond.
+_ENUMERATED = 10
+
+
+def target_for(given: Any, problem: Problem) -> Target:
+    if given is None:
+        return target_of(_default(problem))
+    if callable(given) and not isinstance(given, Explainer | type):
+        return target_of(_closure(given, problem))
+    return target_of(given)
+
+
+def _default(problem: Problem) -> str:
+    """What `shap.Explainer` would choose for this model, with all of the background."""
+    model, game = problem.model, problem.game
+    if model.trees is not None and model.schema.model_class in KIND_OF and game.is_plain:
+        return "shap.tree" if game.background is None else "shap.tree_interventional"
+    if game.background is None:
+        raise UsageError(
+            f"The default explainer for this {model.schema.model_class} needs a background: some "
+            "rows to compare with. Pass one, or pass your own explainer or values."
+        )
+    is_narrow = problem.n_players <= _ENUMERATED
+    if not game.is_plain:
+        return "shap.kernel" if is_narrow else "shap.kernel_sampled"
+    if is_linear(model):
+        return "shap.linear"
+    return "shap.exact" if is_narrow else "shap.permutation"
+
+
+def _closure(function: Any, problem: Problem) -> Explainer:
+    """A function of the rows alone, which holds its own model and background."""
+    try:
+        inspect.signature(function).bind("rows")
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"Got a {type(function).__name__} for an explainer. Pass an explainer object of shap "
+            "or shapiq, a function of the rows alone, or one that shapcheck.explainer declares."
+        ) from None
+    declare = explainer(
+        name=getattr(function, "__name__", type(function).__name__).strip("<>"),
+        game="path_dependent" if problem.game.background is None else "interventional",
+        models="sklearn",
+    )
+    return declare(lambda X: function(X))

@@ -1,0 +1,71 @@
+"""Says in plain words what true values add up to, and why the base is what it is."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from shapcheck.models import Truth
+from shapcheck.models.model import Origin
+from shapcheck.models.scales import INVERSES
+
+_BACK = {
+    "logit": ("probability", "1 / (1 + exp(−sum))", "log-odds"),
+    "log": ("prediction", "exp(sum)", "logarithm"),
+}
+# Their second derivative is 1 for every row.
+_UNIT_HESSIAN = ("reg:squarederror", "reg:linear", "reg:absoluteerror", "reg:quantileerror")
+
+
+def sentences(truth: Truth) -> Iterator[str]:
+    problem = truth.problem
+    origin = problem.model.origin
+    assert origin is not None
+    is_margin = origin.output.startswith("margin") and origin.model_output == "raw"
+    link = getattr(problem.game, "link", None) or (origin.link if is_margin else None)
+    text = f"The base and the true values of a row add up to {problem.meaning}."
+    if link in _BACK:
+        text += " The {} is {}.".format(*_BACK[link])
+    yield text
+    if problem.offset is not None:
+        yield "The offset is part of the base, so each row has a base of its own."
+        return
+    yield _base(truth, origin)
+    if link in _BACK and truth.base.ndim == 1 and not getattr(problem.game, "link", None):
+        name, _, scale = _BACK[link]
+        own, each = INVERSES[link](truth.base[0]), INVERSES[link](truth.prediction)
+        yield (
+            f"The base stands for a {name} of {own:.3g}, and the mean {name} of your rows is "
+            f"{each.mean():.3g}. Even on the same rows these differ, since the base is a mean "
+            f"of the {scale}."
+        )
+
+
+def _base(truth: Truth, origin: Origin) -> str:
+    game, is_single = truth.problem.game, truth.base.ndim == 1
+    base = f"The base, {truth.base[0]:.4g}," if is_single else "The base of each output"
+    if game.background is None:
+        text = f"{base} is the mean of the leaves, weighted by {_covers(origin)}."
+    else:
+        kind = "mean" if getattr(game, "weights", None) is None else "weighted mean"
+        kind = f"log-odds of the {kind}" if getattr(game, "link", None) else kind
+        rows = "the background row" if game.background_size == 1 else "the background rows"
+        text = f"{base} is the {kind} over {rows}."
+    mean = truth.prediction.mean(axis=0)
+    if np.allclose(mean, truth.base[0], rtol=1e-5, atol=1e-4 * truth.prediction.std()):
+        return f"{text} That is also the mean over your rows."
+    figure = f", which is {mean:.4g}" if is_single else ""
+    return f"{text} So it is not the mean over your rows{figure}."
+
+
+def _covers(origin: Origin) -> str:
+    last = origin.encoding.last.origin if origin.encoding else origin
+    if last is not None and last.schema.model_class.startswith("xgboost."):
+        booster = last.source.get_booster() if hasattr(last.source, "get_booster") else last.source
+        objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+        if objective not in _UNIT_HESSIAN:
+            return (
+                "XGBoost's covers. Those are sums of hessians and not counts of rows, so even the "
+                "training rows have another mean"
+            )
+    return "the training rows that each tree was grown on"
