@@ -101,7 +101,9 @@ def _permutation(name: str, explainer: Any) -> BuiltExplainer:
         return _seeded(seed, lambda: explainer(X, silent=True, **effort))
 
     usual = inspect.signature(explainer.__call__).parameters["max_evals"].default
-    return replace(_masked(name, explainer), call=call, coalitions=500 if usual == "auto" else usual)
+    return replace(
+        _masked(name, explainer), call=call, coalitions=500 if usual == "auto" else usual
+    )
 
 
 def _kernel(name: str, kernel: Any) -> BuiltExplainer:

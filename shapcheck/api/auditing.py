@@ -1,27 +1,31 @@
-"""The audit of a user's own fitted tree model."""
+"""The audit of a user's own model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
 from shapcheck import adapters, models
+from shapcheck.audits import choice, kept_background, objects
 from shapcheck.audits.review.reasons import TOP
 from shapcheck.audits.running import Options, run_audit
 from shapcheck.audits.stored import read_stored
 from shapcheck.audits.stored.keys import key_names, keyed
 from shapcheck.contract.errors import UsageError, unknown
-from shapcheck.contract.explainer import Explainer, Precision
+from shapcheck.contract.explainer import Precision
 from shapcheck.contract.kinds import TREE_LIBRARIES
 from shapcheck.engine.settings import Settings
+from shapcheck.models import Truth
 from shapcheck.models.exact import problem_of
-from shapcheck.models.model import Work
+from shapcheck.models.model import ModelOutput, Work
 from shapcheck.reports.report import AuditReport
 from shapcheck.reports.run import installed_versions
 from shapcheck.runners import worker
 from shapcheck.runners.spares import Limits
-from shapcheck.runners.targets import Target, target_of
+from shapcheck.runners.targets import Target
 from shapcheck.trees.shapley import Progress
 from shapcheck.trees.shapley.workers import count_workers
+
+_NO_OFFSET = "An explainer is not told the offset, so it is judged on the model without one."
 
 
 def audit(
@@ -29,12 +33,17 @@ def audit(
     X: Any,
     background: Any = None,
     *,
-    explainer: Explainer | str | None = None,
+    explainer: Any = None,
     values: Any = None,
     base: Any = None,
     key: Any = None,
     top: int = TOP,
     output: int | None = None,
+    model_output: ModelOutput = "raw",
+    link: str | None = None,
+    groups: Mapping[str, Sequence[Any]] | None = None,
+    background_weights: Any = None,
+    offset: Any = None,
     precision: Precision | None = None,
     decimals: int | None = None,
     tolerance: float | None = None,
@@ -42,6 +51,7 @@ def audit(
     interactions: bool = False,
     structure: bool = False,
     seed: int = 0,
+    time_limit: float = 60.0,
     n_jobs: int | None = None,
     progress: Progress | None = None,
     isolate: bool | None = None,
@@ -51,16 +61,19 @@ def audit(
     """Check an explainer on this model and these rows, or check values that were computed before.
 
     Args:
-        model: A fitted tree model of XGBoost, LightGBM, scikit-learn or CatBoost.
+        model: A tree model, a pipeline or other fitted estimator, or a function of rows.
         X: The rows, as an array, a DataFrame or a sparse matrix.
         background: The rows of the interventional game. With None, the game is path-dependent.
-        explainer: An explainer or its name. The default is shap's TreeExplainer.
+        explainer: An explainer object of shap or shapiq, whose own background, output and link are
+            used; a function of the rows alone; a declared explainer; or a built-in one's name.
+            The default is the explainer that `shap.Explainer` would choose.
         values: Stored values to check in its place: an array, a wide or long table, or the result
             of shap, shapiq or `exact`.
         base: The stored base value, for all rows or for each, or the name of its column.
         key: The column of X, or a list of them, that names each row and joins stored values to it.
         top: How many reason codes of each row are compared.
         output: The one class or target to check, counted from 0.
+        model_output: As for `exact`, like `link`, `groups`, `background_weights` and `offset`.
         precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
             for stored values.
         decimals: The values were rounded to this many decimals.
@@ -68,7 +81,9 @@ def audit(
         search: Whether to try the explainer on generated rows too.
         interactions: Whether to check the interactions of the rows too.
         structure: Whether to read the rules of the model's strongest pairs of features.
-        seed: For the generated rows.
+        seed: For the generated rows, a sampler and a sampled reference.
+        time_limit: The seconds for the true values. If they would take longer, some rows are
+            judged exactly and some by a sampled reference.
         n_jobs: As in joblib.
         progress: Called with the work done and the total.
         isolate: Whether to call the explainer in a worker, so that a crash is a failure. By
@@ -80,16 +95,38 @@ def audit(
         UsageError: for input that cannot be read, or that the explainer does not claim.
         OracleError: if the exact values would disagree with the model's own prediction.
     """
-    target = _target(explainer, background, values, base)
+    _check_subject(explainer, values, base)
     settings = Settings(seed=seed, timeout=timeout or 1, memory=memory or 1)
     if precision not in (None, *get_args(Precision)):
         raise unknown("precision", precision, get_args(Precision))
     if search not in (True, False):
         raise UsageError(f"search must be True or False, not {search!r}.")
     X, background = keyed(model, X, background, key)
+    work, passed, budget = Work(n_jobs, progress, time_limit), background, None
+    if built := objects.read(explainer):
+        objects.check_options(built, background, link, background_weights, groups)
+        own = objects.matched(built, model, X, output, model_output)
+        explainer, read, background, budget = own.explainer, own.model, own.background, own.budget
+        link, background_weights = built.link, built.weights
+    else:
+        read = models.read(model, X, background, output=output, model_output=model_output)
     problem = problem_of(
-        models.read(model, X, background, output=output), X, background, interactions=interactions
+        *(read, X, background),
+        interactions=interactions,
+        link=link,
+        groups=groups,
+        background_weights=background_weights,
+        offset=offset,
     )
+    target = choice.target_for(explainer, problem) if values is None else None
+    problem = replace(problem, offset=None) if target else problem
+
+    def notes(truth: Truth) -> list[str]:
+        found = [_NO_OFFSET] if target and offset is not None else []
+        if built:
+            found += [built.remark, kept_background.note_on(truth, passed, is_cut=built.is_cut)]
+        return found
+
     stored = None if values is None else read_stored(problem, values, base, key_names(key))
     problem = stored.problem if stored else problem
     assert problem.model.origin is not None
@@ -104,8 +141,10 @@ def audit(
         search=search,
         structure=structure,
         seed=int(settings.seed),
-        work=Work(n_jobs, progress),
+        work=work,
         limits=Limits(timeout, memory) if is_isolated else None,
+        budget=budget,
+        notes=notes,
     )
     found, exact, reasons = run_audit(problem, options)
     return AuditReport(replace(found, versions=installed_versions()), exact, reasons)
@@ -126,12 +165,8 @@ def _isolates(wanted: bool | None, target: Target, model: Any, n_jobs: int | Non
     return wanted and worker.AVAILABLE
 
 
-def _target(explainer: Any, background: Any, values: Any, base: Any) -> Target | None:
+def _check_subject(explainer: Any, values: Any, base: Any) -> None:
     if values is not None and explainer is not None:
         raise UsageError("An audit checks an explainer or stored values. Pass only one of them.")
     if values is None and base is not None:
         raise UsageError("A base value belongs to stored values. Pass those too, or leave it out.")
-    if values is not None:
-        return None
-    default = "shap.tree" if background is None else "shap.tree_interventional"
-    return target_of(default if explainer is None else explainer)

@@ -6,22 +6,44 @@ from dataclasses import replace
 
 import numpy as np
 
+from shapcheck.audits import reference
 from shapcheck.audits.case import UserCase
-from shapcheck.audits.conventions import conventions
+from shapcheck.audits.conventions import on_scale
 from shapcheck.audits.results import Outcome
 from shapcheck.audits.tallies import Miss
 from shapcheck.checks import Check, Trial
 from shapcheck.checks.tolerance import PASSING_SHARE
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.words import counted
+from shapcheck.diagnosis import categories, conditional, noise, rescaling, sparse
 from shapcheck.diagnosis.outputs import decimals_of
 from shapcheck.engine.judging import verdict_of
-from shapcheck.models import Truth
+from shapcheck.games import SHAPLEY
+from shapcheck.models.cost import cost_of
+from shapcheck.models.model import Work
 from shapcheck.tables.containers import as_float32
 
 _EXACT = "take the values from shapcheck.exact, or from --write-exact"
 # A larger error is no estimate that anyone would accept.
 _LARGEST_ESTIMATE = 0.2
-_EVIDENCE = 64
+_EVIDENCE, _WORK = 64, Work(seconds=10.0)
+_SAME_FORM = "Explain the rows in the form, dense or sparse, in which you predict on them."
+_BY_CAUSE = {
+    categories.PACKED: "shap without a background uses LightGBM's own values, which route "
+    "categories rightly.",
+    categories.UNMARKED: "Encode the categories before the model, and not with its own option.",
+    conditional.CONDITIONAL: "If you mean that game, this audit does not apply. If not, build the "
+    "explainer with shap.maskers.Independent.",
+    noise.NOISE: "Give the sampler a larger budget, or audit the explainer to test it for a bias.",
+    rescaling.RESCALED: 'For the probability\'s own values, pass model_output="probability" to '
+    "shapcheck.exact.",
+    sparse.ABSENT_ZERO: _SAME_FORM,
+    sparse.ZEROS_MISSING: _SAME_FORM,
+}
+_OTHER_GAME = (
+    "If the values were computed with a background, pass that very background. "
+    "Without one, they are held to the path-dependent game."
+)
 
 
 def for_doubt(miss: Miss, outcome: Outcome) -> str:
@@ -42,10 +64,22 @@ def for_doubt(miss: Miss, outcome: Outcome) -> str:
 
 
 def for_failure(
-    check: Check, trial: Trial, miss: Miss | None, outcome: Outcome, *, is_generated: bool
+    check: Check,
+    trial: Trial,
+    miss: Miss | None,
+    outcome: Outcome,
+    cause: str | None,
+    *,
+    is_generated: bool,
+    may_call: bool,
 ) -> str:
-    steps = list(_options(miss, outcome)) if miss else []
-    if miss and _is_right_in_float32(check, trial):
+    """`cause` is the key of the cause that was named. With `may_call`, remedies are tried out."""
+    steps = [_BY_CAUSE[cause]] if cause in _BY_CAUSE else []
+    if miss and not trial.explainer.sampling:
+        steps += _options(miss, outcome)
+    if miss and cause is None and not is_generated and _may_be_other_game(miss, outcome):
+        steps.append(_OTHER_GAME)
+    if miss and may_call and _is_right_in_float32(check, trial):
         steps.append(
             "Cast the rows and the background to float32 before you predict and explain: these "
             "rows are then right."
@@ -56,17 +90,22 @@ def for_failure(
     return " ".join(steps)
 
 
-def other_convention(miss: Miss) -> str | None:
-    """What to declare, if the wrong values are right by another documented convention."""
-    if miss.aspect != "values":
-        return None
-    wrong = miss.compared.wrong
-    rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1))[:_EVIDENCE]
-    for problem, text in conventions(miss.trial.truth[rows].problem):
-        truth, actual = Truth.of(problem), miss.compared.actual[rows]
-        if not miss.trial.tolerance.compare(truth, "", truth.values, actual, ()).wrong.any():
-            return text
-    return None
+def distance_to_probability(miss: Miss) -> str:
+    """How far values that add up to the probability are from its true Shapley values."""
+    rows = np.arange(min(_EVIDENCE, len(miss.trial.truth)))
+    problem = miss.trial.truth[rows].problem
+    model = on_scale(problem, "probability")
+    if model is None or model.n_outputs > 1 or problem.game.background is None:
+        return ""
+    problem = replace(problem, model=model, index=SHAPLEY)
+    rows, truth = reference.sample(problem, cost_of(problem), _WORK, miss.trial.seed)
+    error = np.abs(miss.compared.actual[rows] - truth.values).max()
+    margin = 0 if truth.margin is None else truth.margin.max()
+    about = f" ± {margin:.2g}, by a sampled reference," if margin else ""
+    return (
+        f"On {counted(len(rows), 'row')}, they are up to {error:.3g}{about} off the true values of "
+        f"the probability, which reach {truth.largest.max():.3g}."
+    )
 
 
 def _options(miss: Miss, outcome: Outcome) -> Iterator[str]:
@@ -76,10 +115,27 @@ def _options(miss: Miss, outcome: Outcome) -> Iterator[str]:
     share = max(tally.share for tally in outcome.tallies if tally.aspect == miss.aspect)
     if decimals is not None and decimals != stated.decimals:
         yield f"If the numbers were rounded on purpose, pass decimals={decimals}."
+    elif miss.aspect == "base" and _may_lack_offset(miss):
+        yield "The base varies by row. If that is a base_margin or init_score, pass it as offset."
     elif 0 < share <= _LARGEST_ESTIMATE and miss.aspect == "values":
         step = 10 ** math.floor(math.log10(share))
         enough = math.floor(share / step + 1) * step
         yield f"To accept estimates with such errors, pass tolerance={enough:g}."
+
+
+def _may_lack_offset(miss: Miss) -> bool:
+    problem, compared = miss.trial.truth.problem, miss.compared
+    takes_one = problem.model.origin is not None and problem.model.origin.replaced is not None
+    varies = (np.ptp(compared.actual, axis=0) > 2 * compared.bound.max(axis=0)).any()
+    return takes_one and problem.offset is None and bool(varies)
+
+
+def _may_be_other_game(miss: Miss, outcome: Outcome) -> bool:
+    """Only what is not handed the model can have a background that the audit does not know of."""
+    is_unknown = (
+        "model" not in miss.trial.explainer.arguments and miss.trial.case.background is None
+    )
+    return is_unknown and miss.aspect == "values" and 2 * len(outcome.wrong_rows) > outcome.rows
 
 
 def _is_right_in_float32(check: Check, trial: Trial) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from shapcheck.audits import advice
 from shapcheck.audits.case import UserCase
 from shapcheck.audits.columns import Column, columns_of
+from shapcheck.audits.conventions import other_convention
 from shapcheck.audits.examples import UnusualCells, example_of
 from shapcheck.audits.results import Aspect, Outcome
 from shapcheck.audits.review.evidence import Evidence
@@ -18,13 +19,16 @@ from shapcheck.audits.stored.runner import StoredRunner
 from shapcheck.audits.tallies import Miss, Tallies
 from shapcheck.checks import CHECKS, Check, Fault, Trial
 from shapcheck.checks.tolerance import Tolerance
+from shapcheck.checks.trial import FIRST_BUDGET, Reply
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import counted
+from shapcheck.diagnosis import Cause, Observation, noise, rescaling
 from shapcheck.engine.causes import Causes, Setting
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.shrink import Shrinker
 from shapcheck.models import Truth
+from shapcheck.models.cost import cost_of
 
 USER_ROWS = Setting("your rows", hazard="your rows")
 _SAMPLE = 500
@@ -32,6 +36,8 @@ _SAMPLE = 500
 _ATTEMPTS, _BUDGET, _LEAST_ATTEMPTS = 60, 2_000_000, 12
 # Every guess solves the game again, so a large model gets few searches through all of them.
 _WORK_SEARCHED = 1_000_000
+# With more hybrid rows than this for one row, no further case is solved for a failure.
+_PREDICTIONS = 2**15
 
 
 @dataclass(eq=False)
@@ -39,10 +45,11 @@ class Auditor:
     """What the parts of one audit share.
 
     Attributes:
-        case: The user's model and all of the user's rows.
+        case: The user's model and the user's rows that have a truth.
         truth: That of those rows.
         advance: Is told each share of the work that ends.
         evidence: Is shown the values of the user's rows.
+        budget: That of a sampler's calls.
         ordinary: Generated rows without a hazard, if there are any.
     """
 
@@ -54,6 +61,7 @@ class Auditor:
     seed: int
     advance: Callable[[float], None]
     evidence: Evidence
+    budget: int = FIRST_BUDGET
     ordinary: UserCase | None = None
     _attempts_made: int = 0
 
@@ -66,15 +74,34 @@ class Auditor:
     def columns(self) -> list[Column] | None:
         """The ordinary values of each column, if the model has splits that define them."""
         model = self.case.model.read()
-        return None if model.trees is None else columns_of(model, self.sample.X)
+        is_bare = model.origin is not None and model.origin.encoding is None
+        if model.trees is None or not is_bare or self.case.game.groups is not None:
+            return None
+        return columns_of(model, self.sample.X)
 
     def trial(self, case: UserCase) -> Trial:
-        return Trial(self.runner.explainer, case, self.runner, self.seed, stated=self.tolerance)
+        runner = self.runner
+        return Trial(runner.explainer, case, runner, self.seed, self.budget, stated=self.tolerance)
+
+    def part_of(self, whole: Trial, rows: Ints) -> Trial:
+        """A trial of some rows of one that has an answer. It needs no call and no solution."""
+        assert isinstance(whole.case, UserCase)
+        case = whole.case.with_other_rows(whole.case.with_rows(rows).X)
+        trial = whole.instead(case).knowing(whole.truth[rows])
+        trial.remember(Reply(whole.answer().indexed(rows)))
+        return trial
 
     def outcome(
         self, setting: Setting, trials: Iterable[Trial], aspects: Sequence[Aspect]
     ) -> Outcome:
-        """The verdict on these trials' rows. It stops at the first call that gives no answer."""
+        """The verdict on these trials' rows."""
+        found, tallies = self.tallied(setting, trials, aspects)
+        return self.concluded(found, setting, tallies)
+
+    def tallied(
+        self, setting: Setting, trials: Iterable[Trial], aspects: Sequence[Aspect]
+    ) -> tuple[Outcome, Tallies]:
+        """The figures, not yet judged. It fails, and stops, at a call that gives no answer."""
         tallies = Tallies(self.evidence if setting is USER_ROWS else None)
         refusals = Counter[str]()
         failure: tuple[Check, Trial, Fault] | None = None
@@ -92,12 +119,15 @@ class Auditor:
             wrong_rows=tallies.wrong_rows,
             tallies=tallies.by_aspect(),
         )
-        if failure:
-            return self._investigated(found, setting, *failure, None)
+        return self.investigated(found, setting, *failure, None) if failure else found, tallies
+
+    def concluded(self, found: Outcome, setting: Setting, tallies: Tallies) -> Outcome:
+        if found.status == "failed":
+            return found
         if miss := tallies.worst:
-            if convention := advice.other_convention(miss):
+            if convention := other_convention(miss):
                 return replace(found, status="unjudged", reason=convention)
-            return self._investigated(found, setting, miss.check, miss.trial, miss.fault, miss)
+            return self.investigated(found, setting, miss.check, miss.trial, miss.fault, miss)
         if miss := tallies.most_doubtful:
             return replace(found, status="unjudged", reason=advice.for_doubt(miss, found))
         return found
@@ -119,7 +149,7 @@ class Auditor:
                     yield again
             refusals[f'the explainer refused them: "{refusal}"'] += refused
 
-    def _investigated(
+    def investigated(
         self,
         found: Outcome,
         setting: Setting,
@@ -130,26 +160,44 @@ class Auditor:
     ) -> Outcome:
         """With the cause, the smallest failing call, and what to do."""
         assert isinstance(trial.case, UserCase)
-        cause = self._causes.suspicion(check, trial, fault, setting).cause
+        cause = self._cause(check, trial, fault, setting)
         small: UserCase | None = None
         cells = None
-        if isinstance(self.runner, ExplainerRunner):
+        may_call = self._may_call()
+        if may_call:
             small, cells = self._shrunk(check, trial, trial.case, fault)
         if cells and not cause:
             # One cell can show one of several causes alone.
             alone = Setting(f"one cell of {setting.name}", setting.hazard)
-            cause = self._causes.suspicion(check, trial.instead(cells.case), fault, alone).cause
-        is_generated = setting is not USER_ROWS
+            cause = self._cause(check, trial.instead(cells.case), fault, alone)
+        if miss and miss.aspect == "values" and not trial.explainer.sampling:
+            cause = _with_all_rows(cause, miss)
+        is_generated, key = setting is not USER_ROWS, cause.key if cause else None
+        remedy = advice.for_failure(
+            check, trial, miss, found, key, is_generated=is_generated, may_call=may_call
+        )
         return replace(
             found,
             status="failed",
             fault=replace(fault, mismatch=None),
-            cause=cause,
+            cause=cause.text if cause else None,
             example=example_of(
                 trial.case, miss, small, cells, self.names, is_generated=is_generated
             ),
-            remedy=advice.for_failure(check, trial, miss, found, is_generated=is_generated),
+            remedy=remedy,
         )
+
+    def _cause(self, check: Check, trial: Trial, fault: Fault, setting: Setting) -> Cause | None:
+        found = self._causes.suspicion(check, trial, fault, setting)
+        return Cause(found.group, found.cause) if found.cause else None
+
+    def _may_call(self) -> bool:
+        """Whether further cases are worth their calls and their truths."""
+        if not isinstance(self.runner, ExplainerRunner) or self.runner.explainer.sampling:
+            return False
+        if self.truth.problem.model.trees is not None and self.truth.seen is None:
+            return True
+        return bool(cost_of(self.truth[:_SAMPLE].problem).predictions.max() <= _PREDICTIONS)
 
     def _shrunk(
         self, check: Check, trial: Trial, case: UserCase, fault: Fault
@@ -182,6 +230,17 @@ class Auditor:
     def _causes(self) -> Causes:
         ordinary = [] if self.ordinary is None else [self.trial(self.ordinary)]
         return Causes(ordinary, max(1, _WORK_SEARCHED // work(self.case)))
+
+
+def _with_all_rows(cause: Cause | None, miss: Miss) -> Cause | None:
+    """The cause with what only many rows show: its size, or that it is noise."""
+    if cause is not None:
+        more = advice.distance_to_probability(miss) if cause.key == rescaling.RESCALED else ""
+        return replace(cause, text=f"{cause.text} {more}".strip())
+    rows, compared = spread(len(miss.trial.truth), _SAMPLE), miss.compared
+    arrays = (each[rows] for each in (compared.expected, compared.actual, compared.bound))
+    seen = Observation.of(miss.trial.truth[rows].problem, "values", *arrays)
+    return Cause(noise.NOISE, noise.TEXT) if noise.is_noise(seen) else None
 
 
 def spread(count: int, most: int) -> Ints:

@@ -9,10 +9,13 @@ import numpy as np
 
 from shapcheck.cases import Case, ModelSpec
 from shapcheck.cases.spec import Dimension
-from shapcheck.contract.arrays import Ints
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput
-from shapcheck.models import Model
+from shapcheck.contract.kinds import CALLABLE
+from shapcheck.games import Index
+from shapcheck.models import Model, Problem, Truth
+from shapcheck.tables.codebook import Codebook
 from shapcheck.tables.containers import container_traits, take
 
 
@@ -53,6 +56,8 @@ class UserModel(ModelSpec):
         assert model.origin is not None
         kind = type(model.origin.source)
         facts = "; ".join(filter(None, [model.describe(), model.origin.output]))
+        if model.schema.model_class == CALLABLE:
+            return f"The function {getattr(model.origin.source, '__name__', kind.__name__)}"
         return f"{model.schema.model_class.partition('.')[0]}.{kind.__name__} ({facts})"
 
     def source(self, model_class: str) -> str:
@@ -74,6 +79,29 @@ class UserModel(ModelSpec):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class UserFunction(UserModel):
+    """The model as a function of float64 matrices, in which a label stands as a number."""
+
+    book: Codebook
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It serves as a key alone, since a function is called in this process."""
+        return UserModel, (None, self.outputs)
+
+    def build(self, model_class: str = "") -> Any:
+        model, book = self.read(), self.book
+
+        def predict(rows: Any) -> Floats:
+            found = model.predict(book.decode(np.atleast_2d(np.asarray(rows, dtype=np.float64))))
+            return found[:, 0] if model.n_outputs == 1 else found
+
+        return predict
+
+    def present(self, rows: Any, container: str) -> object:
+        return np.array(self.book.encode(rows), order="C")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class UserCase(Case):
     """X and the background stay in the user's containers, in the model's column order.
 
@@ -81,6 +109,7 @@ class UserCase(Case):
         positions: The places of its rows among those that are judged together.
         background_positions: The places of its background rows in the user's background.
         is_background_fixed: True for a function that holds the background itself.
+        offset: That of each row. See `Problem`.
     """
 
     model: UserModel
@@ -89,6 +118,7 @@ class UserCase(Case):
     positions: Ints
     background_positions: Ints = field(default_factory=lambda: np.arange(0))
     is_background_fixed: bool = False
+    offset: Floats | None = None
 
     def __post_init__(self) -> None:
         """The model's schema has checked the rows."""
@@ -96,15 +126,22 @@ class UserCase(Case):
     @cached_property
     def traits(self) -> frozenset[str]:
         """Missing and infinite values are no part of it, since an audit sorts those out by row."""
-        return self.model.traits.union(*map(container_traits, self._matrices))
+        found = set().union(*map(container_traits, self._matrices))
+        if isinstance(self.model, UserFunction):
+            return (self.model.traits - {"categorical"}) | (found & {"float32"})
+        return self.model.traits | found
 
     @property
     def cost(self) -> int:
         return 1
 
+    def solve(self, model: Model, index: Index) -> Truth:
+        return Truth.of(Problem(model, self.X, self.game, index, self.offset))
+
     def with_rows(self, keep: Sequence[int] | Ints) -> Self:
         rows = np.asarray(keep)
-        return replace(self, X=take(self.X, rows), positions=self.positions[rows])
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, X=take(self.X, rows), positions=self.positions[rows], offset=offset)
 
     def with_other_rows(self, X: Any) -> Self:
         return replace(self, X=X, positions=np.arange(X.shape[0]))

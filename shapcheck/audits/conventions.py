@@ -108,7 +108,7 @@ def _scales(problem: Problem) -> Conventions:
     for link, scale in product((None, "logit"), get_args(ModelOutput)):
         if (scale, link) == (origin.model_output, game.link):
             continue
-        if (model := _on_scale(problem, scale)) is None:
+        if (model := on_scale(problem, scale)) is None:
             continue
         other = replace(problem, model=model, game=replace(game, link=link and "logit"))
         options = [f'model_output="{scale}"'] if scale != origin.model_output else []
@@ -120,7 +120,8 @@ def _scales(problem: Problem) -> Conventions:
         yield other, text
 
 
-def _on_scale(problem: Problem, scale: ModelOutput) -> Model | None:
+def on_scale(problem: Problem, scale: ModelOutput) -> Model | None:
+    """The problem's model on this scale, if it has it."""
     origin = problem.model.origin
     assert origin is not None
     if scale == origin.model_output:
@@ -136,7 +137,7 @@ def _log_odds(problem: Problem) -> Conventions:
     """The link taken before the mean over the background, and not after it."""
     if not isinstance(problem.game, Interventional) or problem.offset is not None:
         return
-    encoded = replace(problem, model=_on_scale(problem, "probability") or problem.model).encoded
+    encoded = replace(problem, model=on_scale(problem, "probability") or problem.model).encoded
     model, game = encoded.model, encoded.game
     assert isinstance(game, Interventional)
     assert game.background is not None
@@ -144,7 +145,9 @@ def _log_odds(problem: Problem) -> Conventions:
     if not ((chances > 0) & (chances < 1)).all():
         return
     odds = Function(lambda rows: _LOGIT(model.evaluate(rows)), model.width, model.n_outputs)
-    plain = replace(encoded, model=replace(odds, precision="float32"), game=replace(game, link=None))
+    plain = replace(
+        encoded, model=replace(odds, precision="float32"), game=replace(game, link=None)
+    )
     text = (
         "These values are right on another scale: they explain the log-odds of each predicted "
         "probability. No model_output gives those, so pass a function that does as the model."

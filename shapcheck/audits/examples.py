@@ -94,7 +94,7 @@ def example_of(
     small = small or case.with_rows([miss.where[0] if miss else 0])
     position = int(case.positions[miss.where[0]] if miss else small.positions[0])
     one = case.with_rows(np.flatnonzero(case.positions == position)).X
-    row = tuple(map(text_of, cells_of(one)[0]))
+    row = _texts(case, cells_of(one)[0])
     label = str(one.index[0]) if is_frame(one) and not is_generated else None
     first = slice(_SHOWN_BACKGROUND)
     others = () if small.background is None else cells_of(take(small.background, first))
@@ -106,11 +106,17 @@ def example_of(
         rows=len(small.positions),
         culprits=cells.describe(names) if cells and position in small.positions else (),
         background_size=small.game.background_size,
-        background=tuple(tuple(map(text_of, other)) for other in others),
+        background=tuple(_texts(case, other) for other in others),
         background_positions=tuple(small.background_positions[first].tolist()),
         output=miss.where[-1] if miss and has_outputs else None,
         entries=_numbers(miss, has_outputs, names, row) if miss else (),
     )
+
+
+def _texts(case: UserCase, cells: Cells) -> tuple[str, ...]:
+    """A text for each player of one row."""
+    groups = case.game.groups or [(j,) for j in range(len(cells))]
+    return tuple(" / ".join(text_of(cells[j]) for j in group) for group in groups)
 
 
 def _numbers(

@@ -41,6 +41,24 @@ def read(given: Any) -> BuiltExplainer | None:
     return next(filter(None, (reader(given) for reader in _READERS)), None)
 
 
+def check_options(
+    built: BuiltExplainer, background: Any, link: str | None, weights: Any, groups: Any
+) -> None:
+    """Refuse the options of an audit that contradict the object."""
+    conflicts = {
+        "plays the path-dependent game, which has no background. Leave that out": (
+            background is not None and built.background is None
+        ),
+        f"has the link {built.link or 'identity'}. Leave out link": (
+            link not in (None, built.link or "identity")
+        ),
+        "has its own background. Leave out background_weights": weights is not None,
+        "gives one value for each column. Leave out groups": groups is not None,
+    }
+    for conflict in (text for text, has in conflicts.items() if has):
+        raise UsageError(f"This {built.name} {conflict}, or build another explainer.")
+
+
 def matched(
     built: BuiltExplainer, source: Any, X: Any, output: int | None, model_output: ModelOutput
 ) -> Matched:

@@ -1,6 +1,6 @@
 """Generated rows that reach a model's splits, with one hazard switched on or none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -30,12 +30,12 @@ _LOG = logging.getLogger("shapcheck")
 
 
 def affordable(
-    problem: Problem, work: Work, seed: int, first: Ints | None = None
+    problem: Problem, work: Work, seed: int, first: Callable[[], Ints]
 ) -> tuple[Ints, Truth, Reference | None]:
     """The rows that get a truth, that truth, and what it rests on if it is not exact for all rows.
 
     Args:
-        first: Rows to take before any other. The others are taken at random.
+        first: Gives the rows to take before any other. The others are taken at random.
     """
     try:
         return np.arange(problem.X.shape[0]), Truth.of(problem, work), None
@@ -48,7 +48,7 @@ def affordable(
         "%s. Raise time_limit for more.",
         *(counted(len(cost.predictions), "row"), duration(seconds), duration(work.seconds)),
     )
-    rows, truth = sample(problem, cost, work, seed, first)
+    rows, truth = sample(problem, cost, work, seed, first())
     margin = 0 * truth.size if truth.margin is None else truth.margin
     sampled = int(margin.reshape(len(rows), -1).any(axis=1).sum())
     return rows, truth, Reference(seconds, len(rows) - sampled, sampled, resolution_of(truth))

@@ -74,6 +74,43 @@ class Example:
     entries: tuple[Number, ...]
 
 
+@stored_as("Noise")
+@dataclass(frozen=True)
+class Noise:
+    """How far a sampler is from the truth, in shares of a row's largest true value.
+
+    Attributes:
+        budget: That of the one run on the user's rows, in permutations or their like.
+        typical: The median over the rows of that run's largest error.
+        tested_rows: How many rows were run again with many seeds and larger budgets.
+        bias: The error of the mean of those runs, if it is beyond chance.
+        unseen: Otherwise, the size of a bias that they would have shown.
+    """
+
+    budget: int
+    typical: float
+    worst: float
+    tested_rows: int = 0
+    bias: float | None = None
+    unseen: float | None = None
+
+
+@stored_as("Reference")
+@dataclass(frozen=True)
+class Reference:
+    """What the truth rests on, where exact values for all rows were too costly.
+
+    Attributes:
+        seconds: The estimated time of those.
+        resolution: The largest error that a sampled row can hide, as a share of its largest value.
+    """
+
+    seconds: float
+    exact_rows: int
+    sampled_rows: int
+    resolution: float
+
+
 @stored_as("Outcome")
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -88,6 +125,7 @@ class Outcome:
         flipped: The user's rows in which a true reason code has the opposite sign.
         cause: A known wrong answer that the output equals.
         remedy: What to do about a failure.
+        noise: For a sampler. Its tallies are kept only if one run was held to a tolerance.
     """
 
     name: str
@@ -102,6 +140,7 @@ class Outcome:
     example: Example | None = None
     cause: str | None = None
     remedy: str = ""
+    noise: Noise | None = None
 
 
 @stored_as("Audit")
@@ -115,6 +154,7 @@ class Audit:
         rules: The strongest pairs of features, if they were asked for.
         given_rows: The rows of X, of which `own.rows` were judged.
         decimals: As the user stated it, like `tolerance`.
+        meaning: What the values add up to and what the base is, in plain sentences.
     """
 
     explainer: str | None
@@ -131,6 +171,8 @@ class Audit:
     decimals: int | None = None
     tolerance: float | None = None
     review: Review | None = None
+    meaning: tuple[str, ...] = ()
+    reference: Reference | None = None
 
     @property
     def failures(self) -> list[Outcome]:

@@ -12,6 +12,7 @@ from shapcheck.cases import Case
 from shapcheck.checks.trial import Reply, Request, Trial
 from shapcheck.contract.extras import require
 from shapcheck.contract.faults import Fault
+from shapcheck.contract.quiet import quietly
 from shapcheck.games import Index
 from shapcheck.models import Truth
 from shapcheck.runners import spares
@@ -40,6 +41,7 @@ class AuditRunner:
     Attributes:
         changed: The inputs that some call altered.
         has_hung: Whether a call ran out of time, so that further calls are not worth the wait.
+        seconds: The processor time that the explainer has taken so far.
         unchecked: The aspects of its answers that cannot be judged.
     """
 
@@ -48,6 +50,7 @@ class AuditRunner:
     def __init__(self) -> None:
         self.changed: set[str] = set()
         self.has_hung = False
+        self.seconds = 0.0
 
     def truth(self, case: Case, index: Index) -> Truth:
         assert isinstance(case, UserCase)
@@ -70,6 +73,10 @@ class ExplainerRunner(AuditRunner):
         super().__init__()
         self.explainer, self._n_jobs = target.explainer, n_jobs
         width = count_workers(n_jobs)
+        # An import is no part of what a call costs.
+        for module in () if limits else target.explainer.requires:
+            with quietly():
+                require(module, target.label)
         self._limits, seconds = limits, limits.seconds if limits else None
         self._workers: list[Worker] = [spares.take(limits) for _ in range(width)] if limits else []
         self._runners: list[Host | Isolated] = [
@@ -107,6 +114,7 @@ class ExplainerRunner(AuditRunner):
 
     def _noted(self, reply: Reply) -> Reply:
         self.changed.update(reply.changed)
+        self.seconds += reply.seconds
         self.has_hung |= isinstance(reply.outcome, Fault) and reply.outcome.kind == "hung"
         return reply
 

@@ -1,16 +1,16 @@
 """One audit from start to end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from shapcheck.audits import search
+from shapcheck.audits import meaning, reference, samplers, search
 from shapcheck.audits.auditor import Auditor
-from shapcheck.audits.case import UserCase, UserModel
-from shapcheck.audits.claims import check_claims
+from shapcheck.audits.case import UserCase, UserFunction, UserModel
+from shapcheck.audits.claims import check_claims, class_for
 from shapcheck.audits.results import Audit, Outcome
 from shapcheck.audits.review.evidence import Evidence
 from shapcheck.audits.review.reasons import Reasons
@@ -25,27 +25,31 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Precision
-from shapcheck.games import PathDependent
+from shapcheck.contract.kinds import CALLABLE
 from shapcheck.models import Problem, Truth
 from shapcheck.models.exact import labelled
 from shapcheck.models.model import Work
+from shapcheck.models.truth import predictions_of
 from shapcheck.patterns.inputs import names_of
 from shapcheck.runners.spares import Limits
 from shapcheck.runners.targets import Target
+from shapcheck.tables.codebook import Codebook
 from shapcheck.tables.containers import is_frame
-from shapcheck.tables.schema import Schema
 from shapcheck.trees.shapley import Progress
 
 _STEPS = 1000
-_OTHER_GAME = (
-    "If the values were computed with a background, pass that very background. "
-    "Without one, they are held to the path-dependent game."
-)
+# The stored rows whose sums are furthest off are judged first, if not all rows can be.
+_SUSPECTS = 3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Options:
-    """See `shapcheck.audit`. It has a target or stored values. With `limits`, workers are used."""
+    """See `shapcheck.audit`. It has a target or stored values. With `limits`, workers are used.
+
+    Attributes:
+        budget: For a sampler that has one of its own.
+        notes: Gives further notes, from the truth.
+    """
 
     target: Target | None
     stored: Stored | None
@@ -58,45 +62,35 @@ class Options:
     seed: int
     work: Work
     limits: Limits | None
+    budget: int | None = None
+    notes: Callable[[Truth], Iterable[str]] = lambda truth: ()
 
 
-def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution, Reasons]:
-    """What was found, without versions, the exact values in the order of X, and the reasons."""
-    target, model = options.target, problem.model
-    order = np.argsort(model.schema.places("X", problem.X))
-    names, case = feature_names(model.schema, problem.X), _case(problem, target)
+def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution | None, Reasons]:
+    """What was found, without versions, any exact values in the order of X, and the reasons."""
+    target, names = options.target, _player_names(problem)
+    order = np.argsort(problem.model.schema.places("X", problem.X))
+    order = order if problem.game.groups is None else np.arange(len(names))
+    case, features = _case(problem.aligned(), target), tuple(names[j] for j in order)
     implied = precision_for(target.explainer, case) if target else "float32"
     tolerance = Tolerance(options.precision or implied, options.decimals, options.tolerance)
-    runner: ExplainerRunner | StoredRunner
-    if target is None:
-        assert options.stored is not None
-        runner = StoredRunner(options.stored, order, tolerance)
-    else:
-        check_claims(target, case)
-        runner = ExplainerRunner(target, case.build(), options.limits, options.work.n_jobs)
-    features = tuple(names[j] for j in order)
-    evidence = Evidence(problem.X, features, options.top)
-    advance = _meter(options.work.progress)
-    with closing(runner):
-        progress = _shares(advance, 0.2 if target else 0.4)
-        truth = Truth.of(problem, replace(options.work, progress=progress))
-        aligned = _in_order(truth, case, order)
+    evidence, advance = Evidence(problem.X, features, options.top), _meter(options.work.progress)
+    with closing(_runner(case, order, tolerance, options)) as runner:
+        work = replace(options.work, progress=_shares(advance, 0.2 if target else 0.4))
+        first = partial(_suspects, problem, options.stored)
+        rows, truth, sampled = reference.affordable(problem, work, options.seed, first)
+        case = case.with_rows(rows) if sampled else case
         auditor = Auditor(
-            case, aligned, runner, tolerance, features, options.seed, advance, evidence
+            *(case, _in_order(truth, order), runner, tolerance, features),
+            *(options.seed, advance, evidence, options.budget or samplers.BUDGET),
         )
         own, generated = _judged(auditor, is_searched=options.search and target is not None)
     notes = [f"The explainer changed its copy of {what}." for what in sorted(runner.changed)]
+    notes.append(problem.model.convention(problem.game))
     if isinstance(runner, StoredRunner):
         own = runner.with_cause(own, truth)
-    is_puzzling = target is None and own.status == "failed" and not own.cause
-    if (
-        is_puzzling
-        and isinstance(problem.game, PathDependent)
-        and 2 * own.tallies[0].wrong > own.rows
-    ):
-        notes.append(_OTHER_GAME)
-    rules, source = rules_of(problem, names, options.work.n_jobs) if options.structure else ((), "")
-    advance(1)
+    silent = replace(options.work, progress=None)
+    rules, source = rules_of(problem, names, silent) if options.structure else ((), "")
     found = Audit(
         explainer=target.label if target else None,
         model=case.model.describe(),
@@ -104,50 +98,87 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution, R
         background=problem.game.background_size or None,
         seed=options.seed,
         versions={},
-        notes=tuple(filter(None, [*notes, model.convention(problem.game), source])),
+        notes=tuple(filter(None, [*options.notes(truth), *notes, source])),
         own=own,
         generated=generated,
         rules=rules,
-        given_rows=len(truth),
+        given_rows=problem.X.shape[0],
         decimals=None if options.decimals is None else int(options.decimals),
         tolerance=options.tolerance and float(options.tolerance),
+        meaning=tuple(meaning.sentences(truth)),
+        reference=sampled,
     )
-    return evidence.added_to(found, truth, options.stored), labelled(truth), evidence.reasons
+    advance(1)
+    is_exact = len(truth) == found.given_rows and truth.margin is None
+    exact = labelled(truth) if is_exact else None
+    return evidence.added_to(found, truth, options.stored), exact, evidence.reasons
 
 
-def feature_names(schema: Schema, X: Any) -> tuple[str, ...]:
-    """The names of the columns of X."""
+def _player_names(problem: Problem) -> tuple[str, ...]:
+    X, schema = problem.X, problem.model.schema
+    if problem.game.groups is not None and problem.names is not None:
+        return problem.names
     return names_of(X, None if is_frame(X) else schema.names, schema.width)
 
 
 def _case(problem: Problem, target: Target | None) -> UserCase:
+    """From a problem whose columns are in the model's order."""
     model, game = problem.model, problem.game
     assert model.origin is not None
-    background = None if game.background is None else model.schema.aligned(game.background)
+    spec = UserModel(model, model.origin.all_outputs or model.n_outputs, model.origin.chosen_output)
+    takes_model = target is not None and "model" in target.explainer.arguments
+    if target and takes_model and class_for(target.explainer, model) == CALLABLE:
+        book = Codebook([rows for rows in (problem.X, game.background) if rows is not None])
+        spec = UserFunction(model, model.n_outputs, book=book)
     container = "array" if target and "strided" in target.explainer.unsupported else "as given"
     case = UserCase(
-        model=UserModel(
-            model, model.origin.all_outputs or model.n_outputs, model.origin.chosen_output
-        ),
-        X=model.schema.aligned(problem.X),
-        background=background,
+        model=spec,
+        X=problem.X,
+        background=game.background,
         model_class=model.schema.model_class,
         containers=(container, container),
         positions=np.arange(problem.X.shape[0]),
         background_positions=np.arange(game.background_size),
         is_background_fixed=target is None or "background" not in target.explainer.arguments,
+        offset=problem.offset,
     )
-    return case.with_game(replace(game, background=background))
+    return case.with_game(game)
 
 
-def _in_order(truth: Truth, case: UserCase, order: Ints) -> Truth:
+def _runner(
+    case: UserCase, order: Ints, tolerance: Tolerance, options: Options
+) -> ExplainerRunner | StoredRunner:
+    if options.target is None:
+        assert options.stored is not None
+        return StoredRunner(options.stored, order, tolerance)
+    check_claims(options.target, case)
+    if isinstance(case.model, UserFunction):
+        return ExplainerRunner(options.target, case.build(), None, None)
+    return ExplainerRunner(options.target, case.build(), options.limits, options.work.n_jobs)
+
+
+def _suspects(problem: Problem, stored: Stored | None) -> Ints:
+    """Sums cost no enumeration, so they are looked at on every stored row."""
+    if stored is None:
+        return np.arange(0)
+    ends = predictions_of(problem)[0]
+    gaps = stored.attribution.values.sum(axis=1) - ends
+    if stored.attribution.base is not None:
+        gaps += stored.attribution.base
+    with np.errstate(invalid="ignore"):
+        errors = np.nan_to_num(np.abs(gaps - np.nanmedian(gaps, axis=0)), nan=np.inf)
+    return np.argsort(-errors.reshape(len(errors), -1).max(axis=1), kind="stable")[:_SUSPECTS]
+
+
+def _in_order(truth: Truth, order: Ints) -> Truth:
     """The truth with its columns in the model's order, which is how an explainer gets them."""
-    exact = truth.attribution.with_columns(order)
-    problem = replace(truth.problem, X=case.X, game=case.game)
+    exact, problem = truth.attribution.with_columns(order), truth.problem.aligned()
     return replace(truth, problem=problem, values=exact.values, interactions=exact.interactions)
 
 
 def _judged(auditor: Auditor, *, is_searched: bool) -> tuple[Outcome, tuple[Outcome, ...]]:
+    # Only the splits of a tree give hazards, and a sampler's noise would hide them.
+    is_searched &= not auditor.runner.explainer.sampling
     try:
         probes = search.prepare(auditor) if is_searched else None
     except UsageError as error:
@@ -163,12 +194,12 @@ def _judged(auditor: Auditor, *, is_searched: bool) -> tuple[Outcome, tuple[Outc
 
 def _shares(advance: Callable[[float], None], share: float) -> Progress:
     """A `progress` function for one part of the work."""
-    last = 0
+    last = 0.0
 
     def progress(done: int, total: int) -> None:
         nonlocal last
-        advance(share * (done - last) / total)
-        last = done
+        advance(share * max(0.0, done / total - last))
+        last = max(last, done / total)
 
     return progress
 

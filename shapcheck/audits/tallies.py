@@ -8,10 +8,9 @@ import numpy as np
 from shapcheck.audits.results import Aspect, Tally
 from shapcheck.audits.review.evidence import Evidence
 from shapcheck.checks import CHECKS, Check, Comparison, NotApplicable, Trial
-from shapcheck.contract.arrays import Bools, Ints
+from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.faults import Fault
-from shapcheck.engine.judging import judge
 
 ASPECTS: Mapping[Aspect, tuple[str, ...]] = {
     "values": ("values",),
@@ -53,6 +52,7 @@ class Tallies:
     worst: Miss | None = None
     most_doubtful: Miss | None = None
     _wrong: list[Ints] = field(default_factory=list)
+    _errors: list[tuple[Ints, Floats, Floats]] = field(default_factory=list)
     _parts: dict[Aspect, list[Tally]] = field(default_factory=dict)
 
     def add(self, trial: Trial, positions: Ints, aspects: Iterable[Aspect]) -> None:
@@ -63,12 +63,22 @@ class Tallies:
             if compared := dict(_comparisons(trial, aspect)):
                 self._add_aspect(trial, positions, aspect, compared)
                 values = compared.get(CHECKS["values"], values)
+        if values is not None and trial.explainer.sampling:
+            errors, largest = trial.truth.gathered(values.error), trial.truth.largest
+            sizes = errors, errors / np.where(largest > 0, largest, np.inf)
+            errors, shares = (each.reshape(len(positions), -1).max(axis=1) for each in sizes)
+            self._errors.append((positions, errors, shares))
         if self.evidence:
             self.evidence.add(trial, positions, values)
 
     @property
     def wrong_rows(self) -> tuple[int, ...]:
         return tuple(np.unique(np.concatenate([np.arange(0), *self._wrong])).tolist())
+
+    def errors_by_row(self) -> tuple[Ints, Floats, Floats]:
+        """For a sampler: each row's position, its largest error, and that as a share."""
+        positions, errors, shares = map(np.concatenate, zip(*self._errors, strict=True))
+        return positions, errors, shares
 
     def by_aspect(self) -> tuple[Tally, ...]:
         return tuple(map(_merged, self._parts.values()))
@@ -100,12 +110,13 @@ class Tallies:
 
 
 def _comparisons(trial: Trial, aspect: Aspect) -> Iterable[tuple[Check, Comparison]]:
+    """Those of this one call, also for a sampler."""
     for check in map(CHECKS.__getitem__, ASPECTS[aspect]):
         try:
-            compared = judge(check, trial).comparison
+            compared = check.judge(trial)
         except (NotApplicable, Unsupported):
             continue
-        if compared is not None:
+        if isinstance(compared, Comparison):
             yield check, compared
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shapcheck.audits import reference, samplers
 from shapcheck.audits.auditor import USER_ROWS, Auditor
 from shapcheck.audits.claims import claimed_rows
 from shapcheck.audits.results import Aspect, Outcome
@@ -26,15 +27,25 @@ def judge_user_rows(auditor: Auditor) -> Outcome:
     if truth.interactions is not None:
         aspects.append("interactions")
     aspects = [each for each in aspects if each not in auditor.runner.unchecked]
-    found = auditor.outcome(USER_ROWS, _trials(auditor, unclaimed), aspects)
-    reasons = [found.reason]
+    found, tallies = auditor.tallied(USER_ROWS, _trials(auditor, unclaimed), aspects)
+    if found.status == "passed" and auditor.runner.explainer.sampling:
+        found = samplers.concluded(auditor, found, tallies)
+    else:
+        found = auditor.concluded(found, USER_ROWS, tallies)
+    reasons, lacking = [found.reason], {*aspects} - {each.aspect for each in found.tallies}
     if count := sum(unclaimed):
         why = "the explainer does not claim some of their values."
         reasons.append(f"{counted(count, 'row')} got no verdict: {why}")
     if found.status == "passed" and 2 * found.rows < len(truth):
         found = replace(found, status="unjudged")
         reasons.append("A pass needs half of the rows. Audit only those that you explain.")
-    elif found.status == "passed" and aspects[-1] not in [each.aspect for each in found.tallies]:
+    elif found.status == "passed" and reference.resolution_of(truth) > reference.COARSEST:
+        found = replace(found, status="unjudged")
+        reasons.append(
+            "No error was seen, but the sampled reference is too coarse for a pass. Raise "
+            "time_limit, or join columns with groups=."
+        )
+    elif found.status == "passed" and "interactions" in lacking:
         found = replace(found, status="unjudged")
         reasons.append("The values are right, but there are no interactions to check.")
     return replace(found, reason=" ".join(filter(None, reasons)))

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapcheck.diagnosis import backgrounds, categories, conditional, indices, matrices, outputs, routing, sparse
+from shapcheck.diagnosis import (
+    backgrounds,
+    categories,
+    conditional,
+    indices,
+    matrices,
+    outputs,
+    routing,
+    sparse,
+)
 from shapcheck.diagnosis.observation import Guess, Observation
 
 __all__ = ["Cause", "Observation", "diagnose"]

@@ -7,6 +7,7 @@ import numpy as np
 from shapcheck.audits.results import Audit, Example, Outcome
 from shapcheck.contract.words import counted, listed
 from shapcheck.reports import review
+from shapcheck.reports.audit_verdict import estimates_in, verdict_of
 from shapcheck.reports.blocks import (
     Block,
     Facts,
@@ -37,11 +38,15 @@ def document(audit: Audit, *, full: bool) -> Iterator[Block]:
     game = "Path-dependent game"
     if audit.background is not None:
         game = f"Interventional game, with a background of {counted(audit.background, 'row')}"
-    yield Title(*_verdict(audit), audit.passed, is_undecided=not (audit.passed or audit.failures))
+    yield Title(*verdict_of(audit), audit.passed, is_undecided=not (audit.passed or audit.failures))
     yield Paragraph(f"{audit.model} with {counted(len(audit.features), 'feature')}. {game}.")
+    if audit.meaning:
+        yield Paragraph(" ".join(audit.meaning))
     if full:
         yield from review.subject(audit)
     yield Heading("Your rows")
+    if estimates := estimates_in(audit):
+        yield Facts({**estimates})
     if audit.own.tallies:
         yield _tallies(audit.own)
     yield from _details(audit, audit.own, full)
@@ -63,37 +68,6 @@ def document(audit: Audit, *, full: bool) -> Iterator[Block]:
         yield from review.method(audit)
         versions = ", ".join(f"{name} {version}" for name, version in audit.versions.items())
         yield Paragraph(Span(f"Seed {audit.seed}; {versions}", "faint"))
-
-
-def _verdict(audit: Audit) -> tuple[str, str]:
-    own, generated_fail = audit.own, any(each.status == "failed" for each in audit.generated)
-    who, rows = audit.explainer or "the stored values", counted(own.rows, "row")
-    who_is = f"{who} {'is' if audit.explainer else 'are'}"
-    yours = f"your {rows}"
-    if audit.given_rows and own.rows < audit.given_rows:
-        yours = f"the {own.rows:,} of your {audit.given_rows:,} rows that were judged"
-    if own.fault and own.fault.kind != "wrong":
-        return "FAILED", f"{who} gave no answer for your rows."
-    if own.fault:
-        return "FAILED", f"{who_is} wrong on {len(own.wrong_rows):,} of {yours}."
-    if own.status != "passed":
-        word = "FAILED on generated rows" if generated_fail else "COULD NOT JUDGE"
-        return word, f"there is no verdict on {who} for your rows."
-    right = f"{who_is} right{_fineness(audit)} on {yours}"
-    if generated_fail:
-        return "FAILED", f"{right}, but not on generated rows that this model also accepts."
-    if not audit.passed:
-        return "COULD NOT JUDGE", f"{right}, but some generated rows got no verdict."
-    generated = sum(each.rows for each in audit.generated)
-    return "PASSED", f"{right} and on {generated:,} generated ones." if generated else f"{right}."
-
-
-def _fineness(audit: Audit) -> str:
-    """What the user has allowed beyond rounding."""
-    parts = [] if audit.decimals is None else [f"to {counted(audit.decimals, 'decimal')}"]
-    if audit.tolerance:
-        parts.append(f"within {100 * audit.tolerance:g}% of each row's largest value")
-    return f" ({' and '.join(parts)})" if parts else ""
 
 
 def _tallies(outcome: Outcome) -> Table:

@@ -143,9 +143,9 @@ def test_generated_rows_reach_each_features_splits_and_each_rule_for_nan(name):
     model, X = fitted(name)
     read = formats.read(model)
     ours = models.read(read)
-    probes = Probes.of(ours, X, columns_of(ours, X), count=1, mixed=0, seed=0)
+    probes = Probes.of(ours, X, columns_of(ours, X), rows=1, seed=0)
     (missing,) = (hazard for hazard in HAZARDS if hazard.trait == "nan")
-    rows = read.encode(built(probes.rows(missing), X))
+    rows = read.encode(built(probes.rows(missing)[0], X))
     every, reached = set(), set()
     for tree in read.ensemble.trees:
         nodes = np.flatnonzero(tree.feature != LEAF)
@@ -239,7 +239,6 @@ def test_a_function_with_its_background_built_in_is_held_to_that_one():
         ({"unsupported": frozenset({"interacting"})}, "features interact"),
         ({"unsupported": frozenset({"nan"})}, "background's missing"),
         ({"index": "owen"}, "Owen"),
-        ({"sampling": True, "function": lambda X, seed, budget: X}, "is a sampler"),
     ],
 )
 def test_what_an_explainer_does_not_claim_is_refused(options, message):

@@ -40,6 +40,7 @@ class Batch:
         marks = (unmarked, unmarked) if compared is None else (compared.wrong, compared.doubtful)
         bound = truth.bound(trial.tolerance.precision, np.zeros_like(truth.largest))
         rounding = np.minimum(bound, PASSING_SHARE * truth.largest) + _NOISE * truth.size
+        rounding = rounding if truth.margin is None else rounding + truth.margin
         outputs = rounding.size // len(truth)
         true, given, wrong, doubtful = map(_lines, (truth.values, trial.values, *marks))
         rows = np.repeat(positions, outputs)

@@ -1,0 +1,93 @@
+"""An audit's verdict in one line, with how much was judged and how finely."""
+
+from shapcheck.audits.results import Audit, Noise
+from shapcheck.contract.words import counted
+from shapcheck.models.cost import duration
+from shapcheck.models.estimate import FALSE_ALARMS
+
+
+def verdict_of(audit: Audit) -> tuple[str, str]:
+    """The verdict's word, and its sentence."""
+    own, generated_fail = audit.own, any(each.status == "failed" for each in audit.generated)
+    who = audit.explainer or "the stored values"
+    who_is = f"{who} {'is' if audit.explainer else 'are'}"
+    yours = f"your {counted(own.rows, 'row')}"
+    if audit.given_rows and own.rows < audit.given_rows:
+        yours = f"the {own.rows:,} of your {audit.given_rows:,} rows that were judged"
+    yours += _reference(audit)
+    if own.fault and own.fault.kind != "wrong":
+        return "FAILED", f"{who} gave no answer for your rows."
+    if own.noise and own.noise.bias is not None:
+        mean = f"its mean over many runs is off by {_share(own.noise.bias)}"
+        return "FAILED", f"{who_is} biased: {mean} of a typical row's largest value."
+    if own.fault:
+        return "FAILED", f"{who_is} wrong on {len(own.wrong_rows):,} of {yours}."
+    if own.status != "passed":
+        word = "FAILED on generated rows" if generated_fail else "COULD NOT JUDGE"
+        return word, f"there is no verdict on {who} for your rows."
+    if own.noise and own.noise.unseen is not None and not audit.tolerance:
+        return "PASSED", (
+            f"{who_is} an estimate, typically {_share(own.noise.typical)} of a row's largest "
+            f"value off on {yours}, with no bias above {_share(own.noise.unseen)}."
+        )
+    right = f"{who_is} right{_fineness(audit)} on {yours}"
+    if generated_fail:
+        return "FAILED", f"{right}, but not on generated rows that this model also accepts."
+    if not audit.passed:
+        return "COULD NOT JUDGE", f"{right}, but some generated rows got no verdict."
+    generated = sum(each.rows for each in audit.generated)
+    return "PASSED", f"{right} and on {generated:,} generated ones." if generated else f"{right}."
+
+
+def estimates_in(audit: Audit) -> dict[str, str]:
+    """What is sampled in the truth and in the explainer, by label."""
+    facts = {}
+    if (reference := audit.reference) is not None:
+        facts["true values"] = (
+            f"Exact ones for all rows would take about {duration(reference.seconds)}. They were "
+            f"computed for {counted(reference.exact_rows, 'row')}."
+        )
+        if reference.sampled_rows:
+            facts["true values"] += (
+                f" For {counted(reference.sampled_rows, 'row')} they are sampled, and their error "
+                "is allowed for. The chance that this fails right values is below 1 in "
+                f"{round(1 / FALSE_ALARMS):,}."
+            )
+    if (noise := audit.own.noise) is not None:
+        facts["noise"] = (
+            f"In one run at a budget of {noise.budget:,}, a row's largest error is typically "
+            f"{_share(noise.typical)} of its largest value, and at most {_share(noise.worst)}."
+        )
+        facts["bias"] = _bias(noise)
+    return facts
+
+
+def _bias(noise: Noise) -> str:
+    if not noise.tested_rows:
+        return "None: that run is right but for rounding."
+    runs = f"many runs at larger budgets, on the {counted(noise.tested_rows, 'worst row')}"
+    if noise.bias is not None:
+        return f"It is off by {_share(noise.bias)} in the mean of {runs}."
+    least = "" if noise.unseen is None else f" One of {_share(noise.unseen)} would have shown."
+    return f"None was seen in {runs}.{least}"
+
+
+def _reference(audit: Audit) -> str:
+    if (reference := audit.reference) is None or not reference.sampled_rows:
+        return ""
+    sampled = f"by a sampled reference, to {_share(reference.resolution)} of a row's largest value"
+    if not reference.exact_rows:
+        return f" ({sampled})"
+    return f" ({reference.exact_rows:,} exactly, and {reference.sampled_rows:,} {sampled})"
+
+
+def _fineness(audit: Audit) -> str:
+    """What the user has allowed beyond rounding."""
+    parts = [] if audit.decimals is None else [f"to {counted(audit.decimals, 'decimal')}"]
+    if audit.tolerance:
+        parts.append(f"within {100 * audit.tolerance:g}% of each row's largest value")
+    return f" ({' and '.join(parts)})" if parts else ""
+
+
+def _share(share: float) -> str:
+    return "under 0.01%" if share < 1e-4 else f"{share:,.{2 if share < 0.001 else 1}%}"

@@ -1,0 +1,137 @@
+"""Other scales, the causes that an audit names, and what a pass says."""
+
+import numpy as np
+import pytest
+
+import shapcheck
+
+ensemble = pytest.importorskip("sklearn.ensemble")
+RANDOM = np.random.default_rng(7)
+X = RANDOM.normal(size=(500, 4)).astype(np.float32).astype(np.float64)
+TARGET = X[:, 0] * X[:, 1] * (X[:, 2] > 0) + X[:, 3] + X[:, 0]
+ROWS, FEW = X[:8], X[300:315]
+BOOSTER = ensemble.GradientBoostingClassifier(n_estimators=8, random_state=0).fit(X, TARGET > 1)
+FOREST = ensemble.RandomForestRegressor(5, max_depth=6, random_state=0).fit(X, TARGET)
+
+
+def text(report):
+    return " ".join(str(report).split())
+
+
+SCALES = [{}, {"model_output": "probability"}, {"model_output": "probability", "link": "logit"}]
+
+
+@pytest.mark.parametrize("declared", SCALES)
+@pytest.mark.parametrize("computed", SCALES)
+def test_right_values_on_another_scale_name_the_option(declared, computed):
+    true = shapcheck.exact(BOOSTER, ROWS, FEW, **computed)
+    own = shapcheck.audit(BOOSTER, ROWS, FEW, values=true, **declared).own
+    assert own.status == ("passed" if declared == computed else "unjudged")
+    for option, default in (("model_output", "raw"), ("link", "identity")):
+        wanted = computed.get(option, default)
+        assert (f'{option}="{wanted}"' in own.reason) == (wanted != declared.get(option, default))
+    assert shapcheck.audit(BOOSTER, ROWS, FEW, values=true.values[:, ::-1], **declared).failures
+
+
+def test_groups_in_any_column_order():
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcd"))
+    model = ensemble.RandomForestRegressor(3, max_depth=4, random_state=0).fit(frame, TARGET)
+    rows, groups = frame[list("dbca")][:8], {"pair": ["a", "b"]}
+    true = shapcheck.exact(model, rows, frame[9:19], groups=groups).values
+    assert shapcheck.audit(model, rows, frame[9:19], values=true, groups=groups)
+    true[2, 1] += 1
+    report = shapcheck.audit(model, rows, frame[9:19], values=true, groups=groups)
+    assert [entry.name for entry in report.own.example.entries if entry.is_wrong] == ["pair"]
+
+
+def test_the_sums_of_lightgbms_forest_are_its_raw_score():
+    lightgbm = pytest.importorskip("lightgbm")
+    options = {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5, "verbose": -1}
+    model = lightgbm.train(options, lightgbm.Dataset(X, TARGET), 5)
+    found = model.predict(ROWS, pred_contrib=True)[:, :-1]
+    own = shapcheck.audit(model, ROWS, values=found).own
+    assert (own.status, "raw_score" in own.reason) == ("unjudged", True)
+    assert shapcheck.audit(model, ROWS, values=found / 5)
+    assert shapcheck.audit(FOREST, ROWS, values=5 * shapcheck.exact(FOREST, ROWS).values).failures
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "sklearn"])
+@pytest.mark.parametrize(("column", "codes"), [(0, range(6)), (3, range(45)), (2, range(3, 30, 3))])
+def test_categories_that_shap_misroutes_are_named(library, column, codes):
+    shap, rows = pytest.importorskip("shap"), X.copy()
+    rows[:, column] = np.random.default_rng(0).choice(codes, len(X))
+    target = TARGET + np.cos(rows[:, column] * 2) * (3 + X[:, 1])
+    if library == "sklearn":
+        model = ensemble.HistGradientBoostingRegressor(max_iter=6, categorical_features=[column])
+        model.fit(rows, target)
+    else:
+        lightgbm = pytest.importorskip("lightgbm")
+        data = lightgbm.Dataset(rows, target, categorical_feature=[column])
+        model = lightgbm.train({"verbose": -1, "min_data_per_group": 5, "cat_smooth": 1}, data, 6)
+    values = shap.TreeExplainer(model, rows[50:70]).shap_values(rows[:30], check_additivity=False)
+    own = shapcheck.audit(model, rows[:30], rows[50:70], values=values).own
+    is_right = np.allclose(values, shapcheck.exact(model, rows[:30], rows[50:70]).values, atol=1e-4)
+    assert own.status == "passed" if is_right else "categor" in own.cause
+
+
+def test_sparse_zeros_are_named_both_ways():
+    xgboost, sparse = pytest.importorskip("xgboost"), pytest.importorskip("scipy.sparse")
+    dense = np.where(abs(X) < 0.7, 0, X)
+    model = xgboost.XGBRegressor(n_estimators=5).fit(sparse.csr_matrix(dense), TARGET)
+    forms = dense[:9], sparse.csr_matrix(dense[:9])
+    for explained, audited in (forms, forms[::-1]):
+        own = shapcheck.audit(model, audited, values=shapcheck.exact(model, explained).values).own
+        assert "sparse" in own.cause
+        assert "dense or sparse" in own.remedy
+
+
+def test_the_conditional_game_is_named():
+    shap, linear = pytest.importorskip("shap"), pytest.importorskip("sklearn.linear_model")
+    rows = X[:200] + X[:200, :1]
+    model = linear.Ridge().fit(rows, TARGET[:200])
+    explainer = shap.LinearExplainer(model, shap.maskers.Impute(rows), nsamples=300)
+    values = explainer.shap_values(rows[:9])
+    assert "conditional" in shapcheck.audit(model, rows[:9], rows, values=values).own.cause
+    assert not shapcheck.audit(model, rows[:9], rows, values=np.tanh(values)).own.cause
+
+
+def test_noise_is_named_and_other_errors_are_not():
+    def cause(errors):
+        values = true + errors - errors.mean(axis=1, keepdims=True)
+        return shapcheck.audit(FOREST, X[:60], FEW, values=values).own.cause or ""
+
+    true = shapcheck.exact(FOREST, X[:60], FEW).values
+    noise = RANDOM.normal(scale=0.05, size=true.shape)
+    assert "noise" in cause(noise)
+    for errors in (noise + np.eye(4)[0] / 9, true / 9, np.sin(2 * X[:60]) / 9, 30 * noise):
+        assert "noise" not in cause(errors)
+
+
+def test_a_pass_says_what_the_values_add_up_to_and_what_the_base_is():
+    true = shapcheck.exact(BOOSTER, ROWS, FEW)
+    said = text(shapcheck.audit(BOOSTER, ROWS, FEW, values=true))
+    assert "log-odds" in said
+    assert f"The base, {BOOSTER.decision_function(FEW).mean():.4g}, is the mean over the b" in said
+    assert f"which is {BOOSTER.decision_function(ROWS).mean():.4g}" in said
+    assert f"of your rows is {BOOSTER.predict_proba(ROWS)[:, 1].mean():.3g}" in said
+    same = shapcheck.audit(BOOSTER, FEW, FEW, values=shapcheck.exact(BOOSTER, FEW, FEW))
+    assert "also the mean over your rows" in text(same)
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "count:poisson"])
+def test_hessians_are_blamed_only_where_they_move_the_base(objective):
+    xgboost = pytest.importorskip("xgboost")
+    model = xgboost.XGBRegressor(n_estimators=9, objective=objective).fit(X, np.exp(TARGET / 2))
+    report = shapcheck.audit(model, X, values=shapcheck.exact(model, X))
+    gap = abs(report.exact.base[0] - model.predict(X, output_margin=True).mean())
+    assert ("hessians" in text(report)) == (gap > 1e-4) == ("logarithm" in text(report))
+
+
+def test_a_base_that_holds_an_offset_names_the_option():
+    xgboost, offset = pytest.importorskip("xgboost"), X[:, 0] / 2
+    rows = xgboost.DMatrix(X, TARGET, base_margin=offset)
+    model = xgboost.train({}, rows, 3)
+    found = model.predict(rows, pred_contribs=True)
+    stored = {"values": found[:, :-1], "base": found[:, -1]}
+    assert "pass it as offset" in shapcheck.audit(model, X, **stored).own.remedy
+    assert shapcheck.audit(model, X, **stored, offset=offset)
