@@ -4,18 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from shapcheck import adapters, models
-from shapcheck.audits import choice, kept_background, objects
+from shapcheck import adapters
 from shapcheck.audits.review.reasons import TOP
 from shapcheck.audits.running import Options, run_audit
 from shapcheck.audits.stored import read_stored
 from shapcheck.audits.stored.keys import key_names, keyed
+from shapcheck.audits.subject import Arguments, Subject, subject_of
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.kinds import TREE_LIBRARIES
 from shapcheck.engine.settings import Settings
-from shapcheck.models import Truth
-from shapcheck.models.exact import problem_of
 from shapcheck.models.model import ModelOutput, Work
 from shapcheck.reports.report import AuditReport
 from shapcheck.reports.run import installed_versions
@@ -24,8 +22,6 @@ from shapcheck.runners.spares import Limits
 from shapcheck.runners.targets import Target
 from shapcheck.trees.shapley import Progress
 from shapcheck.trees.shapley.workers import count_workers
-
-_NO_OFFSET = "An explainer is not told the offset, so it is judged on the model without one."
 
 
 def audit(
@@ -102,31 +98,12 @@ def audit(
     if search not in (True, False):
         raise UsageError(f"search must be True or False, not {search!r}.")
     X, background = keyed(model, X, background, key)
-    work, passed, budget = Work(n_jobs, progress, time_limit), background, None
-    if built := objects.read(explainer):
-        objects.check_options(built, background, link, background_weights, groups)
-        own = objects.matched(built, model, X, output, model_output)
-        explainer, read, background, budget = own.explainer, own.model, own.background, own.budget
-        link, background_weights = built.link, built.weights
-    else:
-        read = models.read(model, X, background, output=output, model_output=model_output)
-    problem = problem_of(
-        *(read, X, background),
-        interactions=interactions,
-        link=link,
-        groups=groups,
-        background_weights=background_weights,
-        offset=offset,
+    given = Arguments(
+        *(model, X, background, output, model_output),
+        *(interactions, link, groups, background_weights, offset),
     )
-    target = choice.target_for(explainer, problem) if values is None else None
-    problem = replace(problem, offset=None) if target else problem
-
-    def notes(truth: Truth) -> list[str]:
-        found = [_NO_OFFSET] if target and offset is not None else []
-        if built:
-            found += [built.remark, kept_background.note_on(truth, passed, is_cut=built.is_cut)]
-        return found
-
+    subject = subject_of(given, explainer) if values is None else Subject(given.problem())
+    problem, target = subject.problem, subject.target
     stored = None if values is None else read_stored(problem, values, base, key_names(key))
     problem = stored.problem if stored else problem
     assert problem.model.origin is not None
@@ -141,10 +118,10 @@ def audit(
         search=search,
         structure=structure,
         seed=int(settings.seed),
-        work=work,
+        work=Work(n_jobs, progress, time_limit),
         limits=Limits(timeout, memory) if is_isolated else None,
-        budget=budget,
-        notes=notes,
+        budget=subject.budget,
+        notes=subject.notes,
     )
     found, exact, reasons = run_audit(problem, options)
     return AuditReport(replace(found, versions=installed_versions()), exact, reasons)

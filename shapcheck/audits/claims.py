@@ -1,5 +1,6 @@
 """Holds an audit to what the explainer declares."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Bools, needs_float64
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
+from shapcheck.games import INDICES
 from shapcheck.models import Model
 from shapcheck.runners.targets import Target
 from shapcheck.scenarios import Scope
@@ -33,8 +35,8 @@ def class_for(explainer: Explainer, model: Model) -> str | None:
     own = model.schema.model_class
     if "model" not in explainer.arguments:
         return own
-    forms = [own, *([kinds.LINEAR] if is_linear(model) else []), kinds.CALLABLE]
-    return next((form for form in forms if form in explainer.classes), None)
+    forms = [own, kinds.LINEAR] if is_linear(model) else [own]
+    return next((form for form in (*forms, *kinds.CALLABLES) if form in explainer.classes), None)
 
 
 def is_linear(model: Model) -> bool:
@@ -57,20 +59,13 @@ def _index(explainer: Explainer, case: UserCase) -> str | None:
     if explainer.index == "shapley":
         return None
     return (
-        "gives Owen values, which need not equal Shapley values, so an audit cannot judge it. "
-        "Check it with shapcheck.check or `shapcheck run`."
+        f"gives {INDICES[explainer.index].title}, which need not equal Shapley values, so an audit "
+        "cannot judge it. Check it with shapcheck.check or `shapcheck run`."
     )
 
 
 def _game(explainer: Explainer, case: UserCase) -> str | None:
-    """A function that holds its own model and background also holds the game's other settings."""
-    if explainer.game != case.game.name:
-        return _OTHER_GAME[explainer.game]
-    if {"model", "background"} & set(explainer.arguments):
-        for name, value in case.game.arguments().items():
-            if name != "background" and value is not None and name not in explainer.arguments:
-                return f"does not take {name}. Leave that out, or choose another explainer."
-    return None
+    return None if explainer.game == case.game.name else _OTHER_GAME[explainer.game]
 
 
 def _model_class(explainer: Explainer, case: UserCase) -> str | None:
@@ -83,7 +78,11 @@ def _model_class(explainer: Explainer, case: UserCase) -> str | None:
 
 
 def _limits(explainer: Explainer, case: UserCase) -> str | None:
-    if excess := Scope.of(explainer, case.model_class).excess(case):
+    scope = Scope.of(explainer, case.model_class)
+    if not {"model", "background"} & set(explainer.arguments):
+        # It holds its own model and background, and so the game's other settings too.
+        scope = replace(scope, settings=tuple(case.settings()))
+    if excess := scope.excess(case):
         return f"{excess}. Change the input, or choose another explainer."
     background = case.background
     if background is not None and not claimed_rows(explainer, case.model.read(), background).all():

@@ -13,6 +13,7 @@ from shapcheck.audits import reference
 from shapcheck.audits.tallies import Miss
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.diagnosis.observation import totals_of
 from shapcheck.games import SHAPLEY, Interventional
 from shapcheck.models import Function, Model, Problem, Trees, Truth
 from shapcheck.models.cost import cost_of
@@ -55,13 +56,12 @@ def _is_right(miss: Miss, problem: Problem, actual: Floats) -> bool:
 
 def _may_add_up(miss: Miss, problem: Problem, actual: Floats) -> bool:
     """A few predictions rule out most readings, since the values must add up."""
-    ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
     sums = actual.sum(axis=1).reshape(len(actual), -1)
     stated = miss.trial.tolerance
     share = 0.01 + (stated.share or 0) * problem.n_players
     rounded = 0 if stated.decimals is None else problem.n_players * 10.0**-stated.decimals
     slack = share * np.abs(actual).sum(axis=1).max() + rounded
-    return bool(np.abs(ends[..., 1] - ends[..., 0] - sums).max() <= slack)
+    return bool(np.abs(totals_of(problem) - sums).max() <= slack)
 
 
 def _best_iteration(problem: Problem) -> Conventions:

@@ -41,6 +41,11 @@ def read(given: Any) -> BuiltExplainer | None:
     return next(filter(None, (reader(given) for reader in _READERS)), None)
 
 
+def model_alone(source: Any, X: Any) -> Model:
+    """The model before its background is known. X stands in, since some models need one."""
+    return models.read(source, X, X)
+
+
 def check_options(
     built: BuiltExplainer, background: Any, link: str | None, weights: Any, groups: Any
 ) -> None:
@@ -115,7 +120,7 @@ def _like(built: BuiltExplainer, source: Any, X: Any) -> Any:
     if built.columns and set(built.columns) == labels.keys():
         columns = [labels[name] for name in built.columns]
     else:
-        columns = models.read(source, X, X).schema.aligned(X[:1]).columns
+        columns = model_alone(source, X).schema.aligned(X[:1]).columns
     frame = require("pandas", "A DataFrame").DataFrame(rows, columns=columns).infer_objects()
     for name, cells in frame.items():
         with suppress(TypeError, ValueError):

@@ -25,7 +25,7 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Precision
-from shapcheck.contract.kinds import CALLABLE
+from shapcheck.contract.kinds import CALLABLES
 from shapcheck.models import Problem, Truth
 from shapcheck.models.exact import labelled
 from shapcheck.models.model import Work
@@ -86,7 +86,7 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution | 
         )
         own, generated = _judged(auditor, is_searched=options.search and target is not None)
     notes = [f"The explainer changed its copy of {what}." for what in sorted(runner.changed)]
-    notes.append(problem.model.convention(problem.game))
+    notes.append(problem.model.convention(problem.game) or "")
     if isinstance(runner, StoredRunner):
         own = runner.with_cause(own, truth)
     silent = replace(options.work, progress=None)
@@ -116,7 +116,7 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution | 
 
 def _player_names(problem: Problem) -> tuple[str, ...]:
     X, schema = problem.X, problem.model.schema
-    if problem.game.groups is not None and problem.names is not None:
+    if problem.names is not None:
         return problem.names
     return names_of(X, None if is_frame(X) else schema.names, schema.width)
 
@@ -127,9 +127,11 @@ def _case(problem: Problem, target: Target | None) -> UserCase:
     assert model.origin is not None
     spec = UserModel(model, model.origin.all_outputs or model.n_outputs, model.origin.chosen_output)
     takes_model = target is not None and "model" in target.explainer.arguments
-    if target and takes_model and class_for(target.explainer, model) == CALLABLE:
+    if target and takes_model and class_for(target.explainer, model) in CALLABLES:
         book = Codebook([rows for rows in (problem.X, game.background) if rows is not None])
         spec = UserFunction(model, model.n_outputs, book=book)
+    # A function is on its scale already. An explainer of the object can ask for the scale.
+    is_told = target and type(spec) is UserModel and "model_output" in target.explainer.settings
     container = "array" if target and "strided" in target.explainer.unsupported else "as given"
     case = UserCase(
         model=spec,
@@ -141,6 +143,9 @@ def _case(problem: Problem, target: Target | None) -> UserCase:
         background_positions=np.arange(game.background_size),
         is_background_fixed=target is None or "background" not in target.explainer.arguments,
         offset=problem.offset,
+        model_output="probability"
+        if is_told and model.origin.model_output == "probability"
+        else None,
     )
     return case.with_game(game)
 

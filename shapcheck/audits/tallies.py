@@ -112,6 +112,8 @@ class Tallies:
 def _comparisons(trial: Trial, aspect: Aspect) -> Iterable[tuple[Check, Comparison]]:
     """Those of this one call, also for a sampler."""
     for check in map(CHECKS.__getitem__, ASPECTS[aspect]):
+        if check.name in trial.declared.waived:
+            continue
         try:
             compared = check.judge(trial)
         except (NotApplicable, Unsupported):

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.diagnosis.observation import Guess, Observation, totals_of
 from shapcheck.games import PathDependent
+from shapcheck.models import Problem
 
 ROUND_NUMBERS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 30, 32, 50, 64, 100, 128, 200, 256, 500, 512, 1000)
 _SHAP_LIMIT = 100
@@ -93,12 +94,20 @@ def _product(rows: Floats) -> Floats:
 def _mean_of_means(seen: Observation, rows: Floats, batch: int) -> Floats:
     """The whole batches count as one mean, since they are equally large."""
     whole = len(rows) // batch
-    first, last = (seen.part_of(seen.over(part)) for part in np.split(rows, [whole * batch]))
-    return np.asarray((whole * first + last) / (whole + 1))
+    problems = [seen.over(part) for part in np.split(rows, [whole * batch])]
+
+    def mean(of: Callable[[Problem], Floats]) -> Floats:
+        return np.asarray((whole * of(problems[0]) + of(problems[1])) / (whole + 1))
+
+    return mean(seen.part_of) if seen.adds_up_to(mean(totals_of)) else seen.nothing
 
 
 def _nearest_without_one(seen: Observation, rows: Floats) -> Floats:
     """The output is a mean over the background, so each row's share can be taken out of it."""
+    ends, starts = map(seen.problem.model.evaluate, (seen.problem.X, rows))
+    bases = (starts.sum(axis=0) - starts) / (len(rows) - 1)
+    if not any(seen.adds_up_to(ends - base) for base in bases):
+        return seen.nothing
     singles = np.array([seen.part_of(seen.over(row[None])) for row in rows])
     without = (singles.sum(axis=0) - singles) / (len(rows) - 1)
     distances = [np.abs(each - seen.actual).max() for each in without]

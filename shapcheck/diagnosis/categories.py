@@ -15,7 +15,7 @@ from shapcheck.tables.numbers import numbers
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 
 PACKED, UNMARKED = "categories in one number", "categories unmarked"
-_MISROUTED = "Categories are misrouted:"
+_MISROUTED = "The categories are misrouted:"
 _WORD = 32
 # shap cannot store the bit of a larger code in a float.
 _LARGEST_CODE = 1000

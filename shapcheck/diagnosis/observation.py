@@ -76,7 +76,9 @@ class Observation:
         return bool((np.abs(self.actual - guessed) <= self._slack_for(guessed)).all())
 
     def adds_up_to(self, totals: Floats) -> bool:
-        """Whether the values of each row can have these sums."""
+        """Whether the values of each row can have these sums. Other parts have no such test."""
+        if self.part != "values":
+            return True
         slack = 2 * self._slack_for(self.actual).sum(axis=1)
         return bool((np.abs(self.actual.sum(axis=1) - totals) <= slack).all())
 
@@ -106,6 +108,8 @@ class Observation:
         return replace(problem, index=index).solve(_WORK)
 
     def part_of(self, problem: Problem) -> Floats:
+        if self.part == "base" and problem.game.background is not None:
+            return problem.values(np.zeros((1, problem.n_players), dtype=np.bool_))[..., 0]
         return np.asarray(getattr(self.solved(problem), self.part))
 
     def over(self, background: Floats) -> Problem:
@@ -130,10 +134,15 @@ class Observation:
             ends = problem.model.evaluate(problem.X)
             gaps, slack = ends - self.actual.sum(axis=1), self._slack_for(self.actual).sum(axis=1)
             return bool(((gaps - 2 * slack).max(axis=0) <= (gaps + 2 * slack).min(axis=0)).all())
-        ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
-        return self.adds_up_to(ends[..., 1] - ends[..., 0])
+        return self.adds_up_to(totals_of(problem))
 
     def _slack_for(self, guessed: Floats) -> Floats:
         """A guess may be far larger than the truth, and is then rounded more coarsely."""
         size = np.abs(guessed).max() / max(np.abs(self.true).max(), self.slack.max(), 1e-300)
         return np.asarray(self.slack * (min(size, 1e3) if size > 1 else 1))
+
+
+def totals_of(problem: Problem) -> Floats:
+    """v(all) − v(∅) as `(n, K)`: what the Shapley values of each row add up to."""
+    ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
+    return np.asarray(ends[..., 1] - ends[..., 0])

@@ -27,6 +27,9 @@ _logistic = INVERSES["logit"]
 def guesses(seen: Observation) -> Iterator[Guess]:
     if seen.part != "values" or seen.true.shape[-1] > 1:
         return
+    # Differences of probabilities are small.
+    if not seen.adds_up_to(np.clip(seen.actual.sum(axis=1), -1, 1)):
+        return
     yield Guess(RESCALED, _TEXT, lambda: _rescaled(_of_margin(seen)))
     if 0 < seen.problem.game.background_size <= _MAX_ROWS:
         yield Guess(RESCALED, _TEXT, partial(_row_by_row, seen))

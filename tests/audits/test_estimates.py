@@ -133,4 +133,4 @@ def test_estimates_stay_within_their_margin_and_close_in(options):
     true = problem.solve().values[0]
     looks = list(islice(estimate.estimates(problem, RANDOM, estimate.exponent(5)), 10))
     assert all((np.abs(look.values - true) <= look.margin).all() for look in looks)
-    assert looks[-1].resolution < 0.2
+    assert looks[-1].resolution < looks[0].resolution / 50

@@ -8,6 +8,7 @@ import shapcheck
 shap, pandas = pytest.importorskip("shap"), pytest.importorskip("pandas")
 ensemble = pytest.importorskip("sklearn.ensemble")
 linear_model = pytest.importorskip("sklearn.linear_model")
+clone = pytest.importorskip("sklearn.base").clone
 
 RANDOM = np.random.default_rng(3)
 X = RANDOM.normal(size=(260, 4)).astype(np.float32).astype(np.float64)
@@ -145,6 +146,19 @@ def test_an_explainer_of_functions_takes_trees_and_text():
     assert report, report
 
 
+def test_an_explainer_of_a_pipelines_last_step_is_judged_on_the_encoded_columns():
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import PolynomialFeatures
+
+    model = make_pipeline(PolynomialFeatures(include_bias=False), clone(BOOSTER)).fit(X, TARGET > 0)
+    encoded = model[0].transform(FEW.astype(np.float32))
+    for explainer in (shap.TreeExplainer(model[-1]), shap.TreeExplainer(model[-1], encoded), None):
+        report = audit(model, explainer, isolate=False)
+        assert report, report
+        assert "14 columns" in text(report)
+        assert report.audit.features[5] == "x0 x1"
+
+
 def test_the_default_explainer_suits_the_model():
     def named(model, rows, **options):
         report = shapcheck.audit(model, rows[:3], rows[3:9], isolate=False, **options)
@@ -152,6 +166,7 @@ def test_the_default_explainer_suits_the_model():
         return report.audit.explainer
 
     assert named(BOOSTER, X, model_output="probability") == "shap.exact"
+    assert named(linear_model.LogisticRegression().fit(X, TARGET > 0), X) == "shap.linear"
     assert named(lambda x: x[:, 0] * x[:, 1] + x.sum(axis=1), np.tile(X, 3)) == "shap.permutation"
     with pytest.raises(shapcheck.UsageError, match="background"):
         shapcheck.audit(np.sin, ROWS)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from shapcheck.audits.results import Audit
 from shapcheck.audits.review.batch import Batch
@@ -52,9 +52,11 @@ def _method(truth: Truth, precision: Precision) -> Method:
     assert model.origin is not None
     columns = names_of(X, None if is_frame(X) else model.schema.names, X.shape[1])
     players = zip(problem.names or (), problem.game.groups or (), strict=False)
-    is_closed = truth.seen is None
+    closed: Literal["formula", "trees"] = "formula" if model.trees is None else "trees"
+    solver: Literal["formula", "trees", "enumeration"]
+    solver = closed if truth.seen is None else "enumeration"
     return Method(
-        solver="enumeration" if not is_closed else "formula" if model.trees is None else "trees",
+        solver=solver if truth.margin is None else "sampling",
         precision=coarser(precision, model.precision),
         is_weighted=getattr(problem.game, "weights", None) is not None,
         link=getattr(problem.game, "link", None),

@@ -62,6 +62,12 @@ def _game(audit: Audit, method: Method) -> Iterator[str]:
 
 
 def _rule(audit: Audit, method: Method) -> Iterator[str]:
+    if audit.own.noise and not audit.tolerance:
+        yield (
+            "A sampler passes if its mean over many seeds, at growing budgets, shows no bias. Its "
+            "values stay estimates, with the noise that is stated above."
+        )
+        return
     yield (
         f"A value passes if rounding in {method.precision} can explain its error, and that error "
         f"is at most {PASSING_SHARE:.1%} of its row's largest true value."

@@ -1,0 +1,111 @@
+"""From the arguments of an audit to its problem and its explainer."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shapcheck import models
+from shapcheck.adapters.built import BuiltExplainer
+from shapcheck.audits import choice, kept_background, objects
+from shapcheck.audits.claims import class_for
+from shapcheck.contract.explainer import Explainer
+from shapcheck.models import Model, Problem, Truth
+from shapcheck.models.exact import problem_of
+from shapcheck.models.model import Encoding, ModelOutput
+from shapcheck.runners.targets import Target, target_of
+
+_NO_OFFSET = "An explainer is not told the offset, so it is judged on the model without one."
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    """Those that `audit` shares with `exact`."""
+
+    model: Any
+    X: Any
+    background: Any
+    output: int | None
+    model_output: ModelOutput
+    interactions: bool
+    link: str | None
+    groups: Mapping[str, Sequence[Any]] | None
+    weights: Any
+    offset: Any
+
+    def read(self) -> Model:
+        rows = self.X, self.background
+        return models.read(self.model, *rows, output=self.output, model_output=self.model_output)
+
+    def problem(self, read: Model | None = None) -> Problem:
+        return problem_of(
+            *(read or self.read(), self.X, self.background),
+            interactions=self.interactions,
+            link=self.link,
+            groups=self.groups,
+            background_weights=self.weights,
+            offset=self.offset,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What is audited. Stored values have no target.
+
+    Attributes:
+        budget: For a sampler that has one of its own.
+        notes: Gives what the report must say about it, from the truth.
+    """
+
+    problem: Problem
+    target: Target | None = None
+    budget: int | None = None
+    notes: Callable[[Truth], Iterable[str]] = lambda truth: ()
+
+
+def subject_of(given: Arguments, explainer: Any) -> Subject:
+    built, notes = objects.read(explainer), [] if given.offset is None else [_NO_OFFSET]
+    given = replace(given, offset=None)
+    read = objects.model_alone(given.model, given.X) if built else given.read()
+    if encoding := _last_step(read, given, built or explainer):
+        rows = [t if t is None else encoding.transform(t) for t in (given.X, given.background)]
+        given = replace(given, model=encoding.last, X=rows[0], background=rows[1])
+        notes.append(
+            "The explainer takes the pipeline's last step, so it is judged on the "
+            f"{given.X.shape[1]:,} columns that this step gets, and not on yours."
+        )
+    if built is not None:
+        found = _of_object(given, built, notes)
+    else:
+        problem = given.problem(None if encoding else read)
+        found = Subject(problem, choice.target_for(explainer, problem), notes=lambda truth: notes)
+    names = encoding.names if encoding else found.problem.names
+    return replace(found, problem=replace(found.problem, names=names))
+
+
+def _last_step(read: Model, given: Arguments, explainer: Any) -> Encoding | None:
+    """The steps of a pipeline, if the explainer cannot take the pipeline as a whole."""
+    encoding = read.origin and read.origin.encoding
+    if not encoding or given.groups is not None:
+        return None
+    if isinstance(explainer, BuiltExplainer):
+        width = np.shape(given.X)[1]
+        is_whole = explainer.function is not None and explainer.background.shape[1] == width
+    elif isinstance(explainer, Explainer | str):
+        is_whole = class_for(target_of(explainer).explainer, read) is not None
+    else:
+        is_whole = explainer is not None or given.background is not None
+    return None if is_whole else encoding
+
+
+def _of_object(given: Arguments, built: BuiltExplainer, notes: list[str]) -> Subject:
+    objects.check_options(built, given.background, given.link, given.weights, given.groups)
+    own = objects.matched(built, given.model, given.X, given.output, given.model_output)
+    as_built = replace(given, background=own.background, link=built.link, weights=built.weights)
+
+    def all_notes(truth: Truth) -> list[str]:
+        kept = kept_background.note_on(truth, given.background, is_cut=built.is_cut)
+        return [*notes, built.remark, kept]
+
+    return Subject(as_built.problem(own.model), target_of(own.explainer), own.budget, all_notes)
