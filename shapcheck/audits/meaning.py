@@ -59,9 +59,9 @@ def _base(truth: Truth, origin: Origin) -> str:
 
 
 def _covers(origin: Origin) -> str:
-    last = origin.encoding.last.origin if origin.encoding else origin
-    if last is not None and last.schema.model_class.startswith("xgboost."):
-        booster = last.source.get_booster() if hasattr(last.source, "get_booster") else last.source
+    last = origin.encoding.last if origin.encoding else origin.source
+    booster = last.get_booster() if hasattr(last, "get_booster") else last
+    if hasattr(booster, "save_config"):  # XGBoost.
         objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
         if objective not in _UNIT_HESSIAN:
             return (
