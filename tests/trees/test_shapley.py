@@ -39,6 +39,7 @@ CELLS = [*THRESHOLDS, 0.5, 3.0, -np.inf, np.nan]
 SMALL_CHUNKS = {
     (neutral, "_BLOCK_NODES"): 12,
     (neutral, "_WALKS"): 3,
+    (assembly, "_TREE_NODES"): 16,
     (assembly, "_ROWS"): 3,
     (assembly, "_NUMBERS"): 100,
     (paths, "_COMPARISONS"): 4,
@@ -272,6 +273,7 @@ def test_covers_that_are_no_weights_only_rule_out_the_path_dependent_game(cover)
 def many_tiles(monkeypatch):
     """The arguments for a request of a few dozen tiles."""
     monkeypatch.setattr(neutral, "_BLOCK_NODES", 20)
+    monkeypatch.setattr(assembly, "_TREE_NODES", 16)
     monkeypatch.setattr(assembly, "_ROWS", 4)
     rng = np.random.default_rng(6)
     ensemble = Ensemble(tuple(grow(rng, 8, 5, output=i % 2) for i in range(3)), 5, np.ones(2))

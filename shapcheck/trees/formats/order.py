@@ -1,10 +1,11 @@
 """The order of a tree's nodes. Every walk goes level by level, so depth needs no recursion."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from shapcheck.contract.arrays import Ints
+from shapcheck.contract.arrays import Ints, slices
 from shapcheck.trees.ensemble import LEAF, Tree
 
 
@@ -34,6 +35,26 @@ def depth_first(tree: Tree) -> Tree:
         place[tree.right[nodes]] = place[nodes] + 1 + size[tree.left[nodes]]
     reached = np.concatenate(by_depth)
     return _renumbered(tree, reached[np.argsort(place[reached])])
+
+
+def summands(tree: Tree, leaves: int) -> Iterator[Tree]:
+    """Trees that add up to this one in every game. Each has a run of at most so many of its leaves.
+
+    A summand keeps the splits above its leaves, and has a leaf of zero for each other branch.
+    """
+    splits = [nodes[tree.feature[nodes] != LEAF] for nodes in levels(tree)]
+    count, first = np.ones_like(tree.left), np.zeros_like(tree.left)
+    for nodes in reversed(splits):
+        count[nodes] = count[tree.left[nodes]] + count[tree.right[nodes]]
+    for nodes in splits:
+        first[tree.left[nodes]] = first[nodes]
+        first[tree.right[nodes]] = first[nodes] + count[tree.left[nodes]]
+    for run in slices(int(count[0]), leaves):
+        inside = (first < run.stop) & (first + count > run.start)
+        pruned = replace(tree, feature=np.where(inside, tree.feature, LEAF))
+        order = np.concatenate(levels(pruned))
+        part = _renumbered(pruned, order)
+        yield replace(part, value=np.where(inside[order, None], part.value, 0))
 
 
 def mirrored_at_categories(tree: Tree) -> Tree:

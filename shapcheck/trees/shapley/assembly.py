@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,8 @@ from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.games.table import with_main_effects
-from shapcheck.trees.ensemble import Ensemble
+from shapcheck.trees.ensemble import Block, Ensemble
+from shapcheck.trees.formats.order import summands
 from shapcheck.trees.shapley.memory import check_room, row_size
 from shapcheck.trees.shapley.tile import Background, Tile
 from shapcheck.trees.shapley.workers import solve_in_order
@@ -21,6 +23,8 @@ Progress = Callable[[int, int], object]
 _ROWS = 2**13
 _NUMBERS = 2**22
 _BITS = 2**28
+# A larger tree is cut, so that its tables take little memory.
+_TREE_NODES = 2**15
 
 
 class Rows(Protocol):
@@ -147,7 +151,7 @@ def _plan(
 ) -> Iterator[tuple[Tile, _Place]]:
     blocks = ensemble.blocks
     nodes = max((len(block.nodes.feature) for block in blocks), default=1)
-    size = min(_ROWS, _BITS // nodes, _NUMBERS // ensemble.n_features)
+    size = min(_ROWS, _BITS // min(nodes, _TREE_NODES), _NUMBERS // ensemble.n_features)
     width = max((block.nodes.value.shape[1] for block in blocks), default=1)
     numbers = width * (int(players.max()) + 1) ** (1 + interactions)
     # The values are linear in the background, so its parts can be added up.
@@ -161,5 +165,14 @@ def _plan(
             for block in blocks:
                 work = (rows.stop - rows.start) * len(block.roots)
                 ended = work * part.stop // others - work * part.start // others
-                tile = Tile(block, players, columns, against, interactions)
-                yield tile, _Place(rows, block.nodes.outputs, ended)
+                for each, following in pairwise(chain(_bounded(block), [None])):
+                    assert each is not None
+                    place = _Place(rows, block.nodes.outputs, 0 if following else ended)
+                    yield Tile(each, players, columns, against, interactions), place
+
+
+def _bounded(block: Block) -> Iterator[Block]:
+    """The block, or the summands of its one large tree."""
+    if len(block.nodes.feature) <= _TREE_NODES or len(block.roots) > 1:
+        return iter([block])
+    return (Block.of([tree], block.strict) for tree in summands(block.nodes, _TREE_NODES // 4))

@@ -19,7 +19,7 @@ from shapcheck.trees.shapley.walk import Walk, is_stable, length_classes
 _KEPT_BYTES = 2**28
 # A walk serves one output, so wider leaves are solved faster one by one.
 _WALKED_OUTPUTS = 4
-_WALKED_SLOTS = 2**22
+_WALKED_SLOTS = 2**21
 _MOST_QUESTIONS = 10
 _TABLE_NUMBERS = 2**23
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.trees.shapley.paths import NO_TEST, Paths, cover_ratios
 
 # A product of δs, as the places of its splits. The children of place i are 2i + 1 and 2i + 2.
 Monomial = tuple[int, ...]
@@ -36,6 +37,23 @@ class Splits:
     earlier: Ints
     ratio: Floats
     before: Floats
+
+
+def find_splits(paths: Paths, value: Floats) -> tuple[Splits, Ints]:
+    """The splits, and the height of each node. A subtree whose leaves are all zero is one leaf."""
+    count = len(paths.player)
+    light, heavy, ratio = np.arange(count), np.arange(count), np.zeros(count)
+    earlier, height = np.full(count, NO_TEST), np.zeros(count, dtype=np.int64)
+    for level in reversed(paths.levels):
+        below = np.maximum(*height[level.children.T])
+        height[level.splits] = below + ((below > 0) | np.logical_or(*value[level.children.T]))
+        earlier[level.splits] = level.earlier
+    at, nodes = np.flatnonzero(height), paths.nodes
+    children = np.column_stack([nodes.left[at], nodes.right[at]])
+    left, right = cover_ratios(nodes.cover[children]).T
+    light[at], heavy[at] = np.where(left <= right, children.T, children.T[::-1])
+    ratio[at] = np.minimum(left, right)
+    return Splits(light, heavy, earlier, ratio, paths.share[earlier]), height
 
 
 @dataclass(frozen=True, eq=False)

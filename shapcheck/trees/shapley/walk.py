@@ -6,8 +6,6 @@ are near the leaves, where whole subtrees are solved at once. With the slope g_j
 integrand times g_j.
 """
 
-import math
-import threading
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,8 +14,9 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.games.product import quadrature
 from shapcheck.trees.shapley.bits import Bits, byte_slices, unpacked
-from shapcheck.trees.shapley.paths import NO_TEST, Paths, cover_ratios, stacked
-from shapcheck.trees.shapley.subtrees import Splits, Subtrees
+from shapcheck.trees.shapley.paths import NO_TEST, Paths, stacked
+from shapcheck.trees.shapley.scratch import SCRATCH
+from shapcheck.trees.shapley.subtrees import Subtrees, find_splits
 from shapcheck.trees.shapley.terms import Runs
 
 _SUBTREE_HEIGHT = 2
@@ -71,7 +70,7 @@ class Walk:
         self.output, value = output, np.zeros(len(paths.player))
         value[paths.leaves[leaves]] = paths.nodes.value[paths.leaves[leaves], output]
         self.points, weights = quadrature(int(paths.length[leaves.start]))
-        self.splits, height = _splits(paths, value)
+        self.splits, height = find_splits(paths, value)
         tallest = 0 if interactions else _SUBTREE_HEIGHT
         upper = np.flatnonzero(height > tallest)
         upper = upper[np.argsort(height[upper], kind="stable")]
@@ -114,9 +113,9 @@ class Walk:
         rows, points = passed.shape[1], len(self.points)
         sizes = [len(self.leaf_values), *(len(group.value) for group in self.groups)]
         # Each place holds V, and later P.
-        state = _scratch.take("state", sum(sizes), points, rows)
+        state = SCRATCH.take("state", sum(sizes), points, rows)
         leaves, *of_groups = np.split(state, np.cumsum(sizes[:-1]))
-        share, gap = _scratch.take("upper", 2, sizes[-1], points, rows)
+        share, gap = SCRATCH.take("upper", 2, sizes[-1], points, rows)
         products = [self._products(group, passed) for group in self.groups]
         leaves[:] = self.leaf_values
         for group, each, out in zip(self.groups, products, [*of_groups[:-1], share], strict=True):
@@ -130,7 +129,8 @@ class Walk:
             for at in range(first, stop, step)
         ]
         for part in steps:
-            # With a mode that checks the indices, `take` would write through a copy.
+            # With a mode that checks the indices, `take` would write through a copy. So it
+            # would if its source overlapped its output.
             state.take(self.light[part], axis=0, out=gap[part], mode="clip")
             value = state[: start + part.start].take(
                 self.heavy[part], axis=0, out=upper[part], mode="clip"
@@ -139,15 +139,15 @@ class Walk:
             value += gap[part] * share[part]
         state[self.roots] = 1
         for part in reversed(steps):
-            reach, light = upper[part], share[part]
+            lower, reach, light = state[: start + part.start], upper[part], share[part]
             gap[part] *= reach
             light *= reach
             reach -= light
             state[self.light[part]] = light
-            state[: start + part.start][self.heavy[part]] = reach
+            lower[self.heavy[part]] = reach
 
         counts = [group.gain.shape[0] * group.gain.shape[1] for group in self.groups]
-        terms = _scratch.take("terms", sum(counts), rows)
+        terms = SCRATCH.take("terms", sum(counts), rows)
         outs, reaches = np.split(terms, np.cumsum(counts[:-1])), [*of_groups[:-1], gap]
         for group, out, each, reach in zip(self.groups, outs, products, reaches, strict=True):
             group.credit(out.reshape(*group.gain.shape[1::-1], rows), each, reach)
@@ -158,7 +158,7 @@ class Walk:
 
     def _products(self, group: Subtrees, passed: Bits) -> Floats:
         places, count = group.nodes.shape
-        products = _scratch.take(
+        products = SCRATCH.take(
             self.groups.index(group), len(group.monomials), count, passed.shape[1]
         )
         delta, splits = products[1 : 1 + places], self.splits
@@ -183,44 +183,9 @@ class Walk:
 
 def _add_pairs(sums: Floats, pairs: _Pairs, integrand: Floats, passed: Bits) -> None:
     (splits, slots), rows = pairs.above.shape, passed.shape[1]
-    terms = _scratch.take("pairs", splits, slots, rows)
+    terms = SCRATCH.take("pairs", splits, slots, rows)
     for part in slices(splits, _STEP // (slots * rows)):
         both = pairs.gain[part] @ integrand[part]
         np.multiply(both[:, :-1], passed.take(pairs.above[part], axis=0), out=terms[part])
         terms[part] += both[:, -1:]
     pairs.runs.add_to(sums, lambda some: terms.reshape(-1, rows).take(some, axis=0), 1)
-
-
-def _splits(paths: Paths, value: Floats) -> tuple[Splits, Ints]:
-    """The splits, and the height of each node. A subtree whose leaves are all zero is one leaf."""
-    count = len(paths.player)
-    light, heavy, ratio = np.arange(count), np.arange(count), np.zeros(count)
-    earlier, height = np.full(count, NO_TEST), np.zeros(count, dtype=np.int64)
-    for level in reversed(paths.levels):
-        below = np.maximum(*height[level.children.T])
-        height[level.splits] = below + ((below > 0) | np.logical_or(*value[level.children.T]))
-        earlier[level.splits] = level.earlier
-    at, nodes = np.flatnonzero(height), paths.nodes
-    children = np.column_stack([nodes.left[at], nodes.right[at]])
-    left, right = cover_ratios(nodes.cover[children]).T
-    light[at], heavy[at] = np.where(left <= right, children.T, children.T[::-1])
-    ratio[at] = np.minimum(left, right)
-    return Splits(light, heavy, earlier, ratio, paths.share[earlier]), height
-
-
-class _Scratch(threading.local):
-    """Arrays that serve one step after another. Fresh ones would cost page faults."""
-
-    def __init__(self) -> None:
-        self._arrays: dict[object, Floats] = {}
-
-    def take(self, name: object, *shape: int) -> Floats:
-        size = math.prod(shape)
-        if size > 4 * _HELD:
-            return np.empty(shape)
-        if len(self._arrays.get(name, ())) <= size:
-            self._arrays[name] = np.empty(size + size // 4 + 1)
-        return self._arrays[name][:size].reshape(shape)
-
-
-_scratch = _Scratch()
