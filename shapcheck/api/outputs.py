@@ -82,10 +82,7 @@ class Outputs:
         advice = "removed" if self.update_baseline else "update the baseline to remove them"
         about = {
             f"are fixed ({advice})": review.fixed,
-            "are now refused or not answered (removed)": review.unanswered
-            if self.update_baseline
-            else (),
-            f"are stale and no longer exist ({advice})": review.stale,
+            f"are stale, being gone, ruled out or refused ({advice})": review.stale,
             "this run did not judge (kept)": review.unvisited,
         }
         notes = [

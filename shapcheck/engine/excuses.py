@@ -42,7 +42,9 @@ class KnownItemJudge:
             return replace(result, change="differs")
         if result.failure:
             result = replace(result, status="known", reason=entry.reason)
-        return result if reading.is_answered else replace(result, change="unanswered")
+        if not reading.is_answered or result.status == "refused":
+            return replace(result, change="unanswered")
+        return result if result.is_verdict else replace(result, change="dropped")
 
     def _is_unchanged(self, reading: symptoms.Reading) -> bool:
         entry, fingerprint = self.known.finding, self.known.symptom.fingerprint
@@ -90,7 +92,7 @@ def excused_by_crash(baseline: Baseline, item: Item, result: Result) -> Result:
         reason = (own or crash).finding.reason
         return replace(result, status="known", reason=reason, failure=failure, change=None)
     # A call that gives no usable output leaves the other checks without a verdict.
-    is_chance = result.change == "unanswered" and not result.refused
+    is_chance = result.change in ("unanswered", "dropped") and not result.refused
     return replace(result, change=None) if is_chance else result
 
 

@@ -60,7 +60,8 @@ class Session:
     def run(self, item: Item, only: Iterable[Trial] | None = None) -> Result:
         """The item's result, from the scenario's trials or only from the given ones."""
         if item.unit.declined:
-            return result_of(item, "skipped", item.unit.declined)
+            declined = result_of(item, "skipped", item.unit.declined)
+            return replace(declined, change="dropped" if item.id in self._baseline.by_id else None)
         try:
             result = excused_by_crash(self._baseline, item, self._result(item, only))
             failure = result.failure

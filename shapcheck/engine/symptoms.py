@@ -1,7 +1,7 @@
 """Measures how an item fails, so that a baseline can tell its known failure from any other.
 
 The cases of the default profile at seed 0 are the standard cases. They can be drawn again in any
-run, so a baseline stores only a position among them, and one number for the errors around it.
+run, so a baseline stores only a position among them, and one number for the errors.
 """
 
 import zlib
@@ -17,8 +17,8 @@ from shapcheck.engine.plan import Item
 from shapcheck.engine.results import Failure, Symptom
 from shapcheck.engine.sweep import Sweep
 
-# The cases that count from the first failing one on. All those before it count too.
-_WINDOW = 8
+# The fixed cases count, and all up to the first failing one. Mixtures have no fixed cases.
+_MIXTURES = 12
 # Twice the error of a fingerprint's four stored digits, and some more.
 _SHARE = 2e-3
 _GOLDEN_ANGLE = 2.399963
@@ -45,7 +45,7 @@ class Reading:
 
 
 def read(item: Item, standard: Sweep, position: int | None, stored: Trial | None) -> Reading:
-    """Judge the standard cases around a position or, without one, the stored case."""
+    """Judge the standard cases that count for a position or, without one, the stored case."""
     return _reading(item, *_cases(item, standard, position, stored))
 
 
@@ -80,7 +80,8 @@ def _cases(
             return None, trials
         if is_statistical(item.check, trials[-1]):
             return trials[-1], trials[-1:]
-        return trials[-1], [*trials, *islice(every, _WINDOW - 1)]
+        count = _MIXTURES if standard.mixer else len(standard.fixed)
+        return trials[-1], [*trials, *islice(every, max(0, count - len(trials)))]
     if position is not None and standard.climber is not None:
         stored = standard.climber.trial_at(position)
     return stored, [stored] if stored else []

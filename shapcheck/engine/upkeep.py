@@ -14,13 +14,11 @@ class Review:
 
     Attributes:
         fixed: Those that now pass.
-        unanswered: Those whose known case now gets no verdict, as by a refusal.
-        stale: Those that their explainer does not have.
+        stale: Those that their explainer no longer has, claims or answers.
         unvisited: Those that this run did not judge.
     """
 
     fixed: tuple[str, ...]
-    unanswered: tuple[str, ...]
     stale: tuple[str, ...]
     unvisited: tuple[str, ...]
 
@@ -28,11 +26,14 @@ class Review:
 def review(baseline: Baseline, results: Iterable[Result], planned: Collection[str]) -> Review:
     """`planned` has the ids of all the items of the run's explainers, selected or not."""
     by_id, kinds = {result.id: result for result in results}, set(map(_kind_of, planned))
-    fixed, unanswered, stale, unvisited = [], [], [], []
+    fixed, stale, unvisited = [], [], []
     for item_id in baseline.by_id:
         result = by_id.get(item_id)
-        if result and result.change in ("unanswered", "dropped"):
-            unanswered.append(item_id)
+        if result and result.change == "unanswered":
+            # The run's verdict names it.
+            continue
+        if result and result.change == "dropped" and not result.is_verdict:
+            stale.append(item_id)
         elif result and result.status == "passed":
             fixed.append(item_id)
         # A kind that is missing as a whole may only lack its library here.
@@ -40,7 +41,7 @@ def review(baseline: Baseline, results: Iterable[Result], planned: Collection[st
             stale.append(item_id)
         elif not (result and result.failure):
             unvisited.append(item_id)
-    return Review(*map(tuple, (fixed, unanswered, stale, unvisited)))
+    return Review(*map(tuple, (fixed, stale, unvisited)))
 
 
 def updated(baseline: Baseline, results: Sequence[Result], planned: Collection[str]) -> Baseline:
@@ -52,7 +53,7 @@ def updated(baseline: Baseline, results: Sequence[Result], planned: Collection[s
         for item_id, result in failing.items()
         if item_id not in known or result.change or known[item_id].symptom != _symptom(result)
     }
-    gone = {*outdated.fixed, *outdated.unanswered, *outdated.stale, *moved}
+    gone = {*outdated.fixed, *outdated.stale, *moved}
     drafts = {entry: _Draft(entry, list(entry.cases[:1])) for entry in baseline.entries}
     for item in known.values():
         if item.id not in gone:

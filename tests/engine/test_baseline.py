@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -111,6 +112,15 @@ def test_a_known_case_without_an_answer_is_no_fix_until_an_update(run, path, sli
     assert (report.passed, report.failures) == (False, [])
     assert "COULD NOT JUDGE: the known case of 1 item" in str(report)
     assert run(on_nan(slide), update=True).passed
+    assert not known(path)
+
+
+def test_a_known_item_that_is_declared_out_of_scope_is_green_and_then_removed(run, path):
+    declared = replace(small.nan_as_zero, unsupported=frozenset({"nan"}))
+    report = run(declared)
+    assert report.passed
+    assert "stale" in report.run.notes[0]
+    run(declared, update=True)
     assert not known(path)
 
 
