@@ -6,7 +6,7 @@ from typing import Any
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.explainer import IndexName
-from shapcheck.models.model import ModelOutput
+from shapcheck.models.origin import ModelOutput
 
 # Takes the rows, whether interactions are wanted, a seed, and a number of coalitions for each row.
 # With None for that number, the object runs as it was built.

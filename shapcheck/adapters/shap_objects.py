@@ -13,7 +13,7 @@ from shapcheck.adapters.refusals import refuse_if_deliberate
 from shapcheck.adapters.shap import _seeded
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.layouts import from_class_first
-from shapcheck.models.model import ModelOutput
+from shapcheck.models.origin import ModelOutput
 from shapcheck.tables.containers import is_frame
 
 _LINEARISED = "It linearises its link, which is another game. Pass linearize_link=False."

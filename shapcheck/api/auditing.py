@@ -14,7 +14,8 @@ from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.kinds import TREE_LIBRARIES
 from shapcheck.engine.settings import Settings
-from shapcheck.models.model import ModelOutput, Work
+from shapcheck.models.model import Work
+from shapcheck.models.origin import ModelOutput
 from shapcheck.reports.report import AuditReport
 from shapcheck.reports.run import installed_versions
 from shapcheck.runners import worker

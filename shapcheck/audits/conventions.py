@@ -17,7 +17,8 @@ from shapcheck.diagnosis.observation import totals_of
 from shapcheck.games import SHAPLEY, Interventional
 from shapcheck.models import Function, Model, Problem, Trees, Truth
 from shapcheck.models.cost import cost_of
-from shapcheck.models.model import ModelOutput, Work
+from shapcheck.models.model import Work
+from shapcheck.models.origin import ModelOutput
 
 _EVIDENCE, _WORK = 64, Work(seconds=10.0)
 _LOGIT = Interventional(link="logit").total

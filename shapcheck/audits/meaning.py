@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shapcheck.models import Truth
-from shapcheck.models.model import Origin
+from shapcheck.models.origin import Origin
 from shapcheck.models.scales import INVERSES
 
 _BACK = {

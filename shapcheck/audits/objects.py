@@ -15,7 +15,7 @@ from shapcheck.contract.explainer import Explainer, explainer
 from shapcheck.contract.extras import require
 from shapcheck.contract.quiet import refusals
 from shapcheck.models import Model
-from shapcheck.models.model import ModelOutput
+from shapcheck.models.origin import ModelOutput
 from shapcheck.tables.containers import is_frame, is_sparse, take
 
 # Each gives None for an object that is not of its library.

@@ -13,7 +13,7 @@ from shapcheck.audits.claims import class_for
 from shapcheck.contract.explainer import Explainer
 from shapcheck.models import Model, Problem, Truth
 from shapcheck.models.exact import problem_of
-from shapcheck.models.model import Encoding, ModelOutput
+from shapcheck.models.origin import Encoding, ModelOutput
 from shapcheck.runners.targets import Target, target_of
 
 _NO_OFFSET = "An explainer is not told the offset, so it is judged on the model without one."

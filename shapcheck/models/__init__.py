@@ -2,7 +2,8 @@
 
 from shapcheck.models.formula import Formula
 from shapcheck.models.function import Function
-from shapcheck.models.model import Model, Origin
+from shapcheck.models.model import Model
+from shapcheck.models.origin import Origin
 from shapcheck.models.outputs import with_output
 from shapcheck.models.problem import Problem
 from shapcheck.models.reading import read

@@ -13,7 +13,7 @@ from shapcheck.contract.quiet import refusals
 from shapcheck.contract.tolerance import relative_bound
 from shapcheck.models import methods
 from shapcheck.models.function import Function
-from shapcheck.models.model import Origin
+from shapcheck.models.origin import Origin
 from shapcheck.models.source import Source, checked, outputs_of
 from shapcheck.tables.codebook import Codebook
 from shapcheck.tables.containers import container_traits

@@ -9,7 +9,8 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.games import Shapley
 from shapcheck.models import Model, Problem, Truth, arguments
-from shapcheck.models.model import TIME_LIMIT, ModelOutput, Work
+from shapcheck.models.model import TIME_LIMIT, Work
+from shapcheck.models.origin import ModelOutput
 from shapcheck.trees.shapley import Progress
 
 

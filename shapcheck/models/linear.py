@@ -12,7 +12,8 @@ from shapcheck.contract.quiet import refusals
 from shapcheck.contract.words import counted
 from shapcheck.games import Game, Index, Interventional, Shapley
 from shapcheck.models import methods
-from shapcheck.models.model import Model, Origin, Work
+from shapcheck.models.model import Model, Work
+from shapcheck.models.origin import Origin
 from shapcheck.models.source import Source, checked
 from shapcheck.tables.containers import container_traits, dense
 from shapcheck.tables.numbers import numbers

@@ -19,7 +19,8 @@ from shapcheck.contract.tolerance import coarser
 from shapcheck.models import lineage, methods, swaps
 from shapcheck.models.black_box import function_of
 from shapcheck.models.function import Function
-from shapcheck.models.model import Encoding, Model
+from shapcheck.models.model import Model
+from shapcheck.models.origin import Encoding
 from shapcheck.models.source import Source
 from shapcheck.tables.arrow import as_pandas
 from shapcheck.tables.cells import cells_of

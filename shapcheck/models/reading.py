@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 from shapcheck.contract.errors import DamagedModel, HasTargetStatistics, UnreadableModel, unknown
 from shapcheck.models import black_box, linear, pipelines, wrappers
-from shapcheck.models.model import Model, ModelOutput
+from shapcheck.models.model import Model
+from shapcheck.models.origin import ModelOutput
 from shapcheck.models.outputs import with_output
 from shapcheck.models.scales import on_scale
 from shapcheck.models.source import Source

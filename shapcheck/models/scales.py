@@ -17,7 +17,8 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.models import methods
 from shapcheck.models.black_box import function_of
 from shapcheck.models.methods import Method
-from shapcheck.models.model import Model, Origin
+from shapcheck.models.model import Model
+from shapcheck.models.origin import Origin
 from shapcheck.models.source import Source, checked
 
 # Each link, and the function that takes a margin to the prediction.

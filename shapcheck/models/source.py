@@ -11,7 +11,7 @@ from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.quiet import refusals
-from shapcheck.models.model import ModelOutput
+from shapcheck.models.origin import ModelOutput
 from shapcheck.tables.arrow import as_pandas, is_arrow, restorer
 from shapcheck.tables.containers import as_array, is_frame, is_sparse, take
 from shapcheck.tables.schema import Schema

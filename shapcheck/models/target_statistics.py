@@ -9,7 +9,8 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.games import SHAPLEY, Game, Index, Interventional, PathDependent, Shapley
 from shapcheck.models.joint_splits import JointTrees
-from shapcheck.models.model import Model, Origin, Work
+from shapcheck.models.model import Model, Work
+from shapcheck.models.origin import Origin
 from shapcheck.models.source import Source, checked
 from shapcheck.models.trees import Trees
 from shapcheck.tables.codebook import Codebook

@@ -10,7 +10,8 @@ from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.words import counted
 from shapcheck.games import SHAPLEY, Game, Index, Interventional, PathDependent, Shapley
-from shapcheck.models.model import Model, Origin, Work
+from shapcheck.models.model import Model, Work
+from shapcheck.models.origin import Origin
 from shapcheck.trees import formats, shapley
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.model import TreeModel

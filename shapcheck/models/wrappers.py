@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shapcheck.models.model import ModelOutput
+from shapcheck.models.origin import ModelOutput
 
 _TRUSTED = ("sklearn.", "imblearn.")
 _METHODS = ("predict", "predict_proba", "decision_function", "transform")
