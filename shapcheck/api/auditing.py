@@ -98,7 +98,7 @@ def audit(
         raise unknown("precision", precision, get_args(Precision))
     if search not in (True, False):
         raise UsageError(f"search must be True or False, not {search!r}.")
-    X, background = keyed(model, X, background, key)
+    X, background, offset = keyed(model, X, background, key, offset)
     given = Arguments(
         *(model, X, background, output, model_output),
         *(interactions, link, groups, background_weights, offset),

@@ -11,6 +11,7 @@ from shapcheck.audits import advice
 from shapcheck.audits.case import UserCase
 from shapcheck.audits.columns import Column, columns_of
 from shapcheck.audits.conventions import other_convention
+from shapcheck.audits.encoded import summed_columns
 from shapcheck.audits.examples import UnusualCells, example_of
 from shapcheck.audits.results import Aspect, Outcome
 from shapcheck.audits.review.evidence import Evidence
@@ -125,7 +126,7 @@ class Auditor:
         if found.status == "failed":
             return found
         if miss := tallies.worst:
-            if convention := other_convention(miss):
+            if convention := other_convention(miss) or summed_columns(miss):
                 return replace(found, status="unjudged", reason=convention)
             return self.investigated(found, setting, miss.check, miss.trial, miss.fault, miss)
         if miss := tallies.most_doubtful:

@@ -74,7 +74,8 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution | 
     case, features = _case(problem.aligned(), target), tuple(names[j] for j in order)
     implied = precision_for(target.explainer, case) if target else "float32"
     tolerance = Tolerance(options.precision or implied, options.decimals, options.tolerance)
-    evidence, advance = Evidence(problem.X, features, options.top), _meter(options.work.progress)
+    evidence = Evidence((options.stored or problem).X, features, options.top)
+    advance = _meter(options.work.progress)
     with closing(_runner(case, order, tolerance, options)) as runner:
         work = replace(options.work, progress=_shares(advance, 0.2 if target else 0.4))
         first = partial(_suspects, problem, options.stored)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shapcheck.cli.run import exit_code
+from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import require
 from shapcheck.contract.writing import check_outputs, write_text
 
@@ -32,25 +33,35 @@ _SWITCHES = {
     "--allow-pickle": "load a pickle or joblib model, which can run any code",
     "--in-process": "call the explainer in this process, with no limits",
 }
-_MARKS = {"point": ".", "comma": ","}
+_REPEATED = {
+    "--key": ("COLUMN", "names each row, and joins the stored values to DATA"),
+    "--group": ("NAME=COLUMN,…", "columns that count as one feature"),
+    "--offset": ("COLUMN|FILE", "each row's base_margin or init_score"),
+    "--text": ("COLUMN", "a column that a pipeline takes as text, though it looks like numbers"),
+}
+_SCALES = ("raw", "probability", "response")
 _BAR_DELAY = 2
 
 
 def add(subparsers: Any) -> None:
-    summary = "check an explainer or stored values on your own fitted tree model"
+    summary = "check an explainer or stored values on your own fitted model"
     parser = subparsers.add_parser("audit", help=summary, description=summary)
     option = parser.add_argument
-    option("model", type=Path, metavar="MODEL", help="an XGBoost, LightGBM, CatBoost or skops file")
+    option("model", type=Path, metavar="MODEL", help="a booster's file, a skops file or a pickle")
     option("data", type=Path, metavar="DATA", help=f"the rows ({_TABLE})")
     for flag, text in _FILES.items():
         option(flag, type=Path, metavar="FILE", help=text)
     option("--base", metavar="NUMBERS|FILE|COLUMN", help="the base value of the stored values")
-    option("--key", action="append", default=[], metavar="COLUMN", help="joins values to DATA")
     option("--top", type=int, default=3, metavar="N", help="reason codes to compare (default: 3)")
+    option("--model-output", choices=_SCALES, default="raw", help="the scale that is explained")
+    option("--link", choices=("identity", "logit"), help="applied to the background's mean")
+    option("--background-weights", metavar="COLUMN|FILE", help="one for each background row")
+    for flag, (form, text) in _REPEATED.items():
+        option(flag, action="append", default=[], metavar=form, help=f"{text} (repeatable)")
     option("--rounds", type=int, metavar="N", help="explain only the first N boosting rounds")
     option("--missing", type=float, metavar="NUMBER", help="the number that marks a missing value")
     option("--encoding", default="utf-8", metavar="NAME", help="of CSV files (default: utf-8)")
-    option("--decimal-mark", choices=_MARKS, help="what settles a number such as 1,234")
+    option("--decimal-mark", choices=("point", "comma"), help="what settles a number such as 1,234")
     option("--output", type=int, metavar="K", help="check only this class or target, from 0")
     option("--precision", choices=("float32", "float64"), help="the arithmetic to allow for")
     option("--decimals", type=int, metavar="N", help="the values were rounded to N decimals")
@@ -58,6 +69,7 @@ def add(subparsers: Any) -> None:
     option("--explainer", metavar="NAME", help="as for `run` (default: shap's TreeExplainer)")
     for flag, text in _SWITCHES.items():
         option(flag, action="store_true", help=text)
+    option("--time-limit", type=float, default=60, metavar="SECONDS", help="for the truth (60)")
     option("--jobs", type=int, metavar="N", help="the number of processes, or -1 for all cores")
     option("--seed", metavar="N", help="the seed of the generated rows (default: 0)")
     option("--timeout", metavar="SECONDS", help="for a call, plus time for its work (default: 20)")
@@ -69,10 +81,11 @@ def run(args: argparse.Namespace) -> int:
     from shapcheck.api.auditing import audit, with_notes
     from shapcheck.api.options import settings_from
     from shapcheck.cli.files.hashes import files_of, with_files
+    from shapcheck.cli.files.inputs import load_inputs
 
     settings = settings_from(vars(args), Path.cwd())
     _check_outputs(args)
-    inputs, notes = _inputs(args)
+    inputs, notes = load_inputs(args)
     paths = args.model, args.data, args.background, args.values
     files = files_of(*paths)
     with _progress_bar() as progress:
@@ -82,6 +95,9 @@ def run(args: argparse.Namespace) -> int:
             key=args.key,
             top=args.top,
             output=args.output,
+            model_output=args.model_output,
+            link=args.link,
+            time_limit=args.time_limit,
             precision=args.precision,
             decimals=args.decimals,
             tolerance=args.tolerance,
@@ -109,39 +125,13 @@ def _check_outputs(args: argparse.Namespace) -> None:
     """Before any work, so that none is lost."""
     from shapcheck.cli.files.values import exact_suffix, reasons_suffix
 
-    inputs = args.model, args.data, args.background, args.values, args.base
+    inputs = [args.model, args.data, args.background, args.values, args.base]
+    inputs += [args.background_weights, *args.offset]
     check_outputs([args.write_exact, args.write_reasons, args.json, args.html], inputs)
     if args.write_exact:
         exact_suffix(args.write_exact)
     if args.write_reasons:
         reasons_suffix(args.write_reasons)
-
-
-def _inputs(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
-    from shapcheck.cli.files.models import load_model
-    from shapcheck.cli.files.rows import load_rows, with_missing
-    from shapcheck.cli.files.sheets import Dialect
-    from shapcheck.cli.files.values import load_base, load_values
-    from shapcheck.trees import formats
-
-    model, notes = load_model(args.model, allow_pickle=args.allow_pickle, rounds=args.rounds)
-    # XGBoost's wrappers take rows with the marker in them. Every other model takes NaN.
-    marker = args.missing
-    if marker is not None and hasattr(model, "missing"):
-        model.missing, marker = marker, None
-    read, dialect = formats.read(model), Dialect(args.encoding, _MARKS.get(args.decimal_mark))
-    inputs = {"model": model, "base": None if args.base is None else load_base(args.base, dialect)}
-    for name, path in (("X", args.data), ("background", args.background)):
-        if path:
-            rows, more = load_rows(path, model, read, dialect, args.key, like=inputs.get("X"))
-            inputs[name] = rows if marker is None else with_missing(rows, marker, read)
-            notes += more
-    if args.values:
-        inputs["values"], more = load_values(
-            args.values, inputs["X"], read.schema, args.key, dialect
-        )
-        notes += more
-    return inputs, list(dict.fromkeys(notes))
 
 
 def _hints(args: argparse.Namespace, model: Any, report: "AuditReport") -> list[str]:
@@ -172,3 +162,8 @@ def _write(args: argparse.Namespace, report: "AuditReport") -> None:
     for path, text in ((args.json, report.to_json), (args.html, report.to_html)):
         if path:
             write_text(path, text())
+    if args.write_exact and not report.exact:
+        raise UsageError(
+            f"{args.write_exact} is not written, since the exact values of all rows would take too "
+            "long. Raise --time-limit, or give fewer rows."
+        )

@@ -83,7 +83,7 @@ def test_nothing_that_runs_code_loads_without_leave():
     skops.dump({"model": model, "call": pickle.loads}, "trap.skops")
     for line, message in [
         ("trap.json d.npy", "--allow-pickle"),
-        ("trap.skops d.npy", "types that no tree model needs"),
+        ("trap.skops d.npy", "types that shapcheck does not trust"),
         ("m.skops objects.npy --allow-pickle", "Object arrays"),
     ]:
         code, text = audit(line)

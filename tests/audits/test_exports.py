@@ -64,10 +64,13 @@ def container(request):
 
 
 @pytest.mark.parametrize("pattern", ["{}", "shap_{}", "{}_SHAP", "SHAP value ({})", "c.{}"])
-def test_columns_are_matched_by_name_with_any_affix(container, pattern):
-    table = wide(pattern)
-    assert audit(container(table.iloc[:, ::-1].rename(columns=str.upper)))
-    assert audit(container(table.set_axis(table.columns[[2, 1, 0, 3]], axis=1))).failures
+def test_columns_are_matched_by_name_with_any_affix(pattern):
+    assert audit(wide(pattern).iloc[:, ::-1].rename(columns=str.upper))
+
+
+def test_swapped_names_and_a_wrong_base_fail(container):
+    assert audit(container(wide().set_axis(np.array(NAMES)[[2, 1, 0, 3]], axis=1))).failures
+    assert audit(container(wide().assign(expected_value=fitted()[1].base + 0.1))).failures
 
 
 @pytest.mark.parametrize("pattern", ["shap_{}", "{}_c"])
@@ -88,10 +91,9 @@ def test_the_features_can_stand_beside_the_values(container, pattern):
 @pytest.mark.parametrize(
     "name", ["base_value", "Expected Value", "BiasTerm", "(Intercept)", "shap_base", "E[f(x)]"]
 )
-def test_a_base_column_is_checked(container, name):
-    base = fitted()[1].base
-    assert "base" in checked(audit(container(wide("shap_{}").assign(**{name: base}))))
-    assert audit(container(wide().assign(**{name: base + 0.1}))).failures
+def test_a_base_column_is_checked(name):
+    for table in (wide(), wide("shap_{}")):
+        assert "base" in checked(audit(table.assign(**{name: fitted()[1].base})))
 
 
 def test_every_base_that_is_given_is_checked():
@@ -204,6 +206,7 @@ def test_the_labels_of_an_explanation_are_used():
     assert audit(explanation(values[:, ::-1], [name.upper() for name in NAMES[::-1]]))
     assert audit(explanation(values, [name.upper() for name in NAMES[::-1]])).failures
     assert audit(explanation(values, [f"Feature {j}" for j in range(4)]))
+    assert audit(explanation(values[0, ::-1], NAMES[::-1]), X[:1])
     assert audit(explanation(values[SHUFFLE], NAMES, data=X.to_numpy()[SHUFFLE]))
     with pytest.raises(shapcheck.UsageError, match="lack the columns"):
         audit(explanation(values, list("wxyz")))

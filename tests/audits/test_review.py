@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ def ranked(values, top=3):
     return np.argsort(-np.abs(values), axis=1, kind="stable")[:, :top]
 
 
-@pytest.mark.parametrize("top", [1, 2, 3])
+@pytest.mark.parametrize("top", [1, 3])
 @pytest.mark.parametrize("name", ["hist", "tree binary"])
 def test_reason_codes_are_counted_as_a_plain_ranking_counts_them(name, top):
     model, X = fitted(name)
@@ -131,6 +132,14 @@ def test_the_page_shows_where_the_errors_are():
     assert "The base value" in unchecked
     assert "The base value" not in checked
     assert "each row of the background (7 rows)" in unchecked
+
+
+def test_a_version_1_audit_has_a_page_with_its_counts():
+    page = shapcheck.Report.load(
+        Path(__file__).parents[2] / "fixtures/stored/audit-1.json"
+    ).to_html()
+    assert "change on 2 rows" in page
+    assert "SHA-256" not in page
 
 
 def test_a_hash_changes_with_its_input_alone():

@@ -10,7 +10,8 @@ import pytest
 import shapcheck
 from fixtures.files import audit, saved
 from fixtures.fitted import fitted
-from shapcheck.cli.files.rows import load_rows
+from shapcheck.cli.files.intake import intake_of
+from shapcheck.cli.files.rows import Roles, load_rows
 from shapcheck.cli.files.sheets import Dialect
 from shapcheck.trees import formats
 
@@ -38,7 +39,7 @@ def read(model, text=None, file="rows.csv", **dialect):
     if text is not None:
         Path(file).write_bytes(text.encode(dialect.get("encoding", "utf-8")))
     trees = formats.read(model)
-    rows, notes = load_rows(Path(file), model, trees, Dialect(**dialect))
+    rows, notes, _ = load_rows(Path(file), intake_of(model), Dialect(**dialect), Roles())
     return trees.encode(rows), " ".join(notes)
 
 

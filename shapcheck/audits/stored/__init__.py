@@ -12,6 +12,7 @@ import numpy as np
 from shapcheck.audits.stored import rows
 from shapcheck.audits.stored.choice import lacking_columns
 from shapcheck.audits.stored.columns import Table, table_of
+from shapcheck.audits.stored.encodings import encoded_layouts
 from shapcheck.audits.stored.layout import Export, Layout
 from shapcheck.audits.stored.long import widened
 from shapcheck.audits.stored.objects import read_object
@@ -22,8 +23,14 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import counted, listed
 from shapcheck.models import Problem
+from shapcheck.models.last_step import on_encoded_columns
 from shapcheck.tables.containers import is_frame
 from shapcheck.tables.headings import folded
+
+_ENCODED = (
+    "The stored values are of the pipeline's {}, so they are judged there, as values of its last "
+    "step. They say nothing of the original columns as wholes."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,24 +39,51 @@ class Stored:
 
     Attributes:
         problem: The one that they answer. It asks for interactions if they hold any.
+        X: The user's rows. Those of the problem are transformed, if the values are.
         second_base: The base that the values carry, where the user gave another beside them.
         is_summed: Whether only interactions were stored, so that the values are their sums.
+        is_labelled: Whether they name their features.
         notes: How they were read, where the user may not expect it.
     """
 
     problem: Problem
+    X: Any
     attribution: Attribution
     second_base: Floats | None
     is_summed: bool
+    is_labelled: bool
     notes: tuple[str, ...]
 
 
 def read_stored(problem: Problem, values: Any, base: Any, key: Sequence[Any] = ()) -> Stored:
     """`base` is numbers or the name of a column. X has the columns of `key` as its index."""
-    layout, heading = Layout.of(problem), base if isinstance(base, str) else None
+    layout = Layout.of(problem)
+    try:
+        return _read(problem, layout, values, base, key)
+    except UsageError as error:
+        if (encoded := on_encoded_columns(problem)) is None:
+            raise
+        errors = [error]
+    for other in encoded_layouts(layout, encoded):
+        try:
+            found = _read(encoded, other, values, base, key)
+        except UsageError as error:
+            errors.append(error)
+        else:
+            note = _ENCODED.format(counted(encoded.n_players, "transformed column"))
+            return replace(found, notes=(note, *found.notes))
+    nearest = min(errors, key=lambda error: getattr(error, "share", 0))
+    columns = f"the pipeline's {counted(encoded.n_players, 'transformed column')}"
+    if nearest is errors[0]:
+        raise UsageError(f"{nearest} Values of {columns} are taken too.")
+    raise UsageError(f"The stored values seem to be of {columns}. {nearest}")
+
+
+def _read(problem: Problem, layout: Layout, values: Any, base: Any, key: Sequence[Any]) -> Stored:
+    heading = base if isinstance(base, str) else None
     names = tuple(map(str, key))
     if table := table_of(values):
-        names = names or _shared_key(table, problem.X)
+        names = names or _shared_key(table, layout.X)
         export = _from_table(table, layout, heading, names)
     elif key or heading:
         raise UsageError(
@@ -65,7 +99,8 @@ def read_stored(problem: Problem, values: Any, base: Any, key: Sequence[Any] = (
         notes.append(f"These stored columns are not checked: {listed(map(repr, unread), 8)}.")
     if found.interactions is not None:
         problem = replace(problem, index=replace(problem.index, interactions=True))
-    return Stored(problem, found, second, export.values is None, (*export.notes, *notes))
+    traits = export.values is None, export.is_labelled
+    return Stored(problem, layout.X, found, second, *traits, (*export.notes, *notes))
 
 
 def _shared_key(table: Table, X: Any) -> tuple[str, ...]:
@@ -77,6 +112,7 @@ def _shared_key(table: Table, X: Any) -> tuple[str, ...]:
 
 
 def _from_table(table: Table, layout: Layout, base: str | None, key: Sequence[str]) -> Export:
+    refusal: UsageError
     try:
         found = read_wide(table, layout, base, key)
         refusal = lacking_columns([], layout)

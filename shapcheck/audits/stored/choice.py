@@ -7,11 +7,17 @@ import numpy as np
 from shapcheck.audits.stored.columns import Column
 from shapcheck.audits.stored.headings import Family, says_only_shap, says_shap
 from shapcheck.audits.stored.layout import Layout
-from shapcheck.audits.stored.rows import comparable, decimals_in, features_of
+from shapcheck.audits.stored.rows import comparable, decimals_in
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import listed
 
 _SAMPLE = 200
+
+
+class LackingColumns(UsageError):
+    """`share` of the features have no column, by the spelling that fits best."""
+
+    share = 1.0
 
 
 def chosen_families(
@@ -19,7 +25,8 @@ def chosen_families(
 ) -> list[Family]:
     """One family, or one for each output in their order. Empty if none has every feature."""
     whole = [each for each in found if len(each.places) == len(layout.names)]
-    if worded := [each for each in found if says_shap(each.affix)]:
+    most = [each for each in found if 2 * len(each.places) >= len(layout.names)]
+    if worded := [each for each in most if says_shap(each.affix)]:
         # The features themselves must not be taken for values because one "shap_" column is lost.
         if not (whole := [each for each in worded if each in whole]):
             raise lacking_columns(worded, layout)
@@ -28,7 +35,9 @@ def chosen_families(
     if not whole:
         return []
     exact = [each for each in whole if says_only_shap(each.affix)]
-    for rivals in (whole, exact, [each for each in whole if not each.affix]):
+    # With features that are named by numbers, "0:1" is feature 0 and output 1.
+    suffixed = [each for each in whole if not each.prefix and each.suffix.startswith(":")]
+    for rivals in (whole, exact, [each for each in whole if not each.affix], suffixed):
         named = layout.outputs_named([each.affix for each in rivals])
         by_output = dict(zip(named, rivals, strict=True))
         if all(named.count(k) == 1 for k in range(layout.stored_outputs)):
@@ -45,18 +54,20 @@ def chosen_families(
     )
 
 
-def lacking_columns(found: Sequence[Family], layout: Layout) -> UsageError:
+def lacking_columns(found: Sequence[Family], layout: Layout) -> LackingColumns:
     nearest = max(found, key=lambda each: len(each.places), default=Family("", "", {}))
     lacking = (repr(nearest.heading(name)) for name in layout.names if name not in nearest.places)
-    return UsageError(
+    error = LackingColumns(
         f"The stored values lack the columns {listed(lacking, 8)}. Name their columns as in X, "
         "with any one prefix or suffix, or pass an array in its column order."
     )
+    error.share = 1 - len(nearest.places) / len(layout.names)
+    return error
 
 
 def _holds_cells(family: Family, columns: Sequence[Column], layout: Layout) -> bool:
     """Whether these columns are the features themselves: text, or numbers that X has."""
-    features = features_of(layout)
+    features = layout.features
     for name, at in family.places.items():
         if (numbers := columns[at].numbers_if_any()) is None:
             return True

@@ -3,6 +3,7 @@
 from typing import Any
 
 from shapcheck.contract.errors import UsageError
+from shapcheck.tables.arrow import as_pandas
 from shapcheck.tables.containers import is_frame
 
 
@@ -10,10 +11,14 @@ def key_names(key: Any) -> tuple[Any, ...]:
     return () if key is None else tuple(key) if isinstance(key, list | tuple) else (key,)
 
 
-def keyed(model: Any, X: Any, background: Any, key: Any) -> tuple[Any, Any]:
-    """X with the key as its index. The key stays a column only where the model takes it."""
+def keyed(model: Any, X: Any, background: Any, key: Any, offset: Any) -> tuple[Any, ...]:
+    """X with the key as its index. The key stays a column only where the model takes it.
+
+    The background loses the key, and an offset that had the index of X gets the new one.
+    """
     if not (names := list(key_names(key))):
-        return X, background
+        return X, background, offset
+    X, background = as_pandas(X), as_pandas(background)
     for name in names:
         if not is_frame(X) or name not in (*X.columns, *X.index.names):
             raise UsageError(f"X has no column {name!r}, so it cannot be the key.")
@@ -21,7 +26,11 @@ def keyed(model: Any, X: Any, background: Any, key: Any) -> tuple[Any, Any]:
     apart = [name for name in names if name not in _fitted_names(model)]
     if is_frame(background):
         background = background.drop(columns=apart, errors="ignore")
-    return X.drop(columns=apart, errors="ignore").set_index(labels), background
+    rows = X.drop(columns=apart, errors="ignore").set_index(labels)
+    if hasattr(offset, "iloc") and len(offset) == len(X) and set(offset.index) == set(X.index):
+        offset = offset if offset.index.equals(X.index) else offset.loc[X.index]
+        offset = offset.set_axis(rows.index)
+    return rows, background, offset
 
 
 def _fitted_names(model: Any) -> list[Any]:

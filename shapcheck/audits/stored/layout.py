@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shapcheck.audits.stored.columns import Column
+from shapcheck.audits.stored.columns import Column, table_of
 from shapcheck.contract.errors import UsageError
 from shapcheck.models import Problem
 from shapcheck.patterns.inputs import names_of
+from shapcheck.tables.containers import is_sparse
 from shapcheck.tables.headings import folded
 
 
@@ -22,6 +23,7 @@ class Layout:
         outputs: How many the model has.
         chosen: The one of them that is checked, if the user chose one.
         classes: The labels of a classifier's classes, as text.
+        features: The columns that any features beside the values must equal, by name.
     """
 
     X: Any
@@ -30,6 +32,7 @@ class Layout:
     outputs: int
     chosen: int | None
     classes: tuple[str, ...]
+    features: Mapping[str, Column]
 
     @classmethod
     def of(cls, problem: Problem) -> "Layout":
@@ -44,6 +47,7 @@ class Layout:
             model.origin.all_outputs or model.n_outputs,
             model.origin.chosen_output,
             () if classes is None else tuple(folded(str(label)) for label in classes),
+            _features(problem),
         )
 
     @property
@@ -64,23 +68,23 @@ class Layout:
 
     def outputs_named(self, texts: Sequence[str]) -> list[int | None]:
         """The output that each text names, by a class's label or else by its place."""
-        places = tuple(map(str, range(self.stored_outputs)))
-        by_class = self.classes if len(self.classes) == len(places) else ()
-        readings = (
-            [_place_in(folded(text), labels) for text in texts] for labels in (by_class, places)
-        )
-        return max(readings, key=lambda found: len(set(found) - {None}))
+        return max(self._readings(texts), key=lambda found: len(set(found) - {None}))
 
     def check_output(self, label: str) -> None:
         """Refuse values for one output whose label names another than the one that is checked."""
-        (named,) = self.outputs_named([label])
+        named = [output for (output,) in self._readings([label]) if output is not None]
         is_binary = self.outputs == 1 and len(self.classes) == 2
         checked = 1 if is_binary else self.chosen
-        if None not in (named, checked) and named != checked:
+        if named and checked is not None and checked not in named:
             raise UsageError(
-                f"The stored values are labelled {label!r}, which is output {named}, and output "
+                f"The stored values are labelled {label!r}, which is output {named[0]}, and output "
                 f"{checked} is being checked. Pass the values of that output."
             )
+
+    def _readings(self, texts: Sequence[str]) -> list[list[int | None]]:
+        places = tuple(map(str, range(self.stored_outputs)))
+        by_class = self.classes if len(self.classes) == len(places) else ()
+        return [[_place_in(folded(text), each) for text in texts] for each in (by_class, places)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +95,7 @@ class Export:
         values: None if there are only interactions.
         index: The pandas index of its rows, if it has one.
         others: Its columns that hold no values, by heading. A key is among them.
+        is_labelled: Whether it names its features.
         cells: The features that stand beside the values, by name.
     """
 
@@ -101,6 +106,17 @@ class Export:
     others: Mapping[str, Column] = field(default_factory=dict)
     cells: Mapping[str, Column] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    is_labelled: bool = False
+
+
+def _features(problem: Problem) -> dict[str, Column]:
+    X = problem.X
+    if table := table_of(X):
+        return {column.head: column for column in table.columns}
+    if is_sparse(X) or problem.game.groups is not None:
+        return {}
+    names = names_of(None, problem.player_names, X.shape[1])
+    return {name: Column.of(name, X[:, j]) for j, name in enumerate(names)}
 
 
 def _place_in(text: str, labels: Sequence[str]) -> int | None:

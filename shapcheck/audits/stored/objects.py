@@ -13,6 +13,7 @@ from shapcheck.audits.stored.layout import Export, Layout
 from shapcheck.audits.stored.wide import read_wide
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.extras import installed
 from shapcheck.contract.layouts import from_class_first, from_whole_pairs
 from shapcheck.tables.containers import is_sparse
 
@@ -34,6 +35,8 @@ def read_object(given: Any, layout: Layout, *, interactions: bool) -> Export:
         parts = list(given)
     else:
         parts = [given]
+    if isinstance(parts[0], np.ndarray) and parts[0].ndim == 1 == layout.X.shape[0]:
+        parts[0] = parts[0][None]  # One row, as explanation[0] gives it.
     found = Export(_array(parts[0], layout), *parts[1:])
     if _is_matrix(found.values, layout, interactions):
         found = replace(found, values=None, interactions=found.values)
@@ -85,7 +88,10 @@ def _by_features(found: Export, given: Any, layout: Layout) -> Export:
     some = found.interactions if found.values is None else found.values
     if np.ndim(some) < 2:
         return found
-    order = np.arange(some.shape[1]) if labels is None else _order(labels, layout)
+    order = np.arange(some.shape[1])
+    if labels is not None:
+        order, is_labelled = _order(labels, layout)
+        found = replace(found, is_labelled=is_labelled)
     if labels is not None and len(labels) != some.shape[1]:
         raise UsageError(f"The stored values have {len(labels)} names for {some.shape[1]} columns.")
     if len(order) != len(layout.names):
@@ -104,20 +110,21 @@ def _by_features(found: Export, given: Any, layout: Layout) -> Export:
     )
 
 
-def _order(labels: Sequence[Any], layout: Layout) -> Any:
+def _order(labels: Sequence[Any], layout: Layout) -> tuple[Any, bool]:
+    """The place of each feature, and whether the labels name them and do not just count."""
     places = Table([Column.of(str(label), np.array([at])) for at, label in enumerate(labels)])
-    single = replace(layout, outputs=1, chosen=None, classes=())
+    single = replace(layout, outputs=1, chosen=None, classes=(), features={})
     if (found := read_wide(places, single, None, ())) is None:
         raise lacking_columns([], layout)
     if len(labels) > len(layout.names):
         raise UsageError(
             f"The stored values name {len(labels)} features, and X has {len(layout.names)}."
         )
-    return found.values[0].astype(np.int64)
+    return found.values[0].astype(np.int64), found.is_labelled
 
 
 def _columns(data: Any, shape: tuple[int, ...]) -> Sequence[Column]:
-    if getattr(data, "shape", None) != shape or is_sparse(data):
+    if getattr(data, "shape", None) != shape or is_sparse(data) or not installed("pandas"):
         return []
     table = table_of(data)
     return table.columns if table else [Column.of(str(j), data[:, j]) for j in range(shape[1])]

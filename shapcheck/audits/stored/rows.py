@@ -1,18 +1,18 @@
 """Finds the stored row of each row of X: by a key, by an index, or by the features beside it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.stored.columns import Column, pandas, table_of
+from shapcheck.audits.stored.columns import pandas
 from shapcheck.audits.stored.headings import WHERE
 from shapcheck.audits.stored.layout import Export, Layout
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import counted, listed
-from shapcheck.tables.containers import is_frame, is_sparse
+from shapcheck.tables.containers import is_frame
 from shapcheck.tables.headings import matches
 
 _MOST_DECIMALS = 8
@@ -52,17 +52,6 @@ def by_index(index: Any, X: Any) -> Ints | None:
             "reset both indexes to go by position."
         )
     return _places(ours, theirs, "index")
-
-
-def features_of(layout: Layout) -> Mapping[str, Column]:
-    """The columns of X, by name."""
-    if is_sparse(layout.X):
-        return {}
-    if table := table_of(layout.X):
-        return {column.head: column for column in table.columns}
-    if layout.X.shape[1] != len(layout.names):
-        return {}
-    return {name: Column.of(name, layout.X[:, j]) for j, name in enumerate(layout.names)}
 
 
 def disagreement(export: Export, layout: Layout, rows: Ints) -> str | None:
@@ -105,7 +94,7 @@ def by_features(export: Export, layout: Layout) -> Ints | None:
 
 def _compared(export: Export, layout: Layout) -> Any:
     """Each feature in X and in the export, as floats or as text, and the export's decimals."""
-    features = features_of(layout) if export.cells else {}
+    features = layout.features
     for name in (name for name in export.cells if name in features):
         pair = features[name], export.cells[name]
         ours, theirs = (column.numbers_if_any() for column in pair)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shapcheck.audits.case import UserCase
+from shapcheck.audits.encoded import encoded_order
 from shapcheck.audits.results import Outcome
 from shapcheck.audits.runners import AuditRunner
 from shapcheck.audits.stored import Stored, order
@@ -14,6 +15,8 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.contract.explainer import explainer
 from shapcheck.games import SHAPLEY
 from shapcheck.models import Truth
+
+_RENAME = "Give the columns the names from model[:-1].get_feature_names_out(), and audit again."
 
 
 class StoredRunner(AuditRunner):
@@ -40,14 +43,19 @@ class StoredRunner(AuditRunner):
         return Reply(replace(found, base=np.where(is_nearer, found.base, second[rows])))
 
     def with_cause(self, own: Outcome, truth: Truth) -> Outcome:
-        """With a cause that only all rows together show. `truth` has the players of X."""
-        given = self._stored.attribution.values
-        # Two rows that changed places look reversed, when only the wrong ones are looked at.
-        is_explained = own.cause and len(own.wrong_rows) == own.rows
-        if own.status != "failed" or is_explained or len(truth) != len(given):
+        """With a cause that only stored values can have. `truth` has the players of X."""
+        if own.status != "failed" or not any(t.aspect == "values" and t.wrong for t in own.tallies):
             return own
-        has_wrong_values = any(tally.aspect == "values" and tally.wrong for tally in own.tallies)
-        wrong = np.array(own.wrong_rows)
-        if has_wrong_values and order.is_reordered(truth, given, wrong, self._tolerance):
-            return replace(own, cause=order.CAUSE, remedy=order.REMEDY)
-        return own
+        stored, wrong = self._stored, np.array(own.wrong_rows)
+        given, tolerance = stored.attribution.values, self._tolerance
+        if cause := encoded_order(stored.problem, given, wrong, tolerance):
+            if stored.is_labelled:
+                return replace(own, cause=cause, remedy=_RENAME)
+            reason = f"{cause} {_RENAME}"
+            return Outcome(own.name, "unjudged", reason, own.rows, own.wrong_rows, own.tallies)
+        # Two rows that changed places look reversed, when only the wrong ones are looked at.
+        is_explained = own.cause and len(wrong) == own.rows
+        if is_explained or len(truth) != len(given):
+            return own
+        is_reordered = order.is_reordered(truth, given, wrong, tolerance)
+        return replace(own, cause=order.CAUSE, remedy=order.REMEDY) if is_reordered else own

@@ -30,7 +30,7 @@ def read_wide(table: Table, layout: Layout, base: str | None, key: Sequence[str]
     found = families([column.head for column in left], names)
     chosen = chosen_families(found, left, layout)
     notes: tuple[str, ...] = ()
-    if not (chosen or pairs):
+    if not (is_labelled := bool(chosen or pairs)):
         if not (counted := _by_position(left, layout, base, key)):
             if found:
                 raise lacking_columns(found, layout)
@@ -49,13 +49,15 @@ def read_wide(table: Table, layout: Layout, base: str | None, key: Sequence[str]
     if base_values is not None and len(bases) == 1:
         base_values = base_values[:, 0]
     by_head = {column.head: column for column in others}
-    return Export(values, base_values, matrix, table.index, by_head, cells, notes)
+    return Export(values, base_values, matrix, table.index, by_head, cells, notes, is_labelled)
 
 
 def _pairs(columns: list[Column], layout: Layout) -> tuple[list[Family], Any]:
     """The interactions, if each ordered pair of features has a column such as "age:income"."""
     width, heads = len(layout.names), [column.head for column in columns]
-    for mark in _PAIR_MARKS if 1 < width**2 <= len(heads) else ():
+    if not 1 < width**2 <= len(heads):
+        return [], None
+    for mark in _PAIR_MARKS[:1] if all(map(str.isdigit, layout.names)) else _PAIR_MARKS:
         names = tuple(map(mark.join, product(layout.names, repeat=2)))
         whole = [each for each in families(heads, names) if len(each.places) == len(names)]
         if chosen := chosen_families(whole, columns, replace(layout, names=names)):

@@ -44,6 +44,7 @@ class Sheet:
         heads: The names of the columns, or None if the file has none.
         delimiter: That of a CSV file. Beside a comma, a point is never taken to group thousands.
         mark: The decimal mark that the user gave.
+        is_typed: Whether the file tells text from numbers, as Parquet does.
     """
 
     path: Path
@@ -52,6 +53,7 @@ class Sheet:
     notes: tuple[str, ...] = ()
     delimiter: str = ","
     mark: str | None = None
+    is_typed: bool = False
 
     def numbers(self, at: int) -> Any:
         """A column as NumPy numbers, with NaN where one is missing."""
@@ -84,6 +86,9 @@ class Sheet:
         with contextlib.suppress(TypeError, ValueError):
             labels = pandas.to_numeric(labels) if _is_text(self.columns[0]) else labels
         return pandas.Index(labels.to_numpy())
+
+    def is_text(self, at: int) -> bool:
+        return _is_text(self.columns[at])
 
     def is_empty(self, at: int) -> bool:
         column = self.columns[at]

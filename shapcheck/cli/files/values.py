@@ -52,9 +52,17 @@ def load_base(given: str, dialect: Dialect) -> Any:
         return base[0] if len(base) == 1 else base
     if not os.path.exists(given):
         return given
-    sheet = read_table(Path(given), Expected(), dialect)
-    base = _matrix(sheet) if isinstance(sheet, Sheet) else sheet
-    return base[:, 0] if base.shape[1:] == (1,) else base
+    return load_numbers(Path(given), dialect)
+
+
+def load_numbers(path: Path, dialect: Dialect) -> Any:
+    """A file that has one number for each row, or one for each row and output."""
+    sheet = read_table(path, Expected(), dialect)
+    return flattened(_matrix(sheet) if isinstance(sheet, Sheet) else sheet)
+
+
+def flattened(numbers: Any) -> Any:
+    return numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
 
 
 def suffix_for(flag: str, path: Path, suffixes: Sequence[str]) -> str:

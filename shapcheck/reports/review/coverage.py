@@ -28,6 +28,10 @@ def _checked(audit: Audit) -> Iterator[str]:
     for tally in audit.own.tallies:
         end = ", with no verdict" if audit.own.status == "unjudged" else ""
         yield f"{_ASPECTS[tally.aspect][0]}, on {counted(audit.own.rows, 'row')}{end}."
+    if noise := audit.own.noise:
+        yield f"How far one run of the sampler is off, on {counted(audit.own.rows, 'row')}."
+        if noise.tested_rows:
+            yield f"Whether its mean is biased, on {counted(noise.tested_rows, 'row')}."
     if judged := [each for each in audit.generated if each.rows]:
         rows = counted(sum(each.rows for each in judged), "generated row")
         yield f"The explainer on {rows}: {listed((each.name for each in judged), _HAZARDS)}."
@@ -36,6 +40,9 @@ def _checked(audit: Audit) -> Iterator[str]:
 def _unchecked(audit: Audit, method: Method) -> Iterator[str]:
     own = audit.own
     checked = {tally.aspect for tally in own.tallies}
+    if own.noise and not checked:
+        # A sampler's tallies are not kept, so nothing is claimed of its base.
+        checked = {"values", "base"}
     yield from (text for name, (_, text) in _ASPECTS.items() if text and name not in checked)
     if left := (audit.given_rows or own.rows) - own.rows:
         yield f"{left:,} of the {audit.given_rows:,} rows that were given."

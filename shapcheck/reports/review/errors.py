@@ -18,7 +18,7 @@ def blocks(errors: Errors, own: Outcome) -> Iterator[Block]:
         "wrong": Span(word, "failed" if own.status == "failed" else "known"),
     }
     yield Heading("Given against true values")
-    yield plot(errors, word)
+    yield plot(errors, word, has_failed=own.status == "failed")
     yield Heading("Errors by feature")
     rows = [
         [
@@ -44,7 +44,9 @@ def blocks(errors: Errors, own: Outcome) -> Iterator[Block]:
 
 
 def off_word(outcome: Outcome) -> str:
-    """Values that are right by another convention differ from the truth, and are not wrong."""
+    """A sampler's noise is not wrong, and neither are values by another convention."""
+    if outcome.noise and outcome.status != "failed" and not outcome.tallies:
+        return "noisy"
     return "differing" if outcome.status == "unjudged" and outcome.wrong_rows else "wrong"
 
 

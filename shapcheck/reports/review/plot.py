@@ -44,10 +44,10 @@ class _Axis:
         return step * np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1.0)
 
 
-def plot(errors: Errors, off_word: str) -> Figure:
+def plot(errors: Errors, off_word: str, *, has_failed: bool) -> Figure:
     is_drawn = (np.abs(errors.points) < _LARGEST).all(axis=1)
     true, error, status = errors.points[is_drawn].T
-    legend = "Dots are right.", "Rings are in doubt.", f"Crosses are {off_word}."
+    legend = "Dots are right.", "Rings are in doubt.", f"Crosses are {off_word} values."
     shown = (text for at, text in enumerate(legend) if at in status)
     caption = " ".join(["Exact values lie on the line.", *shown])
     if errors.count > len(errors.points):
@@ -66,7 +66,8 @@ def plot(errors: Errors, off_word: str) -> Figure:
         tag("g", each, transform=f"translate({at * _PANEL})") for at, each in enumerate(panels)
     ]
     box = f"0 0 {2 * _PANEL} {_TOP + _HEIGHT + _BELOW}"
-    picture = tag("svg", groups, viewBox=box, role="img", aria_label=caption, class_="wide")
+    kind = "wide" if has_failed else "wide unaccused"
+    picture = tag("svg", groups, viewBox=box, role="img", aria_label=caption, class_=kind)
     return Figure(caption, lambda: picture)
 
 

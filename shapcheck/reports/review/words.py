@@ -14,10 +14,9 @@ _SHAPLEY = (
 )
 _SOLVERS = {
     "trees": "They are exact, and come from the model's trees by a closed formula.",
-    "formula": "They are exact, and come from the model's coefficients by a closed formula.",
+    "formula": "They are exact, and come from the model's parameters by a closed formula.",
     "enumeration": "They are exact: the model predicted for every set of known features.",
-    "sampling": "They are estimates from the model's predictions, with the error that is stated "
-    "above.",
+    "sampling": "Some or all are estimates from the model's predictions, with a stated error.",
 }
 _INDEPENDENT = (
     "No explainer library takes part, and they were checked to add up to the model's own "
@@ -68,6 +67,8 @@ def _rule(audit: Audit, method: Method) -> Iterator[str]:
             "values stay estimates, with the noise that is stated above."
         )
         return
+    if method.solver == "sampling":
+        yield "Where a true value is an estimate, its error is allowed for too."
     yield (
         f"A value passes if rounding in {method.precision} can explain its error, and that error "
         f"is at most {PASSING_SHARE:.1%} of its row's largest true value."

@@ -1,8 +1,9 @@
 """Loads a model from a file, which is known by its contents. Only a pickle can run code."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from shapcheck.cli.files.capped import capped
 from shapcheck.cli.files.models import catboost, lightgbm, objects, xgboost
 from shapcheck.cli.files.models.soundness import check_ensemble
-from shapcheck.contract.errors import UsageError
+from shapcheck.contract.errors import DamagedModel, UnreadableModel, UsageError
 from shapcheck.contract.extras import require
 from shapcheck.contract.reading import read_bytes
+from shapcheck.models.methods import check_fitted
+from shapcheck.models.source import Source
 from shapcheck.trees import formats
-from shapcheck.trees.formats.classes import class_of
+from shapcheck.trees.formats.classes import is_tree_model
 
 _MOST_MEGABYTES = 1024
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib", ".sav", ".gz", ".z", ".bz2", ".xz", ".lzma"}
@@ -59,7 +62,7 @@ def load_model(
         model, notes = capped(lambda: _tried(kind, path, contents), len(contents), failure)
     if rounds is None:
         return model, notes
-    library = class_of(model).partition(".")[0]
+    library = Source(model, None, None, "raw").library
     if library not in _FIRST_ROUNDS:
         raise UsageError("--rounds is for the models of XGBoost, LightGBM and CatBoost.")
     return _FIRST_ROUNDS[library](model, rounds), [f"Only rounds 1 to {rounds} are explained."]
@@ -90,9 +93,34 @@ def _kind(path: Path, contents: bytes) -> _Kind:
 def _tried(kind: _Kind, path: Path, contents: bytes) -> tuple[Any, list[str]]:
     """Load it, read its trees and let it predict. A damaged model can crash at each step."""
     model, notes = kind.load(path, contents)
-    read = formats.read(model)
-    check_ensemble(read.ensemble)
-    # A model with labelled categories may refuse this row.
-    with contextlib.suppress(UsageError):
-        read.native(np.zeros((1, read.ensemble.n_features)))
+    for trees in _tree_models(model, set()):
+        try:
+            read = formats.read(trees)
+        except DamagedModel:
+            raise
+        except UnreadableModel:
+            continue  # With a background, it is explained from its predictions.
+        check_ensemble(read.ensemble)
+        # A model with labelled categories may refuse this row.
+        with contextlib.suppress(UsageError):
+            read.native(np.zeros((1, read.ensemble.n_features)))
     return model, notes
+
+
+def _tree_models(part: Any, seen: set[int]) -> Iterator[Any]:
+    """Those that a pipeline or an ensemble holds, at any depth."""
+    if id(part) in seen or isinstance(part, type | ModuleType | str | float | int):
+        return
+    seen.add(id(part))
+    if is_tree_model(part):
+        # A wrapper also keeps the unfitted estimator that it was given.
+        with contextlib.suppress(UnreadableModel):
+            check_fitted(Source(part, None, None, "raw"))
+            yield part
+        return
+    is_array = isinstance(part, np.ndarray) and part.dtype == object
+    members = part if isinstance(part, dict) else getattr(part, "__dict__", {})
+    for each in (
+        part.flat if is_array else part if isinstance(part, list | tuple) else members.values()
+    ):
+        yield from _tree_models(each, seen)

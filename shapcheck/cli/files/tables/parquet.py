@@ -21,4 +21,4 @@ def read(path: Path, contents: bytes) -> Sheet:
 
     table = capped(checked_table, max(len(contents), cells), f"Cannot read {path}")
     heads = [re.sub(r"^__index_level_\d+__$", "", head) for head in table.column_names]
-    return Sheet(path, heads, table.columns)
+    return Sheet(path, heads, table.columns, is_typed=True)
