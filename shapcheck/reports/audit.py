@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapcheck.audits.results import Audit, Example, Outcome
-from shapcheck.contract.words import counted, listed
+from shapcheck.contract.words import counted, listed, percent
 from shapcheck.reports import review
 from shapcheck.reports.audit_verdict import estimates_in, verdict_of
 from shapcheck.reports.blocks import (
@@ -22,7 +22,7 @@ from shapcheck.reports.blocks import (
     Title,
 )
 from shapcheck.reports.bug import traceback
-from shapcheck.reports.review.errors import off_word, percent
+from shapcheck.reports.review.errors import off_word
 
 _STATUSES = {
     "passed": Span("right", "passed"),

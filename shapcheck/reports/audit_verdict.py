@@ -1,7 +1,7 @@
 """An audit's verdict in one line, with how much was judged and how finely."""
 
 from shapcheck.audits.results import Audit, Noise
-from shapcheck.contract.words import counted
+from shapcheck.contract.words import counted, percent
 from shapcheck.models.cost import duration
 from shapcheck.models.estimate import FALSE_ALARMS
 
@@ -18,7 +18,7 @@ def verdict_of(audit: Audit) -> tuple[str, str]:
     if own.fault and own.fault.kind != "wrong":
         return "FAILED", f"{who} gave no answer for your rows."
     if own.noise and own.noise.bias is not None:
-        mean = f"its mean over many runs is off by {_share(own.noise.bias)}"
+        mean = f"its mean over many runs is off by {percent(own.noise.bias)}"
         return "FAILED", f"{who_is} biased: {mean} of a typical row's largest value."
     if own.fault:
         return "FAILED", f"{who_is} wrong on {len(own.wrong_rows):,} of {yours}."
@@ -27,8 +27,8 @@ def verdict_of(audit: Audit) -> tuple[str, str]:
         return word, f"there is no verdict on {who} for your rows."
     if own.noise and own.noise.unseen is not None and not audit.tolerance:
         return "PASSED", (
-            f"{who_is} an estimate, typically {_share(own.noise.typical)} of a row's largest "
-            f"value off on {yours}, with no bias above {_share(own.noise.unseen)}."
+            f"{who_is} an estimate, typically {percent(own.noise.typical)} of a row's largest "
+            f"value off on {yours}, with no bias above {percent(own.noise.unseen)}."
         )
     right = f"{who_is} right{_fineness(audit)} on {yours}"
     if generated_fail:
@@ -56,7 +56,7 @@ def estimates_in(audit: Audit) -> dict[str, str]:
     if (noise := audit.own.noise) is not None:
         facts["noise"] = (
             f"In one run at a budget of {noise.budget:,}, a row's largest error is typically "
-            f"{_share(noise.typical)} of its largest value, and at most {_share(noise.worst)}."
+            f"{percent(noise.typical)} of its largest value, and at most {percent(noise.worst)}."
         )
         facts["bias"] = _bias(noise)
     return facts
@@ -67,15 +67,15 @@ def _bias(noise: Noise) -> str:
         return "None: that run is right but for rounding."
     runs = f"many runs at larger budgets, on the {counted(noise.tested_rows, 'worst row')}"
     if noise.bias is not None:
-        return f"It is off by {_share(noise.bias)} in the mean of {runs}."
-    least = "" if noise.unseen is None else f" One of {_share(noise.unseen)} would have shown."
+        return f"It is off by {percent(noise.bias)} in the mean of {runs}."
+    least = "" if noise.unseen is None else f" One of {percent(noise.unseen)} would have shown."
     return f"None was seen in {runs}.{least}"
 
 
 def _reference(audit: Audit) -> str:
     if (reference := audit.reference) is None or not reference.sampled_rows:
         return ""
-    sampled = f"by a sampled reference, to {_share(reference.resolution)} of a row's largest value"
+    sampled = f"by a sampled reference, to {percent(reference.resolution)} of a row's largest value"
     if not reference.exact_rows:
         return f" ({sampled})"
     return f" ({reference.exact_rows:,} exactly, and {reference.sampled_rows:,} {sampled})"
@@ -87,7 +87,3 @@ def _fineness(audit: Audit) -> str:
     if audit.tolerance:
         parts.append(f"within {100 * audit.tolerance:g}% of each row's largest value")
     return f" ({' and '.join(parts)})" if parts else ""
-
-
-def _share(share: float) -> str:
-    return "under 0.01%" if share < 1e-4 else f"{share:,.{2 if share < 0.001 else 1}%}"

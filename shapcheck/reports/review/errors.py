@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from shapcheck.audits.results import Outcome
 from shapcheck.audits.review.records import Errors, WorstValue
+from shapcheck.contract.words import percent
 from shapcheck.reports.blocks import Block, Heading, Line, Paragraph, Span, Table
 from shapcheck.reports.review.places import place_columns
 from shapcheck.reports.review.plot import plot
@@ -48,12 +49,6 @@ def off_word(outcome: Outcome) -> str:
     if outcome.noise and outcome.status != "failed" and not outcome.tallies:
         return "noisy"
     return "differing" if outcome.status == "unjudged" and outcome.wrong_rows else "wrong"
-
-
-def percent(share: float) -> str:
-    if not math.isfinite(share):
-        return "no ratio"
-    return "under 0.01%" if share < 1e-4 else f"{share:,.{2 if share < 0.1 else 0}%}"
 
 
 def _cells(value: WorstValue) -> list[Line]:
