@@ -20,6 +20,7 @@ def check(
     *,
     seed: int | None = None,
     profile: str = "default",
+    search_time: float = Settings.search_time,
     select: str | Iterable[str] = (),
     deselect: str | Iterable[str] = (),
     include: str | Iterable[str] = (),
@@ -31,6 +32,7 @@ def check(
     Args:
         seed: For the random search. The default is 0, and a fresh one in the thorough profile.
         profile: "quick", "default" or "thorough".
+        search_time: The seconds for which the thorough profile's steered search goes on.
         select: Patterns for the model kinds, scenarios and checks to run, such as "nan-*".
         deselect: Patterns for those to leave out.
         include: The names of other packages' oracles, scenarios and checks to add.
@@ -43,6 +45,7 @@ def check(
     settings = Settings(
         seed=chosen_seed(seed, profile),
         profile=profile,
+        search_time=search_time,
         select=_names(select),
         deselect=_names(deselect),
         include=_names(include),

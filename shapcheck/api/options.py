@@ -22,7 +22,9 @@ def settings_from(given: Given, root: Path) -> Settings:
         include=tuple(given.get("include") or ()),
         isolate=not given.get("in_process"),
         **{
-            name: _number(given, name, float) for name in ("timeout", "memory") if _has(given, name)
+            name: _number(given, name, float)
+            for name in ("timeout", "memory", "search_time")
+            if _has(given, name)
         },
         cases_dir=_path(given, "cases") or root / CASES_DIR,
     )

@@ -15,6 +15,7 @@ from shapcheck.games import INDICES, SHAPLEY, Form, Index
 from shapcheck.models import Truth
 
 FIRST_BUDGET = 16
+_FEW_ROWS, _FEW_FEATURES = 16, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,8 +201,11 @@ class Trial:
     def _truth(self, *, interactions: bool) -> Truth:
         key = self.case.key, interactions
         if key not in self._truths:
-            index = replace(self.index, interactions=interactions)
-            self._truths[key] = self.runner.truth(self.case, index)
+            # For a small case, the matrix adds less than a second solution would cost.
+            is_small = self.case.X.shape[0] <= _FEW_ROWS and self.case.n_features <= _FEW_FEATURES
+            is_asked = "interactions" in self.explainer.arguments and self.index == SHAPLEY
+            wanted = interactions or (is_small and is_asked)
+            self.knowing(self.runner.truth(self.case, replace(self.index, interactions=wanted)))
         return self._truths[key]
 
 

@@ -38,6 +38,7 @@ class Option(NamedTuple):
 OPTIONS = (
     Option("profile", "NAME", "quick, default or thorough"),
     Option("seed", "N", "the seed of the random search (default: 0; fresh if thorough)"),
+    Option("search_time", "SECONDS", "how long the thorough profile searches (default: 60)"),
     Option("select", "PATTERN", "run only these model kinds, scenarios or checks", repeats=True),
     Option("deselect", "PATTERN", "leave out these model kinds, scenarios or checks", repeats=True),
     Option("include", "NAME", "add another package's oracle, scenario or check", repeats=True),

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from hypothesis import strategies as st
+
 from shapcheck.checks import Check, Fault, Trial
 from shapcheck.checks.trial import Runner
 from shapcheck.contract.errors import OracleError, UnsuitableCase
 from shapcheck.engine.judging import verdict_of
-from shapcheck.engine.plan import Unit
+from shapcheck.engine.plan import Unit, units
+from shapcheck.engine.searching import searched
 from shapcheck.engine.settings import Settings
+from shapcheck.scenarios import SCENARIOS
 from shapcheck.scenarios.design import Design
 from shapcheck.scenarios.mixed import Mixed
 from shapcheck.scenarios.mixture import Mixture
@@ -19,7 +23,7 @@ _SEEDS = 3
 
 
 class Mixer:
-    """Runs a covering design, and goes round what the library or the explainer refuses."""
+    """Runs a covering design, which goes round what is refused, and then perhaps a search."""
 
     def __init__(self, unit: Unit, scenario: Mixed, settings: Settings, runner: Runner) -> None:
         self._unit, self._scenario, self._settings, self._runner = unit, scenario, settings, runner
@@ -53,17 +57,21 @@ class Mixer:
         return found
 
     def _make_another(self) -> bool:
-        trial = next(self._coming, None)
-        self._made += [trial] if trial else []
-        return trial is not None
+        for mixture, trial in islice(self._coming, 1):
+            self._mixtures[trial.case.key] = mixture
+            self._made.append(trial)
+            return True
+        return False
 
-    def _all_trials(self) -> Iterator[Trial]:
+    def _all_trials(self) -> Iterator[tuple[Mixture, Trial]]:
         most = self._settings.effort.mixtures
         if self._unit.target.explainer.sampling:
             most = min(most or _FOR_SAMPLERS, _FOR_SAMPLERS)
         yield from islice(self._designed(), most)
+        if self._settings.effort.is_steered:
+            yield from self._searched()
 
-    def _designed(self) -> Iterator[Trial]:
+    def _designed(self) -> Iterator[tuple[Mixture, Trial]]:
         choices = {scope: self._scenario.choices(scope) for scope in self._unit.scopes}
         design = Design(choices, self._scenario.fitted, f"{self._settings.seed}/{self._unit.kind}")
         for mixture in design:
@@ -73,12 +81,18 @@ class Mixer:
             else:
                 design.forbid(mixture.needed(lambda fewer: _is_refused(self._trial(fewer))))
             if trial and _is_suitable(trial):
-                yield trial
+                yield mixture, trial
+
+    def _searched(self) -> Iterator[tuple[Mixture, Trial]]:
+        unit, settings = self._unit, self._settings
+        mixed = [scenario for scenario in SCENARIOS.values() if isinstance(scenario, Mixed)]
+        seconds = settings.search_time / len(list(units(unit.target, mixed)))
+        mixtures = st.one_of([self._scenario.mixtures(scope) for scope in unit.scopes])
+        yield from searched(mixtures, self._trial, seconds, f"{settings.seed}/{unit.kind}")
 
     def _trial(self, mixture: Mixture) -> Trial | None:
         if mixture.case is None:
             return None
-        self._mixtures[mixture.case.key] = mixture
         return Trial(self._unit.target.explainer, mixture.case, self._runner, mixture.seed % 2**31)
 
 

@@ -17,18 +17,23 @@ class Profile:
         patience: A factor on the time that a large size may take.
         further: Whether the ladders go on to their further sizes.
         mixtures: The most cases of a covering design, or None for all.
+        is_steered: Whether Hypothesis's own engine then searches the mixtures.
+        shared_edges: How many edges of a hazard every class gets. Each further edge goes to one
+            class of a kind. With None, every class gets every edge.
     """
 
     search: int
     patience: float
     further: bool = False
     mixtures: int | None = None
+    is_steered: bool = False
+    shared_edges: int | None = 2
 
 
 PROFILES = {
     "quick": Profile(search=0, patience=0.1, mixtures=12),
     "default": Profile(search=8, patience=1),
-    "thorough": Profile(search=64, patience=8, further=True),
+    "thorough": Profile(search=64, patience=8, further=True, is_steered=True, shared_edges=None),
 }
 CASES_DIR = Path(".shapcheck", "cases")
 
@@ -44,6 +49,7 @@ class Settings:
         memory: The megabytes that a worker may hold.
         cases_dir: Where failures are saved, or None to save nothing.
         deselect: Patterns for the kinds, scenarios and checks to leave out.
+        search_time: The seconds of the thorough profile's steered search, for each explainer.
     """
 
     seed: int = 0
@@ -55,13 +61,15 @@ class Settings:
     memory: float = 4096.0
     cases_dir: Path | None = CASES_DIR
     deselect: tuple[str, ...] = ()
+    search_time: float = 60.0
 
     def __post_init__(self) -> None:
         if not isinstance(self.profile, str) or self.profile not in PROFILES:
             raise unknown("profile", self.profile, PROFILES)
         if isinstance(self.seed, bool) or not hasattr(self.seed, "__index__"):
             raise UsageError(f"The seed must be an integer, not {self.seed!r}.")
-        for name, limit in (("timeout", self.timeout), ("memory", self.memory)):
+        for name in ("timeout", "memory", "search_time"):
+            limit = getattr(self, name)
             if type(limit) not in (int, float) or not 0 < limit < math.inf:
                 raise UsageError(f"{name} must be a positive number, not {limit!r}.")
 

@@ -2,8 +2,10 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
 from shapcheck.cases import Case
@@ -52,26 +54,30 @@ class Sweep:
 
     @cached_property
     def fixed(self) -> list[Trial]:
-        return [
-            trial
-            for scope in self.unit.scopes
-            for index, edge in enumerate(self.unit.scenario.edges_for(scope))
-            for trial in self._drawn(scope, [edge], 1, f"fixed {index}")
-        ]
+        """Every edge comes at least once, and every class meets the scenario's first edges."""
+        scenario, shared = self.unit.scenario, self._settings.effort.shared_edges
+        shared = shared and (1 if scenario.is_plain else shared)
+        # Edges are told apart by identity, since they need not be comparable.
+        own = {s: [id(edge) for edge in scenario.edges_for(s)] for s in self.unit.scopes}
+        trials = []
+        for index, edge in enumerate(scenario.edges):
+            able = [scope for scope, edges in own.items() if id(edge) in edges]
+            first = [scope for scope in able if id(edge) in own[scope][:shared]]
+            for scope in first or able[index % max(len(able), 1) :][:1]:
+                trials += self._drawn(scope, [edge], 1, f"fixed {index}")
+        return trials
 
     @cached_property
     def _searched(self) -> list[Trial]:
         unit, settings = self.unit, self._settings
         explainer, library = unit.target.explainer, library_of(unit.scopes[0].model_class)
         # The classes of one library share a search, and each of a sampler's cases takes many calls.
-        alike = (
-            Scope.of(explainer, each) for each in explainer.classes if library_of(each) == library
-        )
-        share = (
-            unit.scenario.search / sum(map(unit.scenario.fits, alike)) / (1 + explainer.sampling)
-        )
-        count, seed = math.ceil(settings.effort.search * share), f"seed {settings.seed}"
-        return [trial for scope in unit.scopes for trial in self._drawn(scope, None, count, seed)]
+        scopes = (Scope.of(explainer, c) for c in explainer.classes if library_of(c) == library)
+        alike, seed = list(filter(unit.scenario.fits, scopes)), f"seed {settings.seed}"
+        random.Random(f"{seed}/{unit.scenario.name}").shuffle(alike)
+        total = math.ceil(settings.effort.search * unit.scenario.search / (1 + explainer.sampling))
+        counts = Counter(islice(cycle(alike), total))
+        return [trial for s in unit.scopes for trial in self._drawn(s, None, counts[s], seed)]
 
     def _drawn(self, scope: Scope, edges: list[Any] | None, count: int, seed: str) -> list[Trial]:
         scenario, explainer = self.unit.scenario, self.unit.target.explainer

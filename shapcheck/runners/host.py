@@ -29,20 +29,23 @@ from shapcheck.runners.calls import Caller
 from shapcheck.runners.forked import attempt
 from shapcheck.runners.targets import Locator
 
-_KEPT_MODELS = 16
+# Enough for the cases of one scenario, which each of its checks goes through in turn.
+_KEPT_MODELS = 128
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Built:
     """A model object that is kept between calls.
 
     Attributes:
         model: What was read from it. None for a user's object, which is not read here.
-        prediction: What it predicted for `rows` before any explainer had it.
+        state: Its pickle, when it was last known to predict as it should.
+        prediction: What a model that no explainer has had predicts for `rows`.
     """
 
     source: Any
     model: Model | None = None
+    state: bytes | None = None
     rows: object = None
     prediction: Floats | None = None
     inputs: list[Any] = field(default_factory=lambda: [None, None])
@@ -56,9 +59,20 @@ class _Built:
                 self.inputs[at] = new
         return self.inputs
 
-    def is_changed(self) -> bool:
-        if self.model is None or self.prediction is None:
+    def remember(self) -> None:
+        if self.state is None and self.model is not None and self.model.origin is not None:
+            self.state = _pickled(self.source)
+
+    def is_changed(self, case: Case) -> bool:
+        """Whether it predicts otherwise. A pickle, which is quicker, settles nearly every call."""
+        if self.model is None or self.state is None:
             return False
+        before, self.state = self.state, _pickled(self.source)
+        if before and before == self.state:
+            return False
+        if self.prediction is None:
+            self.rows = case.model.present(case.X[:4], case.containers[0])
+            self.prediction = case.model.read(case.build(), case.model_class).predict(self.rows)
         try:
             return not np.allclose(self.model.predict(self.rows), self.prediction, 1e-9, 0)
         except Exception:
@@ -90,6 +104,7 @@ class Host:
         with _as_own_error(case):
             built = self._build(case)
             X, background = built.refilled(case)
+            built.remember()
         reply = self._caller.call(
             partial(case.model.attribution, shape=request.shape),
             model=built.source,
@@ -101,7 +116,7 @@ class Host:
             **case.settings(),
         )
         with _as_own_error(case):
-            if not built.is_changed():
+            if not built.is_changed(case):
                 return reply
         del self._built[case.model.key, case.model_class]
         return replace(reply, changed=(*reply.changed, "model"))
@@ -122,11 +137,15 @@ class Host:
         if self._user_model is not None:
             return _Built(_private_copy(self._user_model))
         source = case.build()
-        model = case.model.read(source, case.model_class)
-        if model.origin is None:
-            return _Built(source, model)
-        rows = case.model.present(case.X[:4], case.containers[0])
-        return _Built(source, model, rows, model.predict(rows))
+        return _Built(source, case.model.read(source, case.model_class))
+
+
+def _pickled(model: Any) -> bytes:
+    """It is empty for an object that an explainer has left unfit to be pickled."""
+    try:
+        return pickle.dumps(model)
+    except Exception:
+        return b""
 
 
 def _private_copy(model: Any) -> Any:

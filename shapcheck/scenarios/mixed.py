@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hypothesis import strategies as st
 
@@ -10,16 +11,19 @@ from shapcheck.contract import kinds
 from shapcheck.scenarios.backgrounds import has_background
 from shapcheck.scenarios.composition import ordinary_case
 from shapcheck.scenarios.design import Choices
-from shapcheck.scenarios.draws import between, one_of
 from shapcheck.scenarios.fitted.sizes import with_rounds
 from shapcheck.scenarios.hazard import Hazard
 from shapcheck.scenarios.mixture import Mixture
-from shapcheck.scenarios.recipe import Recipe
+from shapcheck.scenarios.recipe import Context, Recipe
 from shapcheck.scenarios.scenario import Scenario, any_model
 from shapcheck.scenarios.scope import Scope
 from shapcheck.scenarios.sizes import LONG_BACKGROUND, WIDE
 
-_MOST_DRAWN = 10
+# 0 for X or 1 for the background, a place in it, and a value.
+_Cell = tuple[int, int, float]
+_CELLS = st.tuples(st.integers(0, 1), st.integers(0, 63), st.floats(-(2.0**66), 2.0**66))
+_DRAWN_VALUES = Hazard("drawn-values", "value", "Numbers that Hypothesis chose", [])
+_MOST_DRAWN = 12
 # Alone, each of these is a ladder. In a mixture it has a size that any sound method can afford.
 _SIZES = (
     Hazard(
@@ -64,15 +68,28 @@ class Mixed(Scenario):
                 found |= {replace(hazard): [recipe] for recipe in found.pop(hazard)}
         return {hazard: recipes for hazard, recipes in found.items() if recipes}
 
-    def mixture(self, draw: st.DrawFn, scope: Scope) -> Mixture:
-        choices = self.choices(scope)
-        mixture = Mixture(scope, self.fitted, between(draw, 0, 2**32), {})
-        for _ in range(between(draw, 2, _MOST_DRAWN)):
-            hazard = one_of(draw, list(choices))
-            recipe = one_of(draw, choices[hazard])
-            if mixture.has_room_for(hazard) and mixture.agreeing([recipe]):
-                mixture = mixture.added(hazard, recipe)
-        return mixture
+    def mixtures(self, scope: Scope) -> st.SearchStrategy[Mixture]:
+        """Any mixture, in which a few cells may hold numbers of Hypothesis's choice."""
+        parts = [(h, recipe) for h, recipes in self.choices(scope).items() for recipe in recipes]
+
+        def mixture(seed: int, cells: list[_Cell], drawn: list[tuple[Hazard, Recipe]]) -> Mixture:
+            made = Mixture(scope, self.fitted, seed, {})
+            edit = Recipe(edit=partial(_with_cells, cells), smooth=False, whole=False)
+            for hazard, recipe in [*drawn, (_DRAWN_VALUES, edit)] if cells else drawn:
+                if made.has_room_for(hazard) and made.agreeing([recipe]):
+                    made = made.added(hazard, recipe)
+            return made
+
+        some = st.lists(st.sampled_from(parts), min_size=2, max_size=_MOST_DRAWN)
+        return st.builds(mixture, st.integers(0, 2**32), st.lists(_CELLS, max_size=4), some)
+
+
+def _with_cells(cells: list[_Cell], _: Context, case: Case) -> Case:
+    assert case.background is not None
+    sides = case.X.copy(), case.background.copy()
+    for side, place, value in cells:
+        sides[side].flat[place % sides[side].size] = value
+    return replace(case, X=sides[0], background=sides[1])
 
 
 def mixed_scenarios(hazards: Sequence[Hazard]) -> list[Mixed]:
@@ -80,7 +97,7 @@ def mixed_scenarios(hazards: Sequence[Hazard]) -> list[Mixed]:
 
     def scenario(name: str, summary: str, *, fitted: bool) -> Mixed:
         def make(draw: st.DrawFn, scope: Scope, _: None) -> Case:
-            return made.mixture(draw, scope).case or ordinary_case(draw, scope, fitted=fitted)
+            return draw(made.mixtures(scope)).case or ordinary_case(draw, scope, fitted=fitted)
 
         def fits(scope: Scope) -> bool:
             return kinds.is_tree(scope.model_class) if fitted else any_model(scope)

@@ -131,7 +131,7 @@ losses = Hazard(
         Recipe("*.GradientBoosting*", {"loss": ["absolute_error", "huber", "quantile"]}, "number"),
         Recipe("*.Hist*", {"loss": "absolute_error"}, "number"),
         Recipe(_CART, {"criterion": "absolute_error"}, "number"),
-        Recipe(_CART, {"criterion": "poisson"}, "positive"),
+        Recipe(_CART, {"criterion": "poisson", "max_depth": 5}, "positive"),
         Recipe("catboost.*", {"loss_function": ["MAE", "Quantile"]}, "number"),
     ],
     search=0.125,

@@ -1,5 +1,6 @@
 """Which model class an object belongs to, and what each class can do."""
 
+from functools import cache
 from typing import Any
 
 from shapcheck.contract import kinds
@@ -60,6 +61,7 @@ def class_of(model: object) -> str:
     raise UnreadableModel(f"shapcheck cannot read a {type(model).__name__} as trees. {advice}")
 
 
+@cache
 def capabilities(model_class: str) -> frozenset[str]:
     """What the installed version of a class can do.
 
