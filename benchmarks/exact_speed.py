@@ -187,7 +187,7 @@ GRID = [
         background=1000,
     ),
 ]
-# Shapes that no limit or cost in the kernel was tuned to.
+# Other shapes, which show whether the kernel's choices hold beyond the grid.
 OTHERS = [
     Race(
         "XGBoost, depth 5, 40 features",
