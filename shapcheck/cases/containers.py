@@ -159,7 +159,9 @@ CONTAINERS = {
     "mixed-frame": Container(
         as_mixed_frame, "a DataFrame of int64 and float64 columns", _FRAME + _INTEGER
     ),
-    "nullable-frame": Container(as_nullable_frame, "a DataFrame with nullable dtypes", _FRAME),
+    "nullable-frame": Container(
+        as_nullable_frame, "a DataFrame with nullable dtypes", (*_FRAME, "nullable")
+    ),
     "csr": Container(as_csr, "a CSR matrix", _SPARSE),
     "csc": Container(as_csc, "a CSC matrix", _SPARSE),
     "csr-array": Container(as_csr_array, "a CSR array", _SPARSE),

@@ -23,6 +23,7 @@ TRAITS = {
     "inf": "infinite values",
     "categorical": "models with categorical splits",
     "dataframe": "pandas DataFrames",
+    "nullable": "DataFrames with nullable dtypes, such as Float64",
     "integer": "integer arrays",
     "float32": "float32 arrays",
     "float64": "rows that float32 cannot hold",

@@ -27,7 +27,7 @@ def _is_no_tree(scope: Scope) -> bool:
     return any_model(scope) and not kinds.is_tree(scope.model_class)
 
 
-def _integers(containers: Pair) -> Recipe:
+def _integers(containers: Pair, axis: Axis = _WHOLE) -> Recipe:
     def edit(_: Context, case: Case) -> Case:
         assert case.background is not None
         X, background = (
@@ -37,7 +37,7 @@ def _integers(containers: Pair) -> Recipe:
         return replace(case, X=X, background=background)
 
     mixes = "uint8" not in containers
-    return Recipe(axis=_WHOLE, edit=edit, containers=containers, whole=True, mixes=mixes)
+    return Recipe(axis=axis, edit=edit, containers=containers, whole=True, mixes=mixes)
 
 
 def _whole_in_turn(_: Context, case: Case) -> Case:
@@ -94,7 +94,11 @@ integers = Hazard(
     "integers",
     "container",
     "Integer rows or background, beside fractions that an integer buffer would cut off",
-    map(_integers, [*_on_either_side("int64"), ("uint8", "uint8")]),
+    [
+        *map(_integers, [*_on_either_side("int64"), ("uint8", "uint8")]),
+        # Negative, and beyond 32 bits. float32 holds them exactly.
+        _integers(("int64", "int64"), Axis(-(2.0**33), 2.0**14)),
+    ],
     ["integer"],
 )
 memory_order = Hazard(

@@ -43,8 +43,11 @@ _SIZES = (
     Hazard(
         "many-features",
         "size",
-        "11 features",
-        [Recipe(rows=2, features=11, background=2)],
+        "11 features, or up to 13 where they are promised",
+        [
+            Recipe(rows=2, features=11, background=2, where=lambda s: not s.max_features),
+            Recipe(rows=2, features=13, background=2, where=lambda s: bool(s.max_features)),
+        ],
         least=WIDE,
     ),
     Hazard("many-trees", "size", "17 trees", with_rounds(17)),

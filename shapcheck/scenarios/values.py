@@ -76,7 +76,9 @@ def _with_term(case: Case, factor: Step | Missing) -> Case:
     """A callable then tells the special value from every other."""
     if not isinstance(case.model, Analytic):
         return case
-    terms = *case.model.oracle.terms, Product(1.5, (factor,))
+    # The weight follows the others, which another hazard may have scaled.
+    terms = case.model.oracle.terms
+    terms = *terms, Product(0.75 * abs(terms[-1].weight), (factor,))
     return replace(case, model=Analytic(replace(case.model.oracle, terms=terms)))
 
 

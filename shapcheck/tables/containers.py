@@ -43,6 +43,7 @@ def container_traits(rows: Any) -> set[str]:
     dtypes = list(rows.dtypes) if is_frame(rows) else [rows.dtype]
     found = {
         "dataframe": is_frame(rows),
+        "nullable": any(d.name.startswith(("Int", "UInt", "Float", "boolean")) for d in dtypes),
         "sparse": is_sparse(rows),
         "integer": not is_frame(rows) and rows.dtype.kind in "iu",
         "float32": any(dtype.name.lower() == "float32" for dtype in dtypes),
