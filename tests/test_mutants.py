@@ -39,6 +39,7 @@ BY_CHECK = {
     "batch": ("ordinary", "rows_join_the_background"),
     "repeatable": ("ordinary", "seed_zero_ignored"),
     "history": ("ordinary", "output_buffer_reused"),
+    "caches": ("near-repeats", "background_cached_by_column_sums"),
     "convergence": ("noise", "one_repeated_order"),
 }
 
@@ -46,6 +47,11 @@ BY_CHECK = {
 BY_HAZARD = {
     "bias": "naive_shuffle_antithetic",
     "noise": "one_subsample_per_call",
+    "background-weights": "weights_ignored",
+    "link": "link_ignored",
+    "fitted-probability": "model_output_ignored",
+    "callable-outputs": "second_of_two_outputs_negated",
+    "near-repeats": "background_cached_by_first_row",
     "one-background-row": "one_background_row_squeezed",
     "repeated-background": "background_deduplicated",
     "dependent-columns": "copied_columns_move_together",

@@ -10,7 +10,7 @@ import numpy as np
 from shapcheck.adapters.refusals import refuse_if_deliberate
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer, explainer
-from shapcheck.contract.kinds import LINEAR, TREE_LIBRARIES
+from shapcheck.contract.kinds import CALLABLES, LINEAR, TREE_LIBRARIES
 from shapcheck.contract.layouts import from_class_first
 
 
@@ -18,53 +18,89 @@ def explainers(module: str) -> tuple[Explainer, ...]:
     """The adapters, for the package that is imported as `module`."""
 
     def shap_tree(model: Any, X: Any, background: Any, interactions: bool) -> Any:
-        return _tree(import_module(module), model, X, background, interactions)
+        return _tree(import_module(module), model, X, interactions)
+
+    def shap_tree_interventional(
+        model: Any,
+        X: Any,
+        background: Any,
+        interactions: bool,
+        link: Any = None,
+        model_output: Any = None,
+    ) -> Any:
+        if model_output and interactions:
+            raise Unsupported("It gives interactions only for the raw output.")
+        shap = import_module(module)
+        options = {"model_output": model_output or "raw", **_link(shap, link)}
+        return _tree(shap, model, X, interactions, data=_masker(shap, background), **options)
 
     def shap_tree_expected_value(model: Any, X: Any) -> Any:
-        return _tree(import_module(module), model, X, None, interactions=False, early=True)
+        return _tree(import_module(module), model, X, interactions=False, early=True)
 
-    def shap_exact(model: Any, X: Any, background: Any, interactions: bool) -> Any:
-        return _exact(import_module(module), model, X, background, interactions)
+    def shap_exact(
+        model: Any, X: Any, background: Any, interactions: bool, link: Any = None
+    ) -> Any:
+        return _exact(import_module(module), model, X, background, interactions, link)
 
-    def shap_kernel(model: Any, X: Any, background: Any) -> Any:
-        kernel = import_module(module).KernelExplainer(model, background)
+    def shap_kernel(
+        model: Any, X: Any, background: Any, background_weights: Any = None, link: Any = None
+    ) -> Any:
+        kernel = _kernel(import_module(module), model, background, background_weights, link)
         return _regression(kernel, X, 2 ** X.shape[1])
 
-    def shap_kernel_sampled(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
-        kernel = import_module(module).KernelExplainer(model, background)
+    def shap_kernel_sampled(
+        model: Any,
+        X: Any,
+        background: Any,
+        seed: int,
+        budget: int,
+        background_weights: Any = None,
+        link: Any = None,
+    ) -> Any:
+        kernel = _kernel(import_module(module), model, background, background_weights, link)
         return _seeded(seed, lambda: _regression(kernel, X, budget * X.shape[1]))
 
-    def shap_permutation(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
+    def shap_permutation(
+        model: Any, X: Any, background: Any, seed: int, budget: int, link: Any = None
+    ) -> Any:
         shap = import_module(module)
         # A round goes through a permutation forwards and backwards.
         evaluations = max(1, budget // 2) * (2 * X.shape[1] + 1)
-        make = partial(shap.PermutationExplainer, model, _masker(shap, background), seed=seed)
+        masker, options = _masker(shap, background), _link(shap, link)
+        make = partial(shap.PermutationExplainer, model, masker, seed=seed, **options)
         return _seeded(seed, lambda: make()(X, max_evals=evaluations, silent=True))
 
-    def shap_sampling(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
-        sampler = import_module(module).SamplingExplainer(model, background)
+    def shap_sampling(
+        model: Any, X: Any, background: Any, seed: int, budget: int, background_weights: Any = None
+    ) -> Any:
+        shap = import_module(module)
+        sampler = shap.SamplingExplainer(model, _data(shap, background, background_weights))
         options = {"nsamples": max(2, budget) * X.shape[1], "silent": True}
         return _seeded(seed, lambda: sampler.shap_values(X, **options)), sampler.expected_value
 
-    def shap_linear(model: Any, X: Any, background: Any) -> Any:
+    def shap_linear(model: Any, X: Any, background: Any, link: Any = None) -> Any:
         shap = import_module(module)
-        linear = shap.LinearExplainer(model, _masker(shap, background))
+        linear = shap.LinearExplainer(model, _masker(shap, background), **_link(shap, link))
         return linear.shap_values(X), linear.expected_value
 
-    def shap_additive(model: Any, X: Any, background: Any) -> Any:
+    def shap_additive(model: Any, X: Any, background: Any, link: Any = None) -> Any:
         shap = import_module(module)
-        return shap.AdditiveExplainer(model, _masker(shap, background))(X, silent=True)
+        additive = shap.AdditiveExplainer(model, _masker(shap, background), **_link(shap, link))
+        return additive(X, silent=True)
 
-    def shap_partition(model: Any, X: Any, background: Any) -> Any:
-        return _partition(import_module(module), model, X, background)
+    def shap_partition(model: Any, X: Any, background: Any, link: Any = None) -> Any:
+        return _partition(import_module(module), model, X, background, link)
 
     full = partial(explainer, game="interventional", precision="float64", requires=module)
+    full = partial(full, models=CALLABLES)
     dense = partial(full, unsupported="sparse")
     trees = partial(dense, models=TREE_LIBRARIES)
     boosters = partial(dense, game="path_dependent", models=("xgboost", "lightgbm", "catboost"))
     return (
         trees(name="shap.tree", game="path_dependent")(shap_tree),
-        trees(name="shap.tree_interventional", precision="float32")(shap_tree),
+        trees(name="shap.tree_interventional", precision="float32", probability="rescaled")(
+            shap_tree_interventional
+        ),
         boosters(name="shap.tree_expected_value")(shap_tree_expected_value),
         dense(name="shap.exact", max_features=15)(shap_exact),
         full(name="shap.kernel", max_features=13)(shap_kernel),
@@ -72,7 +108,9 @@ def explainers(module: str) -> tuple[Explainer, ...]:
         dense(name="shap.permutation", sampling=True)(shap_permutation),
         dense(name="shap.sampling", sampling=True)(shap_sampling),
         full(name="shap.linear", models=LINEAR)(shap_linear),
-        full(name="shap.additive", unsupported=("sparse", "interacting"))(shap_additive),
+        full(name="shap.additive", models="callable", unsupported=("sparse", "interacting"))(
+            shap_additive
+        ),
         dense(name="shap.partition", index="owen")(shap_partition),
     )
 
@@ -82,16 +120,31 @@ def _masker(shap: Any, background: Any) -> Any:
     return shap.maskers.Independent(background, max_samples=background.shape[0])
 
 
+def _data(shap: Any, background: Any, weights: Any) -> Any:
+    """Weighted rows go in the form that `shap.kmeans` returns, which is always dense."""
+    if weights is None:
+        return background
+    rows = background.toarray() if hasattr(background, "toarray") else np.asarray(background)
+    names = list(getattr(background, "columns", map(str, range(rows.shape[1]))))
+    return shap.utils._legacy.DenseData(rows, names, None, weights / weights.sum())
+
+
+def _link(shap: Any, link: Any) -> dict[str, Any]:
+    """By default shap puts a linear approximation in the place of the link."""
+    return {"link": shap.links.logit, "linearize_link": False} if link else {}
+
+
+def _kernel(shap: Any, model: Any, background: Any, weights: Any, link: Any) -> Any:
+    return shap.KernelExplainer(model, _data(shap, background, weights), link=link or "identity")
+
+
 def _tree(
-    shap: Any, model: Any, X: Any, background: Any, interactions: bool, early: bool = False
+    shap: Any, model: Any, X: Any, interactions: bool, early: bool = False, **options: Any
 ) -> Any:
     """With `early`, the base is read before the first call, which can replace it."""
     try:
-        if background is None:
-            tree = shap.TreeExplainer(model, feature_perturbation="tree_path_dependent")
-        else:
-            masker = _masker(shap, background)
-            tree = shap.TreeExplainer(model, masker, feature_perturbation="interventional")
+        game = "interventional" if "data" in options else "tree_path_dependent"
+        tree = shap.TreeExplainer(model, feature_perturbation=game, **options)
         before, values = tree.expected_value, tree.shap_values(X, check_additivity=False)
         base = before if early else tree.expected_value
         matrix = tree.shap_interaction_values(X) if interactions else None
@@ -102,8 +155,8 @@ def _tree(
     return values, base, from_class_first(matrix) if isinstance(matrix, list) else matrix
 
 
-def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool) -> Any:
-    exact = shap.ExactExplainer(model, _masker(shap, background))
+def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool, link: Any) -> Any:
+    exact = shap.ExactExplainer(model, _masker(shap, background), **_link(shap, link))
     found = exact(X, silent=True)
     if not interactions:
         return found
@@ -122,7 +175,7 @@ def _regression(kernel: Any, X: Any, coalitions: int) -> Any:
     return values, kernel.expected_value
 
 
-def _partition(shap: Any, model: Any, X: Any, background: Any) -> Any:
+def _partition(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any:
     from scipy.cluster.hierarchy import linkage
 
     # The promises of Owen values hold for any hierarchy. A balanced one is cheap, and
@@ -132,7 +185,8 @@ def _partition(shap: Any, model: Any, X: Any, background: Any) -> Any:
     hierarchy = linkage(places, "complete") if width > 1 else np.empty((0, 4))
     masker = shap.maskers.Partition(background, max_samples=len(background), clustering=hierarchy)
     # By default it stops after 500 evaluations, and shares out what is left evenly.
-    return shap.PartitionExplainer(model, masker)(X, max_evals=8 * width**2, silent=True)
+    partition = shap.PartitionExplainer(model, masker, **_link(shap, link))
+    return partition(X, max_evals=8 * width**2, silent=True)
 
 
 def _seeded(seed: int, call: Callable[[], Any]) -> Any:

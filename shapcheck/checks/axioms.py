@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from shapcheck.checks.check import declare
+from shapcheck.checks.further import FURTHER, assertion, wrong_output
 from shapcheck.checks.regression import EFFICIENCY, Equality
 from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import PREDICTIONS, VALUES, NotApplicable, Verdict
@@ -72,11 +73,13 @@ models = make_first_part(), make_second_part()
 parts = [explain(model, *rows(), **options).values.copy() for model in models]"""
 
 
-@declare(
-    "axioms",
-    part="values",
-    regression=Equality("result.values", "np.add(*parts, dtype=float)", None, _EXPLAIN_PARTS),
-)
+def _linearity_statements(fault: Fault, truth: Attribution) -> Equality | str:
+    if fault.name == FURTHER:
+        return assertion(fault, f"explain(make_{fault.variation}_part(), *rows())")
+    return Equality("result.values", "np.add(*parts, dtype=float)", None, _EXPLAIN_PARTS)
+
+
+@declare("axioms", part="values", regression=_linearity_statements)
 def linearity(trial: Trial) -> Verdict:
     """The values of a sum of two models are the sum of their values."""
     whole, parts = trial.values, trial.case.model.parts()
@@ -86,7 +89,11 @@ def linearity(trial: Trial) -> Verdict:
     message = "The values of a sum of two models differ from the sum of their values."
     compared = trial.compare(message, first.values + second.values, whole, VALUES)
     bound = trial.bound + first.bound + second.bound
-    return replace(compared, bound=trial.truth.spread(bound, whole), passing=None)
+    compared = replace(compared, bound=trial.truth.spread(bound, whole), passing=None)
+    for name, part in () if compared.wrong.any() else (("first", first), ("second", second)):
+        if fault := wrong_output(trial, part, part.answer(), f"A call on the {name} part"):
+            return replace(fault, variation=name)
+    return compared
 
 
 def _twins(trial: Trial) -> dict[tuple[int, int], int]:

@@ -1,8 +1,11 @@
 """The interaction matrix."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shapcheck.checks.check import declare
+from shapcheck.checks.further import FURTHER, assertion, wrong_output
 from shapcheck.checks.output import not_finite
 from shapcheck.checks.regression import Equality
 from shapcheck.checks.trial import Trial
@@ -10,21 +13,27 @@ from shapcheck.checks.verdicts import MATRICES, PREDICTIONS, VALUES, Verdict
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.faults import Fault
 
-_FINITE = "assert_finite(copies(explain(make_model(), *rows(), interactions=True, **options)))"
+_CALL = "explain(make_model(), *rows(), interactions=True, **options)"
 _TOTAL = "total(result.interactions, (1, 2)) + base_of(result, BASE)"
 _WITH_OWN_DIAGONAL = """\
 exact, each = INTERACTIONS.copy(), np.arange(X.shape[1])
 exact[:, each, each] = diagonal(result.interactions)"""
 
 
-@declare(part="interactions", samplers="each run", regression=_FINITE)
+def _shape_statements(fault: Fault, truth: Attribution) -> str:
+    return assertion(fault, _CALL) if fault.name == FURTHER else f"assert_finite(copies({_CALL}))"
+
+
+@declare(part="interactions", samplers="each run", regression=_shape_statements)
 def matrix_shape(trial: Trial) -> Verdict:
-    """Asked for interactions, the call ends and returns a finite matrix of the right shape."""
+    """Asked for interactions, it gives a finite matrix of the right shape, and right values."""
     values = trial.values
     outcome = trial.reply(interactions=True).outcome
     if isinstance(outcome, Fault):
         return outcome
-    return not_finite(Attribution(values, None, trial.matrix), "interactions")
+    fault = not_finite(Attribution(values, None, trial.matrix), "interactions")
+    rest = replace(trial.answer(interactions=True), interactions=None)
+    return fault or wrong_output(trial, trial, rest, "The call that asks for interactions")
 
 
 @declare(

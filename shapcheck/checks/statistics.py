@@ -22,6 +22,7 @@ SUSPECT_T = 2.5
 # In units of scale / budget: room for events too rare to be seen, and for a vanishing bias.
 RARE = 8.0
 SUSPECTS = 3
+UNIT = "One unit of budget is one permutation of the M features, or M coalitions."
 
 # The same two for an explainer whose output does not vary with the seed, so that it has one run.
 _LOG_ODDS = 24.0
@@ -31,6 +32,10 @@ _MAX_NUMBERS = 2**26
 Stages = Sequence[tuple[int, int]]
 BRIEF: Stages = ((8, FIRST_BUDGET), (8, 32), (SEEDS, 64), (SEEDS, 256))
 DEEP: Stages = ((SEEDS, 512), (SEEDS, 2048), (SEEDS, 8192))
+# A sampler that is exact in this many runs of a stage enumerates, or has no noise on the model.
+_EXACT_RUNS = 8
+# Below this budget, a run is too far from normal for the deep stages to be moved there.
+_LEAST_DEEP = 100
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,30 @@ class _Sample:
     @property
     def is_constant(self) -> bool:
         return bool((np.ptp(self.errors, axis=0) <= self.runs[0].bound).all())
+
+
+def sampled_budget(trial: Trial) -> int:
+    """The largest budget that does not pay for every coalition, so that a sampler must sample."""
+    players = min(trial.case.game.player_count(trial.case.n_features), 62)
+    return int((2**players - 3) // players)
+
+
+def stages_for(trial: Trial, *, deep: bool) -> Stages:
+    """On a wide model, the deep stages stay below the budget at which a sampler can enumerate."""
+    most = sampled_budget(trial)
+    if not deep or most < _LEAST_DEEP:
+        return DEEP if deep else BRIEF
+    return [(count, min(budget, most >> 2 - at)) for at, (count, budget) in enumerate(DEEP)]
+
+
+def bias_in(trial: Trial, runs: Sequence[Comparison]) -> Fault | None:
+    """The fault, if the mean of these runs at the trial's budget is wrong in any entry."""
+    sample, first = _Sample(runs, trial.budget), runs[0]
+    scale = trial.truth.spread(trial.truth.scale, first.expected)
+    allowed = RARE * scale / trial.budget + ACCUSE_T * sample.standard_error
+    if sample.is_constant:
+        allowed = 2 * scale * np.sqrt(_LOG_ODDS / trial.budget / 2)
+    return _accusation(sample, np.ones(scale.shape, dtype=np.bool_), first.bound + allowed)
 
 
 def spaced_seeds(seed: int, count: int, budget: int) -> list[int]:
@@ -85,6 +114,8 @@ def on_average(
         verdicts = map(judge, reseeded(trial, count, budget))
         return _Sample([run for run in verdicts if isinstance(run, Comparison)], budget)
 
+    if not any(run.wrong.any() for run in sample(_EXACT_RUNS, stages[0][1]).runs):
+        return Judgement()
     screen = sample(*stages[0])
     if not np.isfinite(screen.errors).all():
         return Judgement(
@@ -93,7 +124,7 @@ def on_average(
     if screen.is_constant:
         if screen.runs[0].fault() is None:
             return Judgement()
-        budgets = _affordable(trial, [_SINGLE_BOOST * budget for _, budget in stages[1:]])
+        budgets = _affordable(trial, _boosted(trial, stages))
         judged = _without_seeds(screen, [sample(2, budgets[0])], budgets[1:], sample, scale)
         if judged is not None:
             return judged
@@ -157,10 +188,17 @@ def _accusation(sample: _Sample, suspects: Bools, allowed: Floats) -> Fault | No
     actual = np.mean([run.actual for run in sample.runs], axis=0)
     message = (
         f"{first.message} This is the mean of {len(sample.runs)} seeds at a budget of "
-        f"{sample.budget}, and the bound includes the sampling error."
+        f"{sample.budget}, and the bound includes the sampling error. {UNIT}"
     )
     fault = Comparison(message, expected, actual, allowed, first.axes).without(~suspects).fault()
     return fault and replace(fault, budget=sample.budget)
+
+
+def _boosted(trial: Trial, stages: Stages) -> list[int]:
+    """The budgets for single runs. If the stages force a sampler to sample, these do too."""
+    room = sampled_budget(trial) / stages[-1][1]
+    boost = min(_SINGLE_BOOST, room) if room >= 1 else _SINGLE_BOOST
+    return [int(boost * budget) for _, budget in stages[1:]]
 
 
 def _affordable(trial: Trial, budgets: Sequence[int]) -> list[int]:

@@ -41,6 +41,7 @@ class Fault:
         inputs: The arguments that the call changed, or that differed between two calls.
         limit: The seconds or megabytes that the call exceeded.
         budget: For a sampler, the budget at which its mean is wrong.
+        variation: Which of a check's further calls it is about.
     """
 
     kind: Kind
@@ -52,6 +53,7 @@ class Fault:
     inputs: tuple[str, ...] = ()
     limit: float | None = None
     budget: int | None = None
+    variation: str = ""
 
     @property
     def key(self) -> str:

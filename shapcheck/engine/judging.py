@@ -1,7 +1,9 @@
 """One check on one trial, for exact explainers and samplers alike."""
 
+from dataclasses import replace
+
 from shapcheck.checks import Check, Comparison, Fault, NotApplicable, Trial
-from shapcheck.checks.statistics import BRIEF, DEEP, on_average
+from shapcheck.checks.statistics import on_average, sampled_budget, stages_for
 from shapcheck.checks.verdicts import Judgement
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.contract.faults import Faulted
@@ -17,7 +19,11 @@ def judge(check: Check, trial: Trial, *, deep: bool = False) -> Judgement:
         raise NotApplicable(f"it does not hold for {trial.declared.title}")
     try:
         if trial.explainer.sampling and check.samplers == "on average":
-            return on_average(check.judge, trial, DEEP if deep else BRIEF)
+            stages = stages_for(trial, deep=deep)
+            judged = on_average(check.judge, trial, stages)
+            # A pass says nothing of a sampler's bias where it could have enumerated.
+            is_sampled = stages[-1][1] <= sampled_budget(trial)
+            return judged if is_sampled else replace(judged, resolution=None)
         verdict = check.judge(trial)
     except Faulted as failed:
         return Judgement(failed.fault)

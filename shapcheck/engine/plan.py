@@ -13,6 +13,7 @@ from shapcheck.engine.settings import Settings
 from shapcheck.runners.targets import Target
 from shapcheck.scenarios import SCENARIOS, Scenario, Scope
 from shapcheck.scenarios.analytic import from_oracle
+from shapcheck.scenarios.settings import FOR_SEVERAL_OUTPUTS
 
 T = TypeVar("T")
 
@@ -124,6 +125,9 @@ def units(target: Target, scenarios: Iterable[Scenario]) -> Iterator[Unit]:
     for kind in dict.fromkeys(kinds.KIND_OF[name] for name in classes):
         scopes = [Scope.of(target.explainer, name) for name in classes if name in kinds.KINDS[kind]]
         for scenario in scenarios:
+            is_second = kind == kinds.MULTI_OUTPUT and kinds.CALLABLE in classes
+            if is_second and scenario.name not in FOR_SEVERAL_OUTPUTS:
+                continue
             if fitting := tuple(filter(scenario.fits, scopes)):
                 yield Unit(target, kind, scenario, fitting)
 

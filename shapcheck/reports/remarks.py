@@ -43,10 +43,14 @@ def remarks(run: Run, explainer: str, *, brief: bool = False) -> list[str]:
 
 def _on_sampling(results: Sequence[Result]) -> list[str]:
     seen = {r.scenario: r.resolution for r in results if r.check == "values" and r.resolution}
-    if not seen:
+    if any(r.scenario == "bias" and r.status in ("failed", "known") for r in results):
         return []
-    finest = min(seen, key=seen.__getitem__)
-    return [
-        f"sampling: a bias of {seen[finest]:.1%} of the model's scale would have been seen in the "
-        f"scenario {finest}, and one of {max(seen.values()):.0%} in any scenario that passed"
-    ]
+    if seen:
+        finest = min(seen, key=seen.__getitem__)
+        return [
+            f"sampling: a bias of {seen[finest]:.1%} of the model's scale would have been seen "
+            f"where it must sample (scenario {finest})"
+        ]
+    if any(r.scenario == "bias" and r.check == "values" and r.is_verdict for r in results):
+        return ["sampling: no case forced it to sample, so a bias may have gone unseen"]
+    return []

@@ -8,6 +8,7 @@ from shapcheck.scenarios import (
     containers,
     estimators,
     scales,
+    settings,
     shapes,
     sizes,
     values,
@@ -34,6 +35,7 @@ _MODULES = (
     inputs,
     categories,
     fitted_sizes,
+    settings,
 )
 
 

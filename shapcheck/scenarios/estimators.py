@@ -16,6 +16,8 @@ from shapcheck.scenarios.scenario import any_model, declare
 from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.nodes import Leaf, Node, Split
 
+# With this many features, a budget of 4,000 does not pay for every coalition.
+_WIDE = 16
 _CELLS = 8
 _NOISE = 0.2
 
@@ -25,36 +27,45 @@ def _samplers(scope: Scope) -> bool:
 
 
 def _needs_terms(scope: Scope) -> bool:
-    return scope.model_class == kinds.CALLABLE and not scope.is_additive
+    return scope.model_class in kinds.CALLABLES and not scope.is_additive
 
 
-@declare(
-    edges=["all", "three", "correlated", "wide"], fits=_samplers, groups=["deep"], search=0.125
-)
+@declare(edges=["all", "three", "correlated", "wide"], fits=_samplers, groups=["deep"], search=0)
 def bias(draw: st.DrawFn, scope: Scope, edge: str) -> Case:
     """Models on which a sampler's small bias stands out from its noise, at large budgets."""
-    width = scope.width({"all": 4, "three": 5, "correlated": 3, "wide": 13}[edge])
+    width = scope.width({"all": 4, "three": 5, "correlated": 3, "wide": _WIDE + 1}[edge])
     if not _needs_terms(scope):
         model = ordinary_model(draw, scope, width, range(min(width, 4)))
         return case_for(draw, scope, model, rows=1, background=3)
     # One rule that the row meets, and that the first background row fails on every feature.
-    members = range(width) if edge == "all" else sorted({0, width // 2, width - 1})
+    members = sorted({0, width // 2, width - 1})
+    if edge == "all" or (edge == "wide" and width < _WIDE):
+        # A bias is largest where many features interact, and few leave only small budgets.
+        members = list(range(edge == "wide" and width > 1, width))
     rule = Product(1.0, tuple(Step(j, ">", 0.5) for j in members), one_of(draw, ("and", "or")))
     background = np.full((1, width), 0.25)
     if edge == "correlated":
         background = np.vstack([background, background, np.where(np.arange(width), 0.75, 0.25)])
-    return Case(analytic([rule], width), np.full((1, width), 0.75), background)
+    terms = [rule]
+    if edge == "wide":
+        # A second background row, which only one small term tells from the first.
+        background = np.vstack([background, background / 2])
+        terms.append(Product(0.125, (Step(0, ">", 0.1875),)))
+    return Case(analytic(terms, width), np.full((1, width), 0.75), background)
 
 
-@declare(edges=["order", "background"], fits=_samplers, groups=["sampling"], search=0)
+@declare(edges=["order", "background", "wide"], fits=_samplers, groups=["sampling"], search=0)
 def noise(draw: st.DrawFn, scope: Scope, source: str) -> Case:
     """Noise from the order of features, and from a large background, that must both die down."""
-    width = scope.width(4 if source == "order" else 2)
+    # A sampler that enumerates a few features has noise only among many.
+    is_wide = source == "wide" and scope.width(_WIDE) == _WIDE
+    width = scope.width(_WIDE if is_wide else {"order": 4, "background": 2, "wide": 3}[source])
+    used, rows = range(min(width, 4)), 600 if source == "background" else 2
     if not _needs_terms(scope):
-        model = ordinary_model(draw, scope, width, range(width))
-        return case_for(draw, scope, model, rows=1, background=2 if source == "order" else 600)
-    if source == "order":
-        model = analytic([Product(1.0, tuple(map(Power, range(width))))], width)
+        model = ordinary_model(draw, scope, width, used)
+        return case_for(draw, scope, model, rows=1, background=rows)
+    if source != "background":
+        model = analytic([Product(1.0, tuple(map(Power, used)))], width)
         return Case(model, np.full((1, width), 1.0), np.full((1, width), 0.25))
     model = analytic([Product(1.0, (Power(j),)) for j in range(width)], width)
     return case_for(draw, scope, model, axis=Axis(unit=0.5), rows=1, background=600)

@@ -14,7 +14,9 @@ from shapcheck.scenarios.scenario import Scenario
 from shapcheck.scenarios.scope import Scope
 
 # What part of a case a hazard is in. A mixture applies its hazards in this order.
-Aspect = Literal["size", "option", "tree", "output", "scale", "value", "container", "rows"]
+Aspect = Literal[
+    "size", "option", "tree", "output", "scale", "value", "container", "rows", "weights", "link"
+]
 _SIDES = {"X": "rows", "background": "background"}
 
 

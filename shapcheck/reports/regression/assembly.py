@@ -2,11 +2,12 @@
 
 import inspect
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from shapcheck.cases import Case
-from shapcheck.checks import CHECKS, Check
+from shapcheck.checks import CHECKS, Check, variations
 from shapcheck.checks.regression import Equality, Regression
 from shapcheck.checks.statistics import spaced_seeds
 from shapcheck.contract import extensions
@@ -48,9 +49,7 @@ def _file(target: Target, result: Result, failure: Failure) -> str:
     test = _test(target, result, failure, statements(target.explainer, code, failure))
     named = set(re.findall(r"\w+", test))
     numbers = _constants(failure, code, named)
-    case = "\n\n\n".join([*_models(failure.case, named), *_rows(failure.case, numbers)])
-    if target.explainer.settings:
-        case += f"\n\n\n{_settings(target.explainer.settings, failure.case)}"
+    case = "\n\n\n".join(_case(target.explainer.settings, failure, named, numbers))
     imports = {"import numpy as np", *map(str.strip, _IMPORT.findall(case))}
     if special := sorted(set(re.findall(r"(?<![\w.'\"])(?:inf|nan)\b", case))):
         imports |= {f"from numpy import {name}" for name in special}
@@ -102,12 +101,39 @@ def _about(result: Result, failure: Failure) -> str:
     return comment("\n".join([result.id, failure.fault.message, *lines]))
 
 
-def _models(case: Case, named: set[str]) -> list[str]:
-    """The model, and the scaled copy or the parts that the test names. They share a loader."""
+def _case(
+    settings: tuple[str, ...], failure: Failure, named: set[str], numbers: list[str]
+) -> Iterator[str]:
+    """The definitions of the case, and of the one that differs from it if the test names that."""
+    case = other = failure.case
+    if "other_rows" in named:
+        other = variations.named(case, failure.fault.variation).case
+    yield from _models(case, other, named)
+    yield from _rows(case, numbers)
+    if settings:
+        yield _settings("settings", settings, case)
+    if "other_rows" in named:
+        given = (
+            "None" if rows is None else f"{_converter(case, container)}({array(rows)})"
+            for rows, container in zip((other.X, other.background), case.containers, strict=True)
+        )
+        yield _function("other_rows", f"return {', '.join(given)}")
+    if "other_settings" in named:
+        yield _settings("other_settings", settings, other)
+
+
+def _converter(case: Case, container: str) -> str:
+    return str(_DEFINED.findall(case.model.present_source(container))[0])
+
+
+def _models(case: Case, other: Case, named: set[str]) -> list[str]:
+    """The model, and the other ones that the test names. They share a loader."""
     models = {"make_model": case.model}
+    if "make_other_model" in named:
+        models["make_other_model"] = other.model
     if "make_scaled_model" in named and (scaled := case.model.scaled(-2.0)):
         models["make_scaled_model"] = scaled
-    if "make_first_part" in named and (parts := case.model.parts()):
+    if named & {"make_first_part", "make_second_part"} and (parts := case.model.parts()):
         models["make_first_part"], models["make_second_part"] = parts
     texts = []
     for name, model in models.items():
@@ -117,24 +143,24 @@ def _models(case: Case, named: set[str]) -> list[str]:
 
 
 def _rows(case: Case, numbers: list[str]) -> list[str]:
-    first, second = sources = [case.model.present_source(each) for each in case.containers]
-    data, given = [f"X = {array(case.X)}"], f"{_DEFINED.findall(first)[0]}(X[which]), "
+    first, _ = sources = [case.model.present_source(each) for each in case.containers]
+    data, given = [f"X = {array(case.X)}"], f"{_converter(case, case.containers[0])}(X[which]), "
     if case.background is None:
         sources, given = [first], given + "None"
     else:
         data.append(f"BACKGROUND = {array(case.background)}")
-        given += f"{_DEFINED.findall(second)[0]}(BACKGROUND)"
+        given += f"{_converter(case, case.containers[1])}(BACKGROUND)"
     rows = (
         f'def rows(which=slice(None)):\n    """Fresh copies of the inputs."""\n    return {given}'
     )
     return ["\n".join(data + numbers), *dict.fromkeys(sources), rows]
 
 
-def _settings(names: tuple[str, ...], case: Case) -> str:
+def _settings(function: str, names: tuple[str, ...], case: Case) -> str:
     given = case.settings()
     entries = "".join(f'"{name}": {literal(given.get(name))},\n' for name in names)
     body = f'"""Fresh copies of the further arguments."""\nreturn {{\n{indented(entries)}\n}}'
-    return _function("settings", body)
+    return _function(function, body)
 
 
 def _explain(target: Target, name: str, failure: Failure) -> str:

@@ -84,6 +84,14 @@ def all_outputs(call: Callable[..., Any], *given: Any, **options: Any) -> Any:
         return call(*given, **options)
 
 
+def refilled(old: Any, new: Any) -> Any:
+    """The new rows, in the old array if they fit there, as in a user's loop."""
+    if isinstance(old, np.ndarray) and old.shape == new.shape:
+        old[...] = new
+        return old
+    return new
+
+
 def contents(rows: Any) -> str:
     """All that a caller would notice a change of."""
     if hasattr(rows, "columns"):

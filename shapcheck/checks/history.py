@@ -1,0 +1,203 @@
+"""A result does not depend on earlier calls, and later calls leave it alone."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from shapcheck.checks import output, variations
+from shapcheck.checks.check import declare
+from shapcheck.checks.further import FURTHER, assertion, difference, part_of, wrong_output
+from shapcheck.checks.statistics import ACCUSE_T, BRIEF, SEEDS, on_average
+from shapcheck.checks.trial import Trial
+from shapcheck.checks.variations import Variation
+from shapcheck.checks.verdicts import NotApplicable, Verdict
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import Unsupported
+from shapcheck.contract.faults import Fault, Faulted
+
+_STEPS = {"seed": (1, 0), "budget": (0, 47)}
+
+_REPEAT = """\
+model = make_model()
+first, *others = (copies(all_outputs(explain, model, *rows(), **options)) for _ in range(4))
+for other in others:
+    assert_alike(first, other, 2 * BOUND)"""
+_BETWEEN = """\
+model, given = make_model(), rows()
+explain(model, *given, **options)
+result = all_outputs(explain, model, *given, **options)
+before = copies(result)
+other, given = {model}, list(map(refilled, given, other_rows()))
+between = all_outputs(explain, other, *given, **other_settings(), **options)
+assert_alike(before, copies(result), 0)  # A later call leaves a result alone.
+{judged}
+assert_alike(before, copies(all_outputs(explain, model, *rows(), **options)), 2 * BOUND)
+"""
+_FRESH = 'assert not np.array_equal(before[0], between.values), "these are the earlier values"'
+_ON_AVERAGE = """\
+seeds = spaced_seeds(options["seed"], {seeds}, {budget})
+runs = (explain(other, *given, **other_settings(), seed=s, budget={budget}) for s in seeds)
+runs = [(run.{entry}, {expected!r}) for run in runs]
+assert_mean_within(runs, {bound!r}, standard_errors={t})"""
+_OTHER_OPTIONS = """\
+model, results = make_model(), []
+later = {{"seed": options["seed"] + {0}, "budget": options["budget"] + {1}}}
+for calls in ([later], [options, later]):
+    explain(make_other_model(), *other_rows(), seed=options["seed"] + 2, budget=17)
+    results += [copies(explain(model, *rows(), **each)) for each in calls][-1:]
+assert_alike(*results, 2 * BOUND)"""
+
+
+def _statements(fault: Fault, truth: Attribution) -> str:
+    if not fault.variation:
+        return _REPEAT
+    if fault.inputs[0] in _STEPS:
+        return _OTHER_OPTIONS.format(*_STEPS[fault.inputs[0]])
+    judged, found = _FRESH if fault.name == "stale" else "", fault.mismatch
+    if found and fault.name:
+        judged = assertion(fault, "between")
+    if found and fault.budget:
+        entry, expected = f"{part_of(fault)}{list(found.where)}", float(found.expected[found.where])
+        numbers = {"seeds": SEEDS, "budget": fault.budget, "bound": found.bound, "t": ACCUSE_T}
+        judged = _ON_AVERAGE.format(entry=entry, expected=expected, **numbers)
+    model = "make_other_model()" if fault.inputs == ("model",) else "model"
+    return _BETWEEN.format(model=model, judged=judged)
+
+
+@declare("behaviour", samplers="each run", regression=_REPEAT)
+def repeatable(trial: Trial) -> Verdict:
+    """The same call, with the same seed, gives the same result."""
+    trial.answer()
+    # A seed of 0 is false in Python, and is often taken for no seed.
+    for each in (trial, trial.at(0, trial.budget))[: 1 + trial.explainer.sampling]:
+        seeded = f", with seed={each.seed}" if trial.explainer.sampling else ""
+        message, first = f"The same call{seeded} gave another result.", _remembered(each)
+        for _ in range(2):
+            if fault := difference(each, first, _anew(each), message):
+                return fault
+    return None
+
+
+@declare("behaviour", samplers="each run", regression=_statements)
+def history(trial: Trial) -> Verdict:
+    """A result does not depend on earlier calls or models, and later calls leave it alone."""
+    return _in_turn(trial, variations.plain(trial.case))
+
+
+@declare("caches", samplers="each run", regression=_statements)
+def caches(trial: Trial) -> Verdict:
+    """A call is right after one that differs from it in a single argument, however slightly."""
+    fault = _in_turn(trial, variations.near(trial.case))
+    return fault or (_with_other_options(trial) if trial.explainer.sampling else None)
+
+
+def _in_turn(trial: Trial, others: Iterable[Variation]) -> Fault | None:
+    """The trial's own call comes before and after each other one."""
+    trial.answer()
+    first = _remembered(trial)
+    if fault := difference(trial, first, _anew(trial), "The same call gave another result."):
+        return fault
+    for varied in others:
+        message = f"The same call gave another result after a call with {varied.words}."
+        try:
+            fault = _between(trial, first, varied)
+        except Faulted as failed:
+            fault = failed.fault
+        except Unsupported:
+            fault = None
+        if fault := fault or difference(trial, first, _anew(trial), message):
+            return replace(fault, inputs=(varied.argument,), variation=varied.words)
+    return None
+
+
+def _between(trial: Trial, first: Attribution, varied: Variation) -> Fault | None:
+    other, call = trial.on(varied.case), f"The next call, with {varied.words},"
+    reply = other.reply(interactions=first.interactions is not None, again=True)
+    if reply.overwrote:
+        message = f"{call} overwrote the result of the call before it."
+        return Fault("changed", message, name="overwrote")
+    # A call for interactions that goes wrong by itself is for their own checks to report.
+    if first.interactions is not None and not isinstance(reply.outcome, Attribution):
+        reply = other.reply(again=True)
+    answer = reply.attribution()
+    if fault := wrong_output(trial, other, answer, call) or _on_average(trial, other, call):
+        if _repeats(fault, first, answer) or _changes_afresh(trial, other, answer):
+            message = f"{fault.message} The result depends on the call before it."
+            return replace(fault, message=message, name="stale")
+        return fault
+    if _is_stale(trial, other, first.values, answer.values):
+        return Fault("wrong", f"{call} got the values of the call before it.", name="stale")
+    return None
+
+
+def _on_average(trial: Trial, other: Trial, call: str) -> Fault | None:
+    """A sampler's counterpart of `wrong_output`."""
+    for check in (output.values, output.base) if trial.explainer.sampling else ():
+        try:
+            fault = on_average(check.judge, other, BRIEF).fault
+            if fault and fault.budget and not on_average(check.judge, trial, BRIEF).fault:
+                return replace(fault, message=f"{call} went wrong. {fault.message}", name=FURTHER)
+        except NotApplicable:
+            continue
+    return None
+
+
+def _repeats(fault: Fault, first: Attribution, answer: Attribution) -> bool:
+    """Whether the wrong row is the very row of the first answer."""
+    assert fault.mismatch is not None
+    old, new = (getattr(each, part_of(fault)) for each in (first, answer))
+    row = slice(fault.mismatch.where[0], fault.mismatch.where[0] + 1)
+    return bool(old[row].any()) and np.array_equal(old[row], new[row])
+
+
+def _changes_afresh(trial: Trial, other: Trial, answer: Attribution) -> bool:
+    """Whether the call gives another answer once an unrelated call has come before it."""
+    trial.on(variations.unrelated(trial.case).case).reply(again=True)
+    again = other.reply(interactions=answer.interactions is not None, again=True).outcome
+    return isinstance(again, Attribution) and difference(other, answer, again, "") is not None
+
+
+def _is_stale(first: Trial, second: Trial, before: Floats, after: Floats) -> bool:
+    """Whether two calls whose truths differ gave the very same values."""
+    if not (before.any() and np.array_equal(before, after)):
+        return False
+    truths = first.truth.values, second.truth.values
+    bound = first.truth.spread(first.bound + second.bound, before)
+    if first.explainer.sampling:
+        # Two noisy results can be equal by chance, but not twice and far from each other's truth.
+        bound = bound + first.truth.spread(first.truth.scale, before) / 32
+        one, other = (each.at(each.seed, 1024).values for each in (first, second))
+        suspect = np.array_equal(one, other) and (np.abs(one - truths[0]) <= bound).all()
+    else:
+        # An explainer that is wrong on both may ignore what changed, which is another fault.
+        suspect = any((np.abs(before - truth) <= bound).all() for truth in truths)
+        suspect |= first.case.model is not second.case.model
+    return bool(suspect and (np.abs(truths[0] - truths[1]) > 2 * bound).any())
+
+
+def _with_other_options(trial: Trial) -> Fault | None:
+    """A sampler's call must give the same result whether or not its near twin came before it."""
+    unrelated = variations.unrelated(trial.case)
+    apart = trial.on(unrelated.case).at(trial.seed + 2, 17)
+    for option, (seed, budget) in _STEPS.items():
+        later, results = trial.at(trial.seed + seed, trial.budget + budget), []
+        for calls in ([apart, later], [apart, trial, later]):
+            results += [each.reply(again=True) for each in calls][-1:]
+        message = f"A call gave another result after one that differs only in its {option}."
+        alone, after = (each.attribution() for each in results)
+        if fault := difference(later, alone, after, message):
+            return replace(fault, inputs=(option,), variation=unrelated.words)
+    return None
+
+
+def _remembered(trial: Trial) -> Attribution:
+    """The first answer, with interactions if the explainer gives them for this case."""
+    outcome = trial.reply(interactions=True).outcome
+    return outcome if isinstance(outcome, Attribution) else trial.answer()
+
+
+def _anew(trial: Trial) -> Attribution:
+    wanted = isinstance(trial.reply(interactions=True).outcome, Attribution)
+    return trial.reply(interactions=wanted, again=True).attribution()
