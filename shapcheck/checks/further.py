@@ -37,7 +37,7 @@ def wrong_output(trial: Trial, other: Trial, answer: Attribution, call: str) -> 
         return None
     for part, compared in _comparisons(other, answer, call):
         if fault := compared.fault():
-            first = trial.reply(interactions=part == "interactions").outcome
+            first = trial.reply(interactions=answer.interactions is not None).outcome
             own = dict(_comparisons(trial, first, "")) if isinstance(first, Attribution) else {}
             if part in own and not own[part].wrong.any():
                 return Fault("wrong", fault.message, mismatch=fault.mismatch, name=FURTHER)

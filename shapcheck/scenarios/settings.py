@@ -10,8 +10,10 @@ from shapcheck.cases import Analytic, Case, ModelSpec, Stacked, Written
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.games import Interventional
+from shapcheck.oracles import Product, Step
 from shapcheck.scenarios.draws import Axis, matrix
 from shapcheck.scenarios.hazard import Hazard
+from shapcheck.scenarios.ordinary import analytic
 from shapcheck.scenarios.recipe import Context, Recipe
 from shapcheck.scenarios.scenario import any_model, every_class
 from shapcheck.scenarios.scope import Scope
@@ -19,7 +21,7 @@ from shapcheck.scenarios.scope import Scope
 Edit = Callable[[Context, Case], Case]
 
 # With so many features, no budget of the brief stages pays for every coalition.
-_SAMPLED = 12
+_SAMPLED = 13
 
 
 def _names(setting: str, scope: Scope) -> bool:
@@ -64,6 +66,18 @@ def _repeated_and_weighted(context: Context, case: Case) -> Case:
     return _weighted()(context, replace(case, background=background))
 
 
+def _samples_with_weights(scope: Scope) -> bool:
+    return scope.sampling and _takes_weights(scope) and scope.model_class in kinds.CALLABLES
+
+
+def _two_opposite_rows(context: Context, case: Case) -> Case:
+    """A wide model of one step, on which the weights decide most of a value."""
+    width = context.scope.width(_SAMPLED)
+    model = analytic([Product(1.0, (Step(0, ">", 0.5),))], width)
+    game = Interventional(np.outer([0.25, 1.25], np.ones(width)), weights=np.array([7.0, 1.0]))
+    return Case(model, np.full((1, width), 0.75), game.background).with_game(game)
+
+
 def _first_at_zero(counts: Floats) -> Floats:
     return np.where(np.arange(len(counts)) == 0, len(counts) == 1, counts)
 
@@ -83,13 +97,7 @@ weights = Hazard(
         _WEIGHTED(edit=_weighted(), features=4, rows=4, background=4),
         _WEIGHTED(edit=_SHARES, features=3, rows=2, background=130),
         _WEIGHTED(edit=_repeated_and_weighted, background=6, mixes=False),
-        Recipe(
-            where=lambda scope: scope.sampling and _takes_weights(scope),
-            edit=_weighted(),
-            features=_SAMPLED,
-            rows=1,
-            background=2,
-        ),
+        Recipe(where=_samples_with_weights, edit=_two_opposite_rows, mixes=False),
     ],
     least={"max_background": 2},
 )
