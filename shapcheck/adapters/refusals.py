@@ -7,6 +7,7 @@ from shapcheck.contract.errors import Unsupported
 _DELIBERATE = (
     r"not (yet |currently )?(supported|implemented)|(does not|doesn't|don't|do not) support"
     r"|can only handle|supported only|only (\w+ )*supported|only supports|^Unsupported "
+    r"|^Model does not have a known objective"  # shap, asked for probabilities.
     r"|^Expected CatBoost JSON model with an 'oblivious_trees'"  # shapiq, of other trees.
 )
 

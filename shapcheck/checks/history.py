@@ -15,6 +15,7 @@ from shapcheck.checks.verdicts import NotApplicable, Verdict
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import Unsupported
+from shapcheck.contract.explainer import SETTINGS
 from shapcheck.contract.faults import Fault, Faulted
 
 _STEPS = {"seed": (1, 0), "budget": (0, 47)}
@@ -127,7 +128,8 @@ def _between(trial: Trial, first: Attribution, varied: Variation) -> Fault | Non
             message = f"{fault.message} The result depends on the call before it."
             return replace(fault, message=message, name="stale")
         return fault
-    if _is_stale(trial, other, first.values, answer.values):
+    # A setting that is always ignored gives the same values too.
+    if varied.argument not in SETTINGS and _is_stale(trial, other, first.values, answer.values):
         return Fault("wrong", f"{call} got the values of the call before it.", name="stale")
     return None
 

@@ -13,6 +13,7 @@ from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.faults import Fault, Faulted
 from shapcheck.games import INDICES, SHAPLEY, Form, Index
 from shapcheck.models import Truth
+from shapcheck.models.linked import Linked
 
 FIRST_BUDGET = 16
 _FEW_ROWS, _FEW_FEATURES = 16, 5
@@ -181,6 +182,9 @@ class Trial:
     def require_shapley(self) -> None:
         """An explainer is held to the truth only where its own index must equal that."""
         problem = self.truth.problem
+        is_softmax = isinstance(problem.model, Linked) and problem.model.link == "softmax"
+        if is_softmax and self.case.probability == "rescaled":
+            raise NotApplicable("for several classes, the rescale rule promises only the sum")
         used = problem.n_players - len(problem.unused)
         form = Form("interacting" not in self.case.traits, problem.model.is_multilinear, used)
         if not self.declared.is_known_for(form):

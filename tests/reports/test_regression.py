@@ -51,11 +51,13 @@ def dense(rows: "np.ndarray | None") -> np.ndarray:
     return np.array(rows.toarray() if hasattr(rows, "toarray") else rows, dtype=float)
 
 
-def solve(model, X, background):
+def solve(model, X, background, shares=None, link=None):
     X, background = dense(X), dense(background)
     known, single, double = weights(X.shape[1])
     mixed = np.where(known[:, None], X[:, None, None], background)
-    table = model(mixed.reshape(-1, X.shape[1])).reshape(mixed.shape[:3]).mean(axis=2)
+    table = model(mixed.reshape(-1, X.shape[1])).reshape(mixed.shape[:3])
+    table = np.average(table, axis=2, weights=shares)
+    table = np.log(table / (1 - table)) if link else table
     values = table @ single
     return values, table[:, 0], shapcheck.from_whole_pairs(np.tensordot(table, double, 1), values)
 
@@ -114,6 +116,72 @@ def arrays_only(model, X, background):
     return solve(model, X, background[:, :])[0]
 
 
+@declare()
+def first_row_as_key(model, X, background):
+    rows = MEMORY.setdefault((model, dense(background)[0].tobytes()), dense(background))
+    return solve(model, X, rows)[0]
+
+
+@declare(sampling=True)
+def seed_not_in_key(model, X, background, seed, budget):
+    key = model, dense(X).tobytes(), dense(background).tobytes(), budget
+    if MEMORY.get("key") != key:
+        values = solve(model, X, background)[0]
+        noise = np.random.default_rng(seed).normal(size=values.shape) / 8 / budget**0.5
+        MEMORY.update(key=key, values=values * (1 + noise))
+    return MEMORY["values"].copy()
+
+
+@declare()
+def other_base_with_pairs(model, X, background, interactions):
+    values, base, matrix = solve(model, X, background)
+    return values, base + interactions, matrix
+
+
+@declare()
+def other_base_alone(model, X, background):
+    values, base, _ = solve(model, X, background)
+    return values, base + (len(values) == 1)
+
+
+@declare()
+def ignores_settings(model, X, background, background_weights, link):
+    return solve(model, X, background)[0]
+
+
+@declare()
+def normalises_weights(model, X, background, background_weights):
+    if background_weights is not None:
+        background_weights /= background_weights.sum()
+    return solve(model, X, background)[0]
+
+
+@declare(models="multi_output_callable")
+def first_output_for_all(model, X, background):
+    values = solve(lambda rows: model(rows)[:, 0], X, background)[0]
+    return np.stack([values] * model(dense(X)).shape[1], axis=-1)
+
+
+@declare()
+def takes_settings(model, X, background, background_weights, link):
+    return solve(model, X, background, background_weights, link)[0]
+
+
+@declare(models="multi_output_callable")
+def each_output(model, X, background):
+    outputs = range(model(dense(X)).shape[1])
+    each = (solve(lambda rows, k=k: model(rows)[:, k], X, background)[0] for k in outputs)
+    return np.stack(list(each), axis=-1)
+
+
+def mended(wrong):
+    if wrong.settings:
+        return takes_settings
+    if wrong.models == each_output.models:
+        return each_output
+    return sampler() if wrong.sampling else exact(index=wrong.index)
+
+
 WRONG = {
     **{
         f"{scenario} {check}": exact(shifted)
@@ -138,6 +206,15 @@ WRONG = {
     "ordinary history": exact(stale),
     "ordinary inputs-unchanged": scribbler,
     "nan-rows values": no_nan,
+    "near-repeats caches": first_row_as_key,
+    "near-repeats caches sampler": seed_not_in_key,
+    "ordinary matrix-shape": other_base_with_pairs,
+    "ordinary batch base": other_base_alone,
+    "background-weights values": ignores_settings,
+    "background-weights inputs-unchanged": normalises_weights,
+    "link values": ignores_settings,
+    "callable-outputs values": first_output_for_all,
+    "noise convergence bias": sampler(bias=0.2),
     "bias values": sampler(bias=0.2),
     "ordinary efficiency": sampler(bias=0.5),
     "ordinary values": sampler(bias=0.5, power=9),
@@ -177,7 +254,7 @@ def verdicts(tmp_path_factory):
     for name, wrong in WRONG.items():
         result = failed(wrong, *name.split()[:2])
         MEMORY.clear()
-        texts += both(result, wrong, sampler() if wrong.sampling else exact(index=wrong.index))
+        texts += both(result, wrong, mended(wrong))
     found = outcomes(tmp_path_factory.mktemp("generated"), *texts)
     return dict(zip(WRONG, zip(found[::2], found[1::2], strict=True), strict=True))
 
