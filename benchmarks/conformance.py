@@ -28,7 +28,8 @@ FAMILIES = {
     "Thresholds": "*ties* zero* fitted-decimals fitted-epoch-seconds",
     "Scale": "tiny-* huge-*puts offset-* outliers-* uneven-effects",
     "Types": "float32 integers memory-order *dataframes *sparse",
-    "Outputs": "several-outputs fitted-multi* fitted-vector-leaves",
+    "Outputs": "several-outputs fitted-multi* fitted-vector-leaves callable-outputs",
+    "Options": "background-weights link fitted-probability",
     "Size": "many-[!w]* long-path deep-tree huge-tree",
     "Fitted": "fitted-*",
 }

@@ -171,7 +171,7 @@ def _is_stale(first: Trial, second: Trial, before: Floats, after: Floats) -> boo
         # Two noisy results can be equal by chance, but not twice and far from each other's truth.
         bound = bound + first.truth.spread(first.truth.scale, before) / 32
         one, other = (each.at(each.seed, 1024).values for each in (first, second))
-        suspect = np.array_equal(one, other) and (np.abs(one - truths[0]) <= bound).all()
+        suspect = np.array_equal(one, other) and bool((np.abs(one - truths[0]) <= bound).all())
     else:
         # An explainer that is wrong on both may ignore what changed, which is another fault.
         suspect = any((np.abs(before - truth) <= bound).all() for truth in truths)

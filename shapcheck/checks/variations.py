@@ -92,7 +92,11 @@ def _near(case: Case) -> Iterator[Variation]:
             changed = change(rows)
             is_misfit = weights is not None and len(changed) != len(rows)
             if words not in _NEEDLESS[argument] and not is_misfit:
-                other = replace(case, **{argument: changed})
+                other = (
+                    replace(case, X=changed)
+                    if argument == "X"
+                    else replace(case, background=changed)
+                )
                 yield Variation(argument, f"{noun} that has {words}", other)
     if isinstance(game, Interventional):
         with_game = partial(replace, game)
