@@ -8,7 +8,7 @@ from shapcheck import adapters
 from shapcheck.audits.review.reasons import TOP
 from shapcheck.audits.running import Options, run_audit
 from shapcheck.audits.stored import read_stored
-from shapcheck.audits.stored.keys import key_names, keyed
+from shapcheck.audits.stored.keys import key_names, key_of, keyed, without_key
 from shapcheck.audits.subject import Arguments, Subject, subject_of
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Precision
@@ -98,13 +98,14 @@ def audit(
         raise unknown("precision", precision, get_args(Precision))
     if search not in (True, False):
         raise UsageError(f"search must be True or False, not {search!r}.")
-    X, background, offset = keyed(model, X, background, key, offset)
+    labels = key_of(X, key)
+    X, background = (without_key(model, rows, key) for rows in (X, background))
     given = Arguments(
         *(model, X, background, output, model_output),
         *(interactions, link, groups, background_weights, offset),
     )
     subject = subject_of(given, explainer) if values is None else Subject(given.problem())
-    problem, target = subject.problem, subject.target
+    problem, target = keyed(subject.problem, labels), subject.target
     stored = None if values is None else read_stored(problem, values, base, key_names(key))
     problem = stored.problem if stored else problem
     assert problem.model.origin is not None

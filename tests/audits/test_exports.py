@@ -256,6 +256,23 @@ def test_shapiqs_results(index, order):
     assert shapcheck.audit(model, rows, background, values=given[::-1]).failures
 
 
+def test_nested_lists_are_an_array():
+    values = fitted()[1].values
+    for given in (values.tolist(), list(values), shapcheck.Attribution(values.tolist())):
+        assert audit(given)
+
+
+def test_a_function_gets_its_own_kind_of_table_without_the_key():
+    polars = pytest.importorskip("polars")
+    pytest.importorskip("pyarrow")
+    rows, export = polars.from_pandas(ROWS), (X - X.mean()).join(ROWS["loan"]).iloc[SHUFFLE]
+
+    def total(table):
+        return table.sum_horizontal().to_numpy()
+
+    assert shapcheck.audit(total, rows[:3], rows, values=export, key="loan")
+
+
 def test_a_databases_decimals_are_numbers():
     assert audit(wide().map(lambda value: Decimal(f"{value:.4f}")), decimals=4)
 
@@ -268,6 +285,8 @@ def test_a_databases_decimals_are_numbers():
         (lambda: wide("shap_{}").join(wide("phi_{}")), {}, "Several sets"),
         (lambda: wide().assign(base=1.0, intercept=2.0), {}, "they differ"),
         (lambda: pandas.concat([wide(), wide()["age"]], axis=1), {}, "(?i)several columns"),
+        (lambda: [[1.0, 2.0], [3.0]], {}, "differ in shape"),
+        (lambda: pandas.DataFrame({"shap": list(X.to_numpy())}), {}, "lack the columns"),
         (wide, {"base": "start"}, "no column 'start'"),
         (wide, {"key": "loan"}, "X has no column 'loan'"),
         (wide, {"key": "loan", "rows": ROWS}, "have no column 'loan'"),

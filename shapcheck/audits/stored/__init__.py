@@ -87,7 +87,7 @@ def _read(problem: Problem, layout: Layout, values: Any, base: Any, key: Sequenc
         export = _from_table(table, layout, heading, names)
     elif key or heading:
         raise UsageError(
-            f"The stored values are no table, so they have no {heading or names[0]!r}."
+            f"The stored values are no table, so they have no column {heading or names[0]!r}."
         )
     else:
         export = read_object(values, layout, interactions=problem.index.interactions)

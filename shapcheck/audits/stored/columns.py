@@ -1,6 +1,6 @@
 """The columns of a table, whether pandas, polars, Arrow or a file holds them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -64,8 +64,6 @@ def table_of(given: Any) -> Table | None:
         return Table(list(map(Column.of, given.column_names, given.columns)))
     if hasattr(given, "get_columns"):
         return Table([Column.of(cells.name, cells) for cells in given.get_columns()])
-    if isinstance(given, Mapping):
-        return table_of(pandas().DataFrame(given))
     return None
 
 

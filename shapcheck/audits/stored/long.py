@@ -12,7 +12,6 @@ from shapcheck.audits.stored.headings import WHERE, families, is_base, says_only
 from shapcheck.audits.stored.layout import Layout
 from shapcheck.audits.stored.wide import PAIR_MARK
 from shapcheck.contract.errors import UsageError
-from shapcheck.contract.words import listed
 from shapcheck.tables.containers import is_frame
 from shapcheck.tables.headings import folded, is_index, matches
 
@@ -68,7 +67,8 @@ def widened(table: Table, layout: Layout, base: str | None, key: Sequence[str]) 
 def _names_features(column: Column, layout: Layout) -> bool:
     cells = column.cells()
     most = _LABELS_EACH * len(layout.names)
-    if cells.dtype.kind in "biufmM" or cells.iloc[: most + _SAMPLE].nunique() > most:
+    is_text = isinstance(next(iter(cells), None), str)
+    if not is_text or cells.iloc[: most + _SAMPLE].nunique() > most:
         return False
     labels = list(map(str, cells.unique()))
     found = families(labels, layout.names) if len(labels) <= most else []
@@ -80,8 +80,8 @@ def _value_columns(columns: list[Column]) -> list[Column]:
         if found := [column for column in columns if test(column.head)]:
             return found
     raise UsageError(
-        "The stored values have a line for each feature, but none of the columns "
-        f"{listed((repr(c.head) for c in columns), 8)} is named as the value. Name it 'shap_value'."
+        "The stored values have a line for each feature, but no column is named as the value. "
+        "Name it 'shap_value'."
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,20 @@ import numpy as np
 from shapcheck.audits.stored.choice import lacking_columns
 from shapcheck.audits.stored.columns import Column, Table, table_of
 from shapcheck.audits.stored.layout import Export, Layout
+from shapcheck.audits.stored.shapiq import is_shapiq, read_shapiq
 from shapcheck.audits.stored.wide import read_wide
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extras import installed
-from shapcheck.contract.layouts import from_class_first, from_whole_pairs
+from shapcheck.contract.layouts import from_class_first
 from shapcheck.tables.containers import is_sparse
-
-# Up to pairs, these indices of shapiq hold Shapley values and Shapley interactions.
-_SHAPIQ_ORDERS = {"SV": 1, "SII": 2, "k-SII": 2, "STII": 1, "FSII": 1}
 
 
 def read_object(given: Any, layout: Layout, *, interactions: bool) -> Export:
     """With `interactions`, an array that can be values or interactions is taken for the latter."""
-    results = [given] if _is_shapiq(given) else given
-    if isinstance(results, Sequence) and len(results) and _is_shapiq(results[0]):
-        return _from_shapiq(results, layout)
+    results = [given] if is_shapiq(given) else given
+    if isinstance(results, Sequence) and len(results) and is_shapiq(results[0]):
+        return read_shapiq(results, layout)
     parts: list[Any]
     if isinstance(given, Attribution):
         parts = [given.values, given.base, given.interactions]
@@ -37,7 +34,8 @@ def read_object(given: Any, layout: Layout, *, interactions: bool) -> Export:
         parts = [given]
     if isinstance(parts[0], np.ndarray) and parts[0].ndim == 1 == layout.X.shape[0]:
         parts[0] = parts[0][None]  # One row, as explanation[0] gives it.
-    found = Export(_array(parts[0], layout), *parts[1:])
+    matrix = _array(parts[2], layout) if parts[2:] else None
+    found = Export(_array(parts[0], layout), parts[1] if parts[1:] else None, matrix)
     if _is_matrix(found.values, layout, interactions):
         found = replace(found, values=None, interactions=found.values)
     return _by_outputs(_by_features(found, given, layout), given, layout)
@@ -57,14 +55,21 @@ def _array(values: Any, layout: Layout) -> Any:
     shapes = {getattr(part, "shape", ()) for part in each}
     width = len(layout.names)
     if len(each) != layout.stored_outputs or len(shapes) != 1:
-        return each
+        return _stacked(each)
     if shapes == {(width, len(each))} and len(each) == width == layout.X.shape[0]:
         raise UsageError(
             "The stored values are a list that can have an array for each output or for each row. "
             "Pass one array of (rows, features, outputs)."
         )
     (shape,) = shapes
-    return from_class_first(each) if shape[:2] == (layout.X.shape[0], width) else each
+    return from_class_first(each) if shape[:2] == (layout.X.shape[0], width) else _stacked(each)
+
+
+def _stacked(rows: list[Any]) -> Any:
+    try:
+        return np.asarray(rows)
+    except ValueError:
+        raise UsageError("The stored values are a list whose items differ in shape.") from None
 
 
 def _is_matrix(values: Any, layout: Layout, is_wanted: bool) -> bool:
@@ -86,7 +91,7 @@ def _by_features(found: Export, given: Any, layout: Layout) -> Export:
     """In the order of X, by the names that it carries. They are matched as a table's are."""
     labels = getattr(given, "feature_names", None)
     some = found.interactions if found.values is None else found.values
-    if np.ndim(some) < 2:
+    if getattr(some, "ndim", 0) < 2:
         return found
     order = np.arange(some.shape[1])
     if labels is not None:
@@ -147,35 +152,3 @@ def _by_outputs(found: Export, given: Any, layout: Layout) -> Export:
 
     parts = {name: turned(getattr(found, name)) for name in ("values", "base", "interactions")}
     return replace(found, **parts)
-
-
-def _is_shapiq(result: Any) -> bool:
-    return hasattr(result, "baseline_value") and hasattr(result, "dict_values")
-
-
-def _from_shapiq(results: Sequence[Any], layout: Layout) -> Export:
-    """Each result is of one row and one output, and its players are the columns of X."""
-    width, first = len(layout.names), results[0]
-    values, base = np.zeros((len(results), width)), np.zeros(len(results))
-    pairs = np.zeros((len(results), width, width)) if first.max_order == 2 else None
-    for row, each in enumerate(results):
-        if (each.index, each.max_order) != (first.index, first.max_order):
-            raise UsageError(f"shapiq's results for rows 0 and {row} are of different indices.")
-        if each.max_order > _SHAPIQ_ORDERS.get(each.index, 0) or each.min_order > 1:
-            raise UsageError(
-                f"shapiq's results hold {each.index} of orders {each.min_order} to "
-                f"{each.max_order}. Stored ones must be SV, or SII or k-SII of orders 1 and 2."
-            )
-        if each.n_players != width:
-            raise UsageError(f"shapiq's results have {each.n_players} players, and X has {width}.")
-        terms = each.dict_values
-        base[row], values[row] = each.baseline_value, [terms.get((j,), 0) for j in range(width)]
-        if pairs is not None:
-            for i, j in combinations(range(width), 2):
-                pairs[row, i, j] = pairs[row, j, i] = terms.get((i, j), 0)
-    if pairs is None:
-        return Export(values, base)
-    if first.index == "k-SII":
-        # Its single terms are main effects: φ_i less half of each pair.
-        values += pairs.sum(axis=2) / 2
-    return Export(values, base, from_whole_pairs(pairs, values))

@@ -39,7 +39,8 @@ def read_wide(table: Table, layout: Layout, base: str | None, key: Sequence[str]
     values = _stacked(left, chosen, names) if chosen else None
     beside = next((each.places for each in found if not each.affix and each not in chosen), {})
     cells = {name: left[at] for name, at in beside.items() if not notes}
-    others = [column for column in _without(left, chosen) if column not in cells.values()]
+    features = set(cells.values())
+    others = [column for column in _without(left, chosen) if column not in features]
     bases = _base_columns(others, chosen or pairs, layout, base)
     _refuse_repeats(columns, set(columns) - set(others) | set(bases))
     others = [column for column in others if column not in bases and not is_index(column.head)]
