@@ -152,7 +152,7 @@ class _Bit:
 
     def at(self, rows: Ints, others: Ints) -> np.ndarray:
         pairs = self.outcomes[self.of_rows[rows, None], self.of_background[others]]
-        return pairs.take(self.of_coalitions, axis=2)
+        return np.asarray(pairs.take(self.of_coalitions, axis=2))
 
 
 # The outcome of a split on one column: the background row's, or the row's if the column is known.

@@ -63,7 +63,7 @@ class Linear(Model):
         return counted(self.width, "coefficient")
 
     def evaluate(self, rows: Floats) -> Floats:
-        return rows @ self.coefficients + self.constant
+        return np.asarray(rows @ self.coefficients + self.constant)
 
     def evaluate_with_size(self, rows: Floats) -> tuple[Floats, Floats]:
         return self.evaluate(rows), np.abs(rows) @ np.abs(self.coefficients) + np.abs(self.constant)
