@@ -1,6 +1,6 @@
 """SHAP values in shapcheck's one layout, and the reading of an explainer's return value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,6 +27,7 @@ class Attribution:
     A model with several outputs adds a trailing axis to each. An off-diagonal entry holds half of
     its pair's interaction. `data` and `feature_names` only serve `to_shap`. `data` can be the
     caller's own rows, since a dense copy with labels can be larger than the values.
+    For an index with an order, `terms` maps each sorted tuple of players to its whole term, `(n,)`.
     """
 
     values: Floats
@@ -34,11 +35,13 @@ class Attribution:
     interactions: Floats | None = None
     data: Any = None
     feature_names: tuple[str, ...] | None = None
+    terms: Mapping[tuple[int, ...], Floats] | None = None
 
     def indexed(self, *index: Any) -> "Attribution":
         """The same index into each array: rows, or `..., k` for one output."""
         base, matrix = (None if a is None else a[index] for a in (self.base, self.interactions))
-        return Attribution(self.values[index], base, matrix)
+        terms = self.terms and {members: each[index] for members, each in self.terms.items()}
+        return Attribution(self.values[index], base, matrix, terms=terms)
 
     @classmethod
     def joined(cls, parts: Sequence["Attribution"]) -> "Attribution":

@@ -12,7 +12,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.contract.attribution import Attribution
-from shapcheck.games import Index, Interventional, Shapley
+from shapcheck.games import Index, Interventional, MobiusIndex, Shapley
 from shapcheck.games.interventional import batch_size
 from shapcheck.games.table import MAX_FEATURES
 from shapcheck.models.cost import Cost, seconds_per_prediction
@@ -66,20 +66,26 @@ class Enumeration:
             counts.append(np.exp2(np.minimum(sizes, 900)).sum(axis=1))
             widths.append(differs.any(axis=1).sum(axis=1) if self._game.link else sizes.max(axis=1))
         players = np.concatenate(widths)
-        if not isinstance(self._index, Shapley):
+        if not isinstance(self._index, Shapley | MobiusIndex):
             players[:] = self._differences.n_players
         return Cost(np.concatenate(counts), players, lambda: self._pace)
 
     def solve(self) -> tuple[Attribution, Floats]:
         """The answer, and for each row and output the largest term in it."""
         self.cost.check(self._work.seconds, len(self._X))
+        (count, outputs), players = self._largest.shape, self._differences.n_players
+        parts = self._linked() if self._game.link else self._games(slice(0, count))
+        if isinstance(self._index, MobiusIndex):
+            sums = self._index.sums(count, players, outputs)
+            for games in parts:
+                sums.add(games.rows, games.players, games.table)
+            return sums.attribution(interactions=self._index.interactions), self._largest
         if not isinstance(self._index, Shapley):
             return self._index.of_table(self.table()), self._largest
-        (count, outputs), players = self._largest.shape, self._differences.n_players
         shape = (count, players, players, outputs)
         matrix = np.zeros(shape) if self._index.interactions else None
         values, base = np.zeros((count, players, outputs)), np.zeros((count, outputs))
-        for games in self._linked() if self._game.link else self._games(slice(0, count)):
+        for games in parts:
             np.add.at(base, games.rows, games.table[..., 0])
             if games.players.size:
                 with np.errstate(invalid="ignore"):

@@ -7,7 +7,7 @@ from typing import Any
 from shapcheck import models
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.games import Shapley
+from shapcheck.games import index_of
 from shapcheck.models import Model, Problem, Truth, arguments
 from shapcheck.models.model import TIME_LIMIT, Work
 from shapcheck.models.origin import ModelOutput
@@ -25,6 +25,8 @@ def exact(
     background_weights: Any = None,
     offset: Any = None,
     interactions: bool = False,
+    index: str = "shapley",
+    order: int | None = None,
     n_jobs: int | None = None,
     progress: Progress | None = None,
     time_limit: float = TIME_LIMIT,
@@ -44,6 +46,9 @@ def exact(
         background_weights: One weight for each background row.
         offset: The `base_margin` or `init_score` of each row of X. It is part of that row's base.
         interactions: Whether to compute the interaction matrices too.
+        index: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii".
+        order: The size of the largest sets of players that get a term in the result's `terms`. The
+            default is 1 for Banzhaf values and 2 for the interaction indices.
         n_jobs: As in joblib. The result does not depend on it.
         progress: Called with the work done and the total.
         time_limit: The most seconds that an enumeration may be estimated to take.
@@ -59,12 +64,17 @@ def exact(
         X,
         background,
         interactions=interactions,
+        index=index,
+        order=order,
         link=link,
         groups=groups,
         background_weights=background_weights,
         offset=offset,
     )
-    return labelled(Truth.of(problem, work))
+    found = labelled(Truth.of(problem, work))
+    if order is None or found.terms:
+        return found
+    return replace(found, terms={(j,): found.values[:, j] for j in range(problem.n_players)})
 
 
 def problem_of(
@@ -73,6 +83,8 @@ def problem_of(
     background: Any,
     *,
     interactions: bool = False,
+    index: str = "shapley",
+    order: int | None = None,
     link: str | None = None,
     groups: Mapping[str, Sequence[Any]] | None = None,
     background_weights: Any = None,
@@ -85,7 +97,9 @@ def problem_of(
     members, names = arguments.players_of(groups, X, model.schema)
     game = replace(arguments.game_with(background, background_weights, link), groups=members)
     shift = arguments.offset_of(offset, X, model)
-    return Problem(model, X, game, Shapley(bool(interactions)), shift, names)
+    return Problem(
+        model, X, game, index_of(index, order, interactions=bool(interactions)), shift, names
+    )
 
 
 def labelled(truth: Truth) -> Attribution:

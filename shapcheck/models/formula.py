@@ -1,12 +1,14 @@
 """An oracle as a model. Its closed forms are the fast solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
-from shapcheck.games import Game, Index, Interventional, Shapley
+from shapcheck.games import Game, Index, Interventional, Shapley, coalitions
+from shapcheck.games.table import MAX_FEATURES
+from shapcheck.games.term_sums import TermSums
 from shapcheck.models.model import Model, Work
 from shapcheck.oracles import Oracle
 from shapcheck.trees.shapley.assembly import Rows
@@ -49,3 +51,17 @@ class Formula(Model):
         assert game.background is not None
         found = self.oracle.explain(X[:], game.background[:], interactions=index.interactions)
         return found.indexed(..., None)
+
+    def add_parts(self, sums: TermSums, X: Rows, game: Game) -> bool:
+        if not isinstance(game, Interventional) or game.link or self.oracle.order > MAX_FEATURES:
+            return False
+        assert game.background is not None
+        game, owners = replace(game, background=game.background[:]), game.players(self.width)
+        sums.base += self.intercept
+        for term in self.oracle.terms:
+            players, places = np.unique(owners[list(term.features)], return_inverse=True)
+            known = np.zeros((2 ** len(players), self.width), dtype=np.bool_)
+            known[:, list(term.features)] = coalitions(len(players))[:, places]
+            alone = Formula(replace(self.oracle, terms=(term,), intercept=0.0))
+            sums.add(slice(None), players, game.values(alone, X[:], known))
+        return True

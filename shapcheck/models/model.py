@@ -12,7 +12,8 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import relative_bound
-from shapcheck.games import Game, Index
+from shapcheck.games import SHAPLEY, Game, Index
+from shapcheck.games.term_sums import TermSums
 from shapcheck.models.origin import Origin
 from shapcheck.tables.containers import dense
 from shapcheck.tables.schema import Schema
@@ -153,6 +154,16 @@ class Model(ABC):
     def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
         """The exact answer by a fast method, or None if coalitions must be enumerated."""
         return None
+
+    def add_parts(self, sums: TermSums, X: Rows, game: Game) -> bool:
+        """Add its game as a sum of games of few players each. False if it knows of no such sum."""
+        found = None if self.is_interacting else self.solve(X, game, SHAPLEY, Work())
+        if found is None or found.base is None:
+            return False
+        sums.base += found.base
+        for player, effect in enumerate(np.moveaxis(found.values, 1, 0)):
+            sums.add(slice(None), np.array([player]), np.stack([0 * effect, effect], axis=-1))
+        return True
 
     def mean_by_covers(self, X: Floats, known: Bools) -> Floats:
         raise UsageError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
-from shapcheck.games import SHAPLEY, Game, Index, Interventional, coalitions
+from shapcheck.games import SHAPLEY, Game, Index, Interventional, MobiusIndex, coalitions
 from shapcheck.models.enumeration import Enumeration
 from shapcheck.models.function import Function
 from shapcheck.models.model import Model, Work
@@ -152,7 +152,12 @@ class Problem:
     def closed_form(self, work: Work | None = None) -> Attribution | None:
         """The answer by the model's own fast method, if it has one for this game and index."""
         game = self._game_over(lambda rows: _Encoded(self.model, rows))
-        found = self.model.solve(_Encoded(self.model, self.X), game, self.index, work or Work())
+        model, X, index = self.model, _Encoded(self.model, self.X), self.index
+        found = model.solve(X, game, index, work or Work())
+        if isinstance(index, MobiusIndex):
+            sums = index.sums(X.shape[0], self.n_players, model.n_outputs)
+            if model.add_parts(sums, X, game):
+                found = sums.attribution(interactions=index.interactions)
         if found is None or found.base is None or self.offset is None:
             return found
         return replace(found, base=found.base + self.offset)

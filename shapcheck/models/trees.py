@@ -10,6 +10,8 @@ from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.words import counted
 from shapcheck.games import SHAPLEY, Game, Index, Interventional, PathDependent, Shapley
+from shapcheck.games.term_sums import TermSums
+from shapcheck.models.leaf_games import add_leaves
 from shapcheck.models.model import Model, Work
 from shapcheck.models.origin import Origin
 from shapcheck.trees import formats, shapley
@@ -103,8 +105,7 @@ class Trees(Model):
         return np.asarray(np.maximum(sizes.base + np.abs(found.values).sum(axis=1), empty.base))
 
     def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
-        is_linear = isinstance(game, Interventional) and game.link is None
-        if not (isinstance(index, Shapley) and (is_linear or isinstance(game, PathDependent))):
+        if not (isinstance(index, Shapley) and _adds_over_leaves(game)):
             return None
         return shapley.explain(
             self.ensemble,
@@ -117,6 +118,11 @@ class Trees(Model):
             n_jobs=work.n_jobs,
             progress=work.progress,
         )
+
+    def add_parts(self, sums: TermSums, X: Rows, game: Game) -> bool:
+        if _adds_over_leaves(game):
+            add_leaves(sums, self.ensemble, X[:], game)
+        return _adds_over_leaves(game)
 
     def mean_by_covers(self, X: Floats, known: Bools) -> Floats:
         ensemble = self.ensemble
@@ -146,6 +152,10 @@ class Trees(Model):
         )
         ensemble = replace(self.ensemble, trees=trees, base=self.ensemble.base[[output]])
         return replace(self, ensemble=ensemble)
+
+
+def _adds_over_leaves(game: Game) -> bool:
+    return isinstance(game, PathDependent) or (isinstance(game, Interventional) and not game.link)
 
 
 def _with_column(rows: Floats, value: float) -> Floats:

@@ -1,6 +1,7 @@
 """The right answer to a problem, and how far rounding can take an explainer from it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser, relative_bound
 from shapcheck.games import Interventional
+from shapcheck.games.mobius_indices import MobiusIndex, ShapleyTaylor
 from shapcheck.models.model import Model, Work
 from shapcheck.models.problem import Problem
 from shapcheck.tables.containers import take
@@ -46,6 +48,7 @@ class Truth:
     size: Floats
     seen: Floats | None = field(default=None, kw_only=True)
     margin: Floats | None = field(default=None, kw_only=True)
+    terms: Mapping[tuple[int, ...], Floats] | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, problem: Problem, work: Work | None = None) -> "Truth":
@@ -65,8 +68,25 @@ class Truth:
         exact, seen = exact.indexed(..., outputs), None if seen is None else seen[:, outputs]
         assert exact.base is not None
         _check_link(problem, exact.values, exact.base)
-        truth = cls(problem, exact.values, exact.base, exact.interactions, total, size, seen=seen)
-        truth.confirm("the model's prediction", total, exact.base + exact.values.sum(axis=1))
+        truth = cls(
+            problem,
+            exact.values,
+            exact.base,
+            exact.interactions,
+            total,
+            size,
+            seen=seen,
+            terms=exact.terms,
+        )
+        if isinstance(problem.index, MobiusIndex) and not problem.index.is_efficient:
+            # These terms need not add up, so the same games are checked by an index that must.
+            cls.of(
+                replace(problem, index=ShapleyTaylor(order=1)),
+                work and replace(work, progress=None),
+            )
+        else:
+            gain = sum(exact.terms.values()) if exact.terms else exact.values.sum(axis=1)
+            truth.confirm("the model's prediction", total, exact.base + gain)
         if seen is not None and problem.offset is None:
             truth.confirm("the mean prediction for the background", truth._mean(), truth.base)
         return truth
@@ -76,15 +96,20 @@ class Truth:
 
     def __getitem__(self, rows: slice | Ints) -> "Truth":
         problem = self.problem.with_rows(rows)
-        matrix = None if self.interactions is None else self.interactions[rows]
-        values, base, prediction = self.values[rows], self.base[rows], self.prediction[rows]
+        exact = self.attribution.indexed(rows)
         seen, margin = (None if a is None else a[rows] for a in (self.seen, self.margin))
-        size = self.size[rows]
-        return Truth(problem, values, base, matrix, prediction, size, seen=seen, margin=margin)
+        arrays = (
+            exact.values,
+            self.base[rows],
+            exact.interactions,
+            self.prediction[rows],
+            self.size[rows],
+        )
+        return Truth(problem, *arrays, seen=seen, margin=margin, terms=exact.terms)
 
     @property
     def attribution(self) -> Attribution:
-        return Attribution(self.values, self.base, self.interactions)
+        return Attribution(self.values, self.base, self.interactions, terms=self.terms)
 
     @cached_property
     def largest(self) -> Floats:
