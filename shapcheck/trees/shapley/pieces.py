@@ -51,7 +51,7 @@ class Pieces:
         term[one, other] = term[other, one] = np.arange(terms)
         second = first if second is None else second
         cells = terms * self.piece[leaves, None] + term[self.question[first], self.question[second]]
-        return np.where((first == NO_TEST) | (second == NO_TEST), -1, cells)
+        return np.asarray(np.where((first == NO_TEST) | (second == NO_TEST), -1, cells))
 
     def look_up(self, sums: Floats, table: Floats, columns: Floats, interactions: bool) -> None:
         """Add the terms of the rows, which are given as `(columns, rows)`."""
