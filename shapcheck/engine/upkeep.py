@@ -120,7 +120,9 @@ def _draft_of(result: Result) -> _Draft:
     failure = result.failure
     assert failure is not None
     about = failure.fault.kind, failure.group, failure.cause, failure.boundary, failure.unexplained
-    entry = KnownFinding(result.explainer, failure.headline, failure.headline, *about, (), ())
+    hazard = failure.unexplained and failure.unexplained.hazard
+    summary = f"{failure.headline} First seen with {hazard}." if hazard else failure.headline
+    entry = KnownFinding(result.explainer, summary, summary, *about, (), ())
     return _Draft(entry, [_case(result)])
 
 
