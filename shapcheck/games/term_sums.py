@@ -70,7 +70,7 @@ class TermSums:
 
     def attribution(self, *, interactions: bool) -> Attribution:
         """The matrix has the single terms on its diagonal, and half of each pair's term."""
-        terms = {}
+        terms: dict[tuple[int, ...], Floats] = {}
         for size, array in self._terms.items():
             sets = list(combinations(range(self._players), size))
             places = self._places(np.array(sets)).tolist()
