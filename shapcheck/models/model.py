@@ -9,9 +9,9 @@ import numpy as np
 
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Precision
-from shapcheck.contract.tolerance import relative_bound
+from shapcheck.contract.tolerance import check_reading, relative_bound
 from shapcheck.games import SHAPLEY, Game, Index
 from shapcheck.games.term_sums import TermSums
 from shapcheck.models.origin import Origin
@@ -186,17 +186,7 @@ class Model(ABC):
         ours, size = self.evaluate_with_size(self.encode(rows))
         if self.origin is None:
             return ours, size
-        theirs, name = self.origin.predict(rows), self.schema.model_class
-        if ours.shape != theirs.shape:
-            raise OracleError(
-                f"shapcheck read {ours.shape[1]} outputs from this {name}, "
-                f"which predicts the shape {theirs.shape}. No explainer is at fault."
-            )
-        bound = size * relative_bound(self.precision, chain=self.term_counts[0], scattered=0)
-        for row in np.flatnonzero(~(np.abs(ours - theirs) <= bound).all(axis=1)):
-            raise OracleError(
-                f"shapcheck's reading of this {name} gives {ours[row].tolist()} for "
-                f"row {row}, and the library gives {theirs[row].tolist()}. No explainer is at "
-                "fault. Please report this with the model and the library's version."
-            )
+        theirs, chain = self.origin.predict(rows), self.term_counts[0]
+        bound = size * relative_bound(self.precision, chain=chain, scattered=0)
+        check_reading(self.schema.model_class, ours, theirs, bound)
         return theirs, size

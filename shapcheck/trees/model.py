@@ -4,12 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.errors import OracleError
 from shapcheck.contract.explainer import Precision
-from shapcheck.contract.tolerance import relative_bound
+from shapcheck.contract.tolerance import check_reading, relative_bound
 from shapcheck.tables.schema import Schema
 from shapcheck.trees.ensemble import Ensemble
 
@@ -55,15 +52,5 @@ class TreeModel:
         ours, size = self.ensemble.predict_with_size(encoded)
         chain = len(self.ensemble.trees)
         bound = size * relative_bound(self.precision, chain=chain, scattered=0)
-        if ours.shape != theirs.shape:
-            raise OracleError(
-                f"shapcheck read {ours.shape[1]} outputs from this {self.model_class}, "
-                f"which predicts the shape {theirs.shape}. No explainer is at fault."
-            )
-        for row in np.flatnonzero(~(np.abs(ours - theirs) <= bound).all(axis=1)):
-            raise OracleError(
-                f"shapcheck's reading of this {self.model_class} gives {ours[row].tolist()} for "
-                f"row {row}, and the library gives {theirs[row].tolist()}. No explainer is at "
-                "fault. Please report this with the model and the library's version."
-            )
+        check_reading(self.model_class, ours, theirs, bound)
         return encoded, theirs
