@@ -7,14 +7,29 @@ adapter's source, so it names only plain functions and literal constants.
 from dataclasses import replace
 from functools import cache
 
-from shapcheck.adapters import catboost, lightgbm, shap, shapiq, woodelf, xgboost
+from shapcheck.adapters import (
+    captum,
+    catboost,
+    lightgbm,
+    shap,
+    shap_networks,
+    shapiq,
+    woodelf,
+    xgboost,
+)
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer
 
-_OTHERS = (xgboost, lightgbm, catboost, shapiq, woodelf)
+_OTHERS = (xgboost, lightgbm, catboost, shapiq, woodelf, captum)
+
+
+def _of_shap(module: str) -> tuple[Explainer, ...]:
+    return *shap.explainers(module), *shap_networks.explainers(module)
+
+
 _BUILT_IN = {
     each.name: each
-    for each in (*shap.explainers("shap"), *(e for module in _OTHERS for e in module.EXPLAINERS))
+    for each in (*_of_shap("shap"), *(e for module in _OTHERS for e in module.EXPLAINERS))
 }
 NAMES: tuple[str, ...] = tuple(_BUILT_IN)
 
@@ -34,4 +49,4 @@ def get(name: str) -> Explainer:
             f"{fork!r} is not the name of a module. After the @, give the name by which the fork "
             f"is imported, as in {plain}@myfork."
         )
-    return replace(next(e for e in shap.explainers(fork) if e.name == plain), name=name)
+    return replace(next(e for e in _of_shap(fork) if e.name == plain), name=name)

@@ -1,6 +1,5 @@
 """shap's explainers, or those of a fork that has another import name."""
 
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.seeding import seeded
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer, explainer
 from shapcheck.contract.kinds import CALLABLES, LINEAR, TREE_LIBRARIES
@@ -58,7 +58,7 @@ def explainers(module: str) -> tuple[Explainer, ...]:
         link: Any = None,
     ) -> Any:
         kernel = _kernel(import_module(module), model, background, background_weights, link)
-        return _seeded(seed, lambda: _regression(kernel, X, budget * X.shape[1]))
+        return seeded(seed, lambda: _regression(kernel, X, budget * X.shape[1]))
 
     def shap_permutation(
         model: Any, X: Any, background: Any, seed: int, budget: int, link: Any = None
@@ -68,7 +68,7 @@ def explainers(module: str) -> tuple[Explainer, ...]:
         evaluations = max(1, budget // 2) * (2 * X.shape[1] + 1)
         masker, options = _masker(shap, background), _link(shap, link)
         make = partial(shap.PermutationExplainer, model, masker, seed=seed, **options)
-        return _seeded(seed, lambda: make()(X, max_evals=evaluations, silent=True))
+        return seeded(seed, lambda: make()(X, max_evals=evaluations, silent=True))
 
     def shap_sampling(
         model: Any, X: Any, background: Any, seed: int, budget: int, background_weights: Any = None
@@ -76,7 +76,7 @@ def explainers(module: str) -> tuple[Explainer, ...]:
         shap = import_module(module)
         sampler = shap.SamplingExplainer(model, _data(shap, background, background_weights))
         options = {"nsamples": max(2, budget) * X.shape[1], "silent": True}
-        return _seeded(seed, lambda: sampler.shap_values(X, **options)), sampler.expected_value
+        return seeded(seed, lambda: sampler.shap_values(X, **options)), sampler.expected_value
 
     def shap_linear(model: Any, X: Any, background: Any, link: Any = None) -> Any:
         shap = import_module(module)
@@ -187,13 +187,3 @@ def _partition(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any
     # By default it stops after 500 evaluations, and shares out what is left evenly.
     partition = shap.PartitionExplainer(model, masker, **_link(shap, link))
     return partition(X, max_evals=8 * width**2, silent=True)
-
-
-def _seeded(seed: int, call: Callable[[], Any]) -> Any:
-    """shap draws from NumPy's global generator, which is put back as it was."""
-    state = np.random.get_state()
-    np.random.seed(seed)
-    try:
-        return call()
-    finally:
-        np.random.set_state(state)

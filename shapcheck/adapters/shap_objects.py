@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shapcheck.adapters import shap_network_objects
 from shapcheck.adapters.built import BuiltExplainer
 from shapcheck.adapters.refusals import refuse_if_deliberate
 from shapcheck.adapters.shap import _seeded
@@ -174,4 +175,6 @@ _READERS: dict[str, Callable[[str, Any], BuiltExplainer]] = {
     "PermutationExplainer": _permutation,
     "KernelExplainer": _kernel,
     "SamplingExplainer": _sampling,
+    "DeepExplainer": shap_network_objects.deep,
+    "GradientExplainer": shap_network_objects.gradient,
 }

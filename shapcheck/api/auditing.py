@@ -58,7 +58,7 @@ def audit(
     """Check an explainer on this model and these rows, or check values that were computed before.
 
     Args:
-        model: A tree model, a pipeline or other fitted estimator, or a function of rows.
+        model: A tree model, a pipeline or other fitted estimator, a torch module, or a function.
         X: The rows, as an array, a DataFrame or a sparse matrix.
         background: The rows of the interventional game. With None, the game is path-dependent.
         explainer: An explainer object of shap or shapiq, whose own background, output and link are

@@ -13,6 +13,7 @@ from shapcheck.audits.columns import Column, columns_of
 from shapcheck.audits.conventions import other_convention
 from shapcheck.audits.encoded import summed_columns
 from shapcheck.audits.examples import UnusualCells, example_of
+from shapcheck.audits.layers import layer_at_fault
 from shapcheck.audits.results import Aspect, Outcome
 from shapcheck.audits.review.evidence import Evidence
 from shapcheck.audits.runners import ExplainerRunner, work
@@ -119,6 +120,7 @@ class Auditor:
             rows=tallies.rows,
             wrong_rows=tallies.wrong_rows,
             tallies=tallies.by_aspect(),
+            distance=tallies.distance(),
         )
         return self.investigated(found, setting, *failure, None) if failure else found, tallies
 
@@ -161,7 +163,7 @@ class Auditor:
     ) -> Outcome:
         """With the cause, the smallest failing call, and what to do."""
         assert isinstance(trial.case, UserCase)
-        cause = self._cause(check, trial, fault, setting)
+        cause = self._cause(check, trial, fault, setting) or layer_at_fault(check, trial)
         small: UserCase | None = None
         cells = None
         may_call = self._may_call()

@@ -12,7 +12,7 @@ from shapcheck.cases.spec import Dimension
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput
-from shapcheck.contract.kinds import CALLABLE
+from shapcheck.contract.kinds import CALLABLE, TORCH
 from shapcheck.games import Index
 from shapcheck.models import Model, Problem, Truth
 from shapcheck.tables.codebook import Codebook
@@ -58,6 +58,8 @@ class UserModel(ModelSpec):
         facts = "; ".join(filter(None, [model.describe(), model.origin.output]))
         if model.schema.model_class == CALLABLE:
             return f"The function {getattr(model.origin.source, '__name__', kind.__name__)}"
+        if model.schema.model_class == TORCH:
+            return f"The torch module {kind.__name__}"
         return f"{model.schema.model_class.partition('.')[0]}.{kind.__name__} ({facts})"
 
     def source(self, model_class: str) -> str:

@@ -9,7 +9,7 @@ from shapcheck.audits.case import UserCase
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Bools, needs_float64
 from shapcheck.contract.errors import UsageError
-from shapcheck.contract.explainer import Explainer
+from shapcheck.contract.explainer import NETWORK_INDICES, Explainer
 from shapcheck.games import INDICES
 from shapcheck.models import Model
 from shapcheck.runners.targets import Target
@@ -56,7 +56,7 @@ def claimed_rows(explainer: Explainer, model: Model, rows: Any) -> Bools:
 
 
 def _index(explainer: Explainer, case: UserCase) -> str | None:
-    if explainer.index == "shapley":
+    if explainer.index in ("shapley", *NETWORK_INDICES):
         return None
     return (
         f"gives {INDICES[explainer.index].title}, which need not equal Shapley values, so an audit "

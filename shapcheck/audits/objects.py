@@ -11,7 +11,7 @@ from shapcheck.adapters import shap_objects, shapiq_objects
 from shapcheck.adapters.built import BuiltExplainer
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
-from shapcheck.contract.explainer import Explainer, explainer
+from shapcheck.contract.explainer import NETWORK_INDICES, Explainer, explainer
 from shapcheck.contract.extras import require
 from shapcheck.contract.quiet import refusals
 from shapcheck.models import Model
@@ -100,7 +100,7 @@ def _declared(built: BuiltExplainer, outputs: int, usual: int | None) -> Explain
     return explainer(
         name=built.name,
         game="path_dependent" if built.background is None else "interventional",
-        models="sklearn",
+        models="torch" if built.index in NETWORK_INDICES else "sklearn",
         sampling=usual is not None,
         index=built.index,
     )(call)

@@ -95,6 +95,22 @@ class Noise:
     unseen: float | None = None
 
 
+@stored_as("Distance")
+@dataclass(frozen=True)
+class Distance:
+    """How far from the Shapley values a method is that does not promise them.
+
+    Attributes:
+        title: What its values are called.
+        typical: The median over the rows of the largest difference, as a share of the row's
+            largest Shapley value.
+    """
+
+    title: str
+    typical: float
+    worst: float
+
+
 @stored_as("Reference")
 @dataclass(frozen=True)
 class Reference:
@@ -126,6 +142,7 @@ class Outcome:
         cause: A known wrong answer that the output equals.
         remedy: What to do about a failure.
         noise: For a sampler. Its tallies are kept only if one run was held to a tolerance.
+        distance: For a method that was held to its sum, and not to the Shapley values.
     """
 
     name: str
@@ -141,6 +158,7 @@ class Outcome:
     cause: str | None = None
     remedy: str = ""
     noise: Noise | None = None
+    distance: Distance | None = None
 
 
 @stored_as("Audit")

@@ -84,7 +84,7 @@ def _bias(auditor: Auditor, trial: Trial) -> Miss | float:
                 continue
             if judged.fault:
                 return _miss(trial, aspect, judged.fault)
-            if aspect == "values":
+            if aspect == "values" or (aspect == "sum" and trial.explainer.index != "shapley"):
                 unseen = span * (judged.resolution or 0)
         if unseen <= _FINE * np.median(auditor.truth.largest):
             break

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shapcheck.audits.results import Aspect, Tally
+from shapcheck.audits.results import Aspect, Distance, Tally
 from shapcheck.audits.review.evidence import Evidence
 from shapcheck.checks import CHECKS, Check, Comparison, NotApplicable, Trial
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.errors import Unsupported
+from shapcheck.contract.explainer import NETWORK_INDICES
 from shapcheck.contract.faults import Fault
 
 ASPECTS: Mapping[Aspect, tuple[str, ...]] = {
@@ -53,21 +54,24 @@ class Tallies:
     most_doubtful: Miss | None = None
     _wrong: list[Ints] = field(default_factory=list)
     _errors: list[tuple[Ints, Floats, Floats]] = field(default_factory=list)
+    _distances: list[Floats] = field(default_factory=list)
+    _title: str = ""
     _parts: dict[Aspect, list[Tally]] = field(default_factory=dict)
 
     def add(self, trial: Trial, positions: Ints, aspects: Iterable[Aspect]) -> None:
         """Judge a trial that has an answer. `positions` are those of its rows."""
         self.rows += len(positions)
-        values = None
+        values = sums = None
         for aspect in aspects:
             if compared := dict(_comparisons(trial, aspect)):
                 self._add_aspect(trial, positions, aspect, compared)
                 values = compared.get(CHECKS["values"], values)
-        if values is not None and trial.explainer.sampling:
-            errors, largest = trial.truth.gathered(values.error), trial.truth.largest
-            sizes = errors, errors / np.where(largest > 0, largest, np.inf)
-            errors, shares = (each.reshape(len(positions), -1).max(axis=1) for each in sizes)
-            self._errors.append((positions, errors, shares))
+                sums = compared.get(CHECKS["efficiency"], sums)
+        if (judged := values or sums) and trial.explainer.sampling:
+            self._errors.append((positions, *_largest(trial, judged.error)))
+        if values is None and trial.explainer.index in NETWORK_INDICES:
+            self._title = trial.declared.title
+            self._distances.append(_largest(trial, np.abs(trial.values - trial.truth.values))[1])
         if self.evidence:
             self.evidence.add(trial, positions, values)
 
@@ -79,6 +83,12 @@ class Tallies:
         """For a sampler: each row's position, its largest error, and that as a share."""
         positions, errors, shares = map(np.concatenate, zip(*self._errors, strict=True))
         return positions, errors, shares
+
+    def distance(self) -> Distance | None:
+        if not self._distances:
+            return None
+        shares = np.concatenate(self._distances)
+        return Distance(self._title, float(np.median(shares)), float(shares.max()))
 
     def by_aspect(self) -> tuple[Tally, ...]:
         return tuple(map(_merged, self._parts.values()))
@@ -120,6 +130,14 @@ def _comparisons(trial: Trial, aspect: Aspect) -> Iterable[tuple[Check, Comparis
             continue
         if isinstance(compared, Comparison):
             yield check, compared
+
+
+def _largest(trial: Trial, errors: Floats) -> tuple[Floats, Floats]:
+    """Each row's largest error, and that as a share of its largest true value."""
+    errors, largest = trial.truth.gathered(errors), trial.truth.largest
+    sizes = errors, errors / np.where(largest > 0, largest, np.inf)
+    first, second = (each.reshape(len(errors), -1).max(axis=1) for each in sizes)
+    return first, second
 
 
 def _by_row(entries: Bools) -> Bools:

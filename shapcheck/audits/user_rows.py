@@ -33,13 +33,14 @@ def judge_user_rows(auditor: Auditor) -> Outcome:
     else:
         found = auditor.concluded(found, USER_ROWS, tallies)
     reasons, lacking = [found.reason], {*aspects} - {each.aspect for each in found.tallies}
+    is_coarse = reference.resolution_of(truth) > reference.COARSEST
     if count := sum(unclaimed):
         why = "the explainer does not claim some of their values."
         reasons.append(f"{counted(count, 'row')} got no verdict: {why}")
     if found.status == "passed" and 2 * found.rows < len(truth):
         found = replace(found, status="unjudged")
         reasons.append("A pass needs half of the rows. Audit only those that you explain.")
-    elif found.status == "passed" and reference.resolution_of(truth) > reference.COARSEST:
+    elif found.status == "passed" and is_coarse and not found.distance:
         found = replace(found, status="unjudged")
         reasons.append(
             "No error was seen, but the sampled reference is too coarse for a pass. Raise "

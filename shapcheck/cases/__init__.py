@@ -4,6 +4,7 @@ from shapcheck.cases.analytic import Analytic, Factorial
 from shapcheck.cases.case import Case
 from shapcheck.cases.fitted import Fitted
 from shapcheck.cases.foreign import ClosedForm, Foreign
+from shapcheck.cases.network import Network
 from shapcheck.cases.spec import ModelSpec
 from shapcheck.cases.stacked import Stacked
 from shapcheck.cases.written import Written
@@ -17,6 +18,7 @@ __all__ = [
     "Fitted",
     "Foreign",
     "ModelSpec",
+    "Network",
     "Stacked",
     "Truth",
     "Written",

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shapcheck.cases.callables import CALLABLE_SOURCE, CallableModel
+from shapcheck.cases.modules import as_module, module_source, with_module
 from shapcheck.cases.spec import Dimension, ModelSpec
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
@@ -58,11 +59,14 @@ class Analytic(ModelSpec):
             return as_tree_model(self.oracle, model_class)
         if model_class == kinds.LINEAR:
             return self._linear_model()
-        return CallableModel(Formula(self.oracle))
+        function = CallableModel(Formula(self.oracle))
+        return as_module(function) if model_class == kinds.TORCH else function
 
     def read(self, built: Any, model_class: str) -> Model:
         if kinds.is_tree(model_class):
             return super().read(built, model_class)
+        if model_class == kinds.TORCH:
+            return with_module(Formula(self.oracle), built)
         if model_class != kinds.LINEAR:
             return Formula(self.oracle)
         schema = Schema(self.n_features, None, model_class)
@@ -90,7 +94,8 @@ class Analytic(ModelSpec):
         if model_class == kinds.LINEAR:
             coefficients = self._coefficients().tolist()
             return _LINEAR_SOURCE.format(self.n_features, coefficients, self.oracle.intercept)
-        return CALLABLE_SOURCE.format(self.oracle.text("X[:, {}]".format))
+        text = CALLABLE_SOURCE.format(self.oracle.text("X[:, {}]".format))
+        return module_source(text) if model_class == kinds.TORCH else text
 
     def restricted(self, features: Sequence[int]) -> ModelSpec:
         place = {feature: at for at, feature in enumerate(features)}

@@ -36,6 +36,15 @@ class Dimension(Generic[T]):
     axis: str | None = None
 
 
+@dataclass(frozen=True)
+class Suspect:
+    """A part of a model, the words for a plainer one, and the model with that in its place."""
+
+    name: str
+    instead: str
+    without: "ModelSpec"
+
+
 @dataclass(frozen=True, eq=False)
 class ModelSpec(ABC):
     """A model as data. Its fields are stored in saved cases, so they are a file format."""
@@ -89,6 +98,10 @@ class ModelSpec(ABC):
 
     def simpler(self, model_class: str) -> "Iterator[ModelSpec]":
         """Models that are one small edit simpler."""
+        return iter(())
+
+    def suspects(self) -> Iterator[Suspect]:
+        """The parts that an explainer may not handle, the likeliest first."""
         return iter(())
 
     def scaled(self, factor: float) -> "ModelSpec | None":

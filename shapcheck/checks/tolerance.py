@@ -28,11 +28,13 @@ class Tolerance:
         precision: That of the arithmetic behind them.
         decimals: They were rounded to this many decimals.
         share: They are estimates, and may be off by this share of a row's largest true value.
+        steps: They are integrals along paths, by a rule with at least this many steps.
     """
 
     precision: Precision
     decimals: int | None = None
     share: float | None = None
+    steps: int | None = None
 
     def __post_init__(self) -> None:
         decimals, share = self.decimals, self.share
@@ -62,7 +64,7 @@ class Tolerance:
             added: How many of the given numbers an entry adds up. Each has the declared error.
         """
         is_value = expected.ndim > truth.prediction.ndim
-        declared = added * self._declared(truth)
+        declared = added * self._declared(truth) + terms * self.quadrature(truth)
         if is_value and truth.margin is not None:
             declared = declared + truth.margin
         with np.errstate(invalid="ignore"):
@@ -74,6 +76,9 @@ class Tolerance:
             for each in (bound, np.minimum(bound, passing))
         )
         return Comparison(message, expected, actual, coarse, axes, fine)
+
+    def quadrature(self, truth: Truth) -> Floats | float:
+        return 0.0 if self.steps is None else truth.path_variation / self.steps
 
     def _declared(self, truth: Truth) -> Floats:
         rounded = 0.0 if self.decimals is None else 0.5 * 10.0**-self.decimals

@@ -127,12 +127,14 @@ class Trial:
 
     @property
     def tolerance(self) -> Tolerance:
-        return self.stated or Tolerance(precision_for(self.explainer, self.case))
+        own = self.stated or Tolerance(precision_for(self.explainer, self.case))
+        # A sampler's budget is its steps, so its error must vanish.
+        return own if self.explainer.sampling else replace(own, steps=self.declared.least_steps)
 
     @property
     def bound(self) -> Floats:
-        """The rounding error allowed, for each row and output."""
-        return self.truth.bound(self.tolerance.precision)
+        """The error allowed for rounding and quadrature, for each row and output."""
+        return self.truth.bound(self.tolerance.precision) + self.tolerance.quadrature(self.truth)
 
     def request(self, *, interactions: bool = False) -> Request:
         wanted = interactions and "interactions" in self.explainer.arguments

@@ -17,6 +17,8 @@ GameName = Literal["interventional", "path_dependent"]
 Precision = Literal["float32", "float64"]
 IndexName = Literal["shapley", "owen", "deeplift", "aumann_shapley"]
 Probability = Literal["exact", "rescaled"]
+# These methods follow a network's layers or gradients, and cannot explain a plain function.
+NETWORK_INDICES = ("deeplift", "aumann_shapley")
 
 TRAITS = {
     "nan": "missing values",
@@ -112,6 +114,8 @@ class Explainer:
             raise UsageError(f"sampling must be True or False, not {self.sampling!r}.")
         if not self.classes:
             raise UsageError('`models` is empty. Name at least one, such as models="callable".')
+        if self.index in NETWORK_INDICES and self.classes != (kinds.TORCH,):
+            raise UsageError(f'index="{self.index}" is a method for networks. Use models="torch".')
         if self.game == "path_dependent" and not all(map(kinds.is_tree, self.classes)):
             raise UsageError(
                 "The path-dependent game needs a tree model's covers. Name tree models, such as "

@@ -8,6 +8,7 @@ from shapcheck.contract.errors import UsageError
 
 # Import name: (distribution, the shapcheck extra that installs it).
 _SOURCES = {
+    "captum": ("captum", "captum"),
     "catboost": ("catboost", "catboost"),
     "joblib": ("joblib", "audit"),
     "lightgbm": ("lightgbm", "lightgbm"),
@@ -20,6 +21,7 @@ _SOURCES = {
     "shapiq": ("shapiq", "shapiq"),
     "sklearn": ("scikit-learn", "sklearn"),
     "skops": ("skops", "audit"),
+    "torch": ("torch", "torch"),
     "tqdm": ("tqdm", "audit"),
     "woodelf": ("woodelf-explainer", "woodelf"),
     "xgboost": ("xgboost", "xgboost"),

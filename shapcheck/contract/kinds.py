@@ -8,11 +8,13 @@ CALLABLE = "callable"
 MULTI_OUTPUT = "multi_output_callable"
 CALLABLES = (CALLABLE, MULTI_OUTPUT)
 LINEAR = "sklearn.LinearRegression"
+TORCH = "torch"
 
 KINDS: dict[str, tuple[str, ...]] = {
     "callable": (CALLABLE,),
     "multi_output_callable": (MULTI_OUTPUT,),
     "linear": (LINEAR,),
+    "torch": (TORCH,),
     "sklearn_tree": ("sklearn.DecisionTreeRegressor", "sklearn.DecisionTreeClassifier"),
     "sklearn_forest": (
         "sklearn.RandomForestRegressor",
@@ -47,7 +49,7 @@ def needs(model_class: str) -> list[str]:
 
 
 def is_tree(model_class: str) -> bool:
-    return model_class not in (*CALLABLES, LINEAR)
+    return model_class not in (*CALLABLES, LINEAR, TORCH)
 
 
 def expand(models: Iterable[str]) -> tuple[str, ...]:

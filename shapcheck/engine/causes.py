@@ -13,6 +13,7 @@ from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.contract.faults import Faulted
 from shapcheck.diagnosis import Cause, Observation, diagnose
+from shapcheck.engine.ablation import part_at_fault
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.results import Unexplained
 
@@ -83,6 +84,10 @@ class Causes:
         self._habits: dict[str, bool] = {}
 
     def suspicion(self, check: Check, trial: Trial, fault: Fault, setting: Setting) -> Suspicion:
+        cause = part_at_fault(check, trial, fault)
+        # A sampler with a general bias can pass on another model by chance.
+        if cause and not (trial.explainer.sampling and self._in_general("values")[0]):
+            return Suspicion(cause.key, cause.text)
         if fault.kind != "wrong":
             return Suspicion(" ".join(filter(None, [fault.key, fault.place, *fault.inputs])))
         if check.samplers == "only":

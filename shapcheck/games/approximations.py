@@ -37,6 +37,8 @@ class AumannShapley(Shapley):
     """
 
     title = "Aumann-Shapley values"
+    # The default of captum.
+    least_steps = 50
 
     def is_known_for(self, form: Form) -> bool:
         return form.is_additive or form.is_multilinear

@@ -33,10 +33,12 @@ class Index(ABC):
     Attributes:
         title: What its values are called in a sentence.
         waived: The names of the checks that do not hold for it.
+        least_steps: If it is an integral along a path: the fewest steps that are accepted.
     """
 
     title: ClassVar[str]
     waived: ClassVar[frozenset[str]] = frozenset()
+    least_steps: ClassVar[int | None] = None
 
     interactions: bool = False
 

@@ -91,5 +91,9 @@ def _rounding(
     is_coarse = has_float32 or is_narrow or noise.max() > _BEYOND_FLOAT64 * largest
     precision: Precision = "float32" if is_coarse else "float64"
     usual = np.abs(outputs[-len(samples[-1]) :]).mean(axis=0)
-    unit = relative_bound(precision, chain=0, scattered=0)
-    return precision, np.maximum(usual, _HEADROOM * noise / unit)
+    return precision, np.maximum(usual, inner_size(noise, precision))
+
+
+def inner_size(noise: Floats | float, precision: Precision) -> Floats:
+    """The size of the terms whose rounding bound leaves room for the noise that was seen."""
+    return np.asarray(_HEADROOM * noise / relative_bound(precision, chain=0, scattered=0))

@@ -11,6 +11,7 @@ import numpy as np
 from shapcheck.contract.errors import UnreadableModel
 from shapcheck.contract.extras import require
 from shapcheck.models.source import Source
+from shapcheck.models.torch_forward import forward, is_module
 from shapcheck.tables.schema import Schema
 
 Method = Callable[[Any], Any]
@@ -63,6 +64,8 @@ def probability(source: Source) -> Method | None:
 
 def response(source: Source) -> Callable[..., Any]:
     """`predict`, or the function itself."""
+    if is_module(source.model):
+        return partial(forward, source.model)
     method = getattr(source.model, "predict", source.model)
     return lambda rows, **options: method(_own(source, rows), **options)
 

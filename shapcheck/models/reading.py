@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from shapcheck.contract.errors import DamagedModel, HasTargetStatistics, UnreadableModel, unknown
-from shapcheck.models import black_box, linear, pipelines, wrappers
+from shapcheck.models import black_box, linear, pipelines, torch_module, wrappers
 from shapcheck.models.model import Model
 from shapcheck.models.origin import ModelOutput
 from shapcheck.models.outputs import with_output
@@ -40,7 +40,12 @@ def _trees(source: Source) -> Model | None:
 
 
 # Each gives the model of the raw output, or None for an object that is not of its family.
-_FAMILIES: tuple[Callable[[Source], Model | None], ...] = (_trees, linear.read, black_box.read)
+_FAMILIES: tuple[Callable[[Source], Model | None], ...] = (
+    _trees,
+    linear.read,
+    torch_module.read,
+    black_box.read,
+)
 
 
 def read(

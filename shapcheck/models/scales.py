@@ -28,10 +28,13 @@ INVERSES: dict[str, Callable[[Floats], Floats]] = {
     "log": np.exp,
     "softmax": lambda margin: np.exp(margin - np.logaddexp.reduce(margin, axis=1, keepdims=True)),
 }
+# The outputs of a function and of a torch module, which have no other scale.
+_CALLS = ("output", "forward")
 _MEANINGS = {
     "predict": "`predict`",
     "predict_proba": "the probability of each class",
     "output": "the function's output",
+    "forward": "the module's output in evaluation mode",
     "mean path length": "the mean path length",
     "margin": "the margin, the score from which the model derives its prediction",
 }
@@ -48,7 +51,7 @@ def on_scale(raw: Model, source: Source) -> Model:
     else:
         output, method, meaning = "predict", methods.response(source), "`predict`"
         _check_labels(source)
-    if origin.output in (output, "output"):
+    if origin.output in (output, *_CALLS):
         return replace(raw, origin=origin)
     facts: dict[str, Any] = {"output": output, "scale": lambda: (origin.link, meaning)}
     link = _link(origin, source, method)
@@ -129,7 +132,7 @@ def _probability(raw: Model, origin: Origin, source: Source) -> Method:
     # A booster's own class has no predict_proba, and a function is what its author says.
     method = methods.response(source)
     is_linked = origin.output == "margin" and origin.link not in ("identity", "log")
-    if origin.output == "output" or (is_linked and not hasattr(source.model, "classes_")):
+    if origin.output in _CALLS or (is_linked and not hasattr(source.model, "classes_")):
         found = np.concatenate(
             [*map(checked(method, origin.schema), source.samples(origin.schema))]
         )

@@ -12,6 +12,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.quiet import refusals
 from shapcheck.models.origin import ModelOutput
+from shapcheck.models.torch_forward import is_module
 from shapcheck.tables.arrow import as_pandas, is_arrow, restorer
 from shapcheck.tables.containers import as_array, is_frame, is_sparse, take
 from shapcheck.tables.schema import Schema
@@ -54,6 +55,8 @@ class Source:
 
     @property
     def model_class(self) -> str:
+        if is_module(self.model):
+            return kinds.TORCH
         is_estimator = any(hasattr(self.model, name) for name in ("predict", "predict_proba"))
         return f"{self.library}.{type(self.model).__name__}" if is_estimator else kinds.CALLABLE
 
@@ -61,7 +64,7 @@ class Source:
         """The columns that an estimator was fitted on. A function takes those of X."""
         if self.X is None:
             raise UsageError("X is None. Pass the rows to explain.")
-        if names is None and self.model_class == kinds.CALLABLE and is_frame(self.X):
+        if names is None and self.model_class in (kinds.CALLABLE, kinds.TORCH) and is_frame(self.X):
             names = self.X.columns
         if names is not None:
             return Schema(len(names), tuple(map(str, names)), self.model_class)

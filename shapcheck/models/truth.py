@@ -12,7 +12,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser, relative_bound
-from shapcheck.games import Interventional
+from shapcheck.games import Interventional, paths
 from shapcheck.games.mobius_indices import MobiusIndex, ShapleyTaylor
 from shapcheck.models.model import Model, Work
 from shapcheck.models.problem import Problem
@@ -127,6 +127,17 @@ class Truth:
         """For each prediction, the size of the terms that its own game adds up."""
         encoded = self.problem.encoded
         return self._at_least(encoded.model.reach(encoded.X, encoded.game))
+
+    @cached_property
+    def path_variation(self) -> Floats:
+        """For each prediction, the V of `games.paths`. A sum, which has two terms, counts half."""
+        problem = self.problem.encoded
+        model, background = problem.model, problem.game.background
+        assert background is not None
+        is_judged = model.is_multilinear or not model.is_interacting
+        found = paths.variation(model, problem.X, background, by_feature=is_judged)
+        found[:, 0] /= 2
+        return np.asarray(found.max(axis=1).reshape(self.size.shape))
 
     def bound(self, precision: Precision, error: Floats | None = None) -> Floats:
         """The rounding error allowed in any number that explains each prediction.

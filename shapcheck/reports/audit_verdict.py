@@ -25,6 +25,13 @@ def verdict_of(audit: Audit) -> tuple[str, str]:
     if own.status != "passed":
         word = "FAILED on generated rows" if generated_fail else "COULD NOT JUDGE"
         return word, f"there is no verdict on {who} for your rows."
+    if far := own.distance:
+        on_average = " on average" if own.noise and own.noise.tested_rows else ""
+        return "PASSED", (
+            f"{who} adds up{on_average}{_fineness(audit)} on {yours}, as {far.title} must. "
+            f"They are not Shapley values: typically {percent(far.typical)} of a row's largest "
+            "value off."
+        )
     if own.noise and own.noise.unseen is not None and not audit.tolerance:
         return "PASSED", (
             f"{who_is} an estimate, typically {percent(own.noise.typical)} of a row's largest "
@@ -53,6 +60,12 @@ def estimates_in(audit: Audit) -> dict[str, str]:
                 "is allowed for. The chance that this fails right values is below 1 in "
                 f"{round(1 / FALSE_ALARMS):,}."
             )
+    if (far := audit.own.distance) is not None:
+        facts["distance"] = (
+            f"{far.title} need not equal the Shapley values, so only their sum and base are "
+            f"judged. In a row, they differ from those by typically {percent(far.typical)} of "
+            f"the largest, and at most by {percent(far.worst)}."
+        )
     if (noise := audit.own.noise) is not None:
         facts["noise"] = (
             f"In one run at a budget of {noise.budget:,}, a row's largest error is typically "

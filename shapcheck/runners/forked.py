@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 from multiprocessing import Pipe
@@ -30,6 +31,9 @@ def attempt(call: Callable[[], Reply], seconds: float = 0.0) -> Reply | None:
         try:
             signal.signal(signal.SIGPROF, signal.SIG_DFL)
             signal.setitimer(signal.ITIMER_PROF, processor)
+            # Its threads are gone in the child, where it would wait for them.
+            if torch := sys.modules.get("torch"):
+                torch.set_num_threads(1)
             theirs.send(call())
         finally:
             os._exit(0)

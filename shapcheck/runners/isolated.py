@@ -108,4 +108,5 @@ class Isolated:
             return [Host.__module__, *explainer.requires, type(self._user_model).__module__]
         wanted = {kinds.library_of(name) for name in explainer.classes} | sys.modules.keys()
         slow = [library for library in _SLOW_IMPORTS if library in wanted]
+        slow += [kinds.TORCH] if kinds.TORCH in explainer.classes else []
         return [Host.__module__, *explainer.requires, *slow]

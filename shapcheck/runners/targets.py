@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from shapcheck import adapters
-from shapcheck.contract import extensions, extras
+from shapcheck.contract import extensions, extras, kinds
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer
 
@@ -74,6 +74,10 @@ def resolve(name: str) -> list[Target]:
     """The explainers that a name stands for. A pattern such as "shap.*" stands for several."""
     pattern, at, fork = name.partition("@")
     matches = [] if ":" in name else [n for n in names() if fnmatchcase(n, pattern)]
+    if not extras.installed(kinds.TORCH):
+        # Most who ask for all of shap's explainers have no networks.
+        of_networks = {n for n in adapters.NAMES if kinds.TORCH in adapters.get(n).classes}
+        matches = [match for match in matches if match not in of_networks] or matches
     locators = [Locator(match + at + fork) for match in matches] or [Locator(name)]
     return [Target(locator.name, locator.load(), locator) for locator in locators]
 

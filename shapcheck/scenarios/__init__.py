@@ -18,6 +18,7 @@ from shapcheck.scenarios.fitted import categories, inputs, options, targets
 from shapcheck.scenarios.fitted import sizes as fitted_sizes
 from shapcheck.scenarios.hazard import Hazard
 from shapcheck.scenarios.mixed import mixed_scenarios
+from shapcheck.scenarios.networks.catalogue import NETWORK_SCENARIOS
 from shapcheck.scenarios.scenario import Ladder, Scenario, declare
 from shapcheck.scenarios.scope import Scope
 
@@ -46,6 +47,7 @@ def _scenarios() -> Iterator[Scenario]:
             yield from each.scenarios()
         elif isinstance(each, Scenario):
             yield each
+    yield from NETWORK_SCENARIOS.values()
     yield from mixed_scenarios([each for each in declared if isinstance(each, Hazard)])
 
 

@@ -12,7 +12,7 @@ from shapcheck.contract import kinds
 from shapcheck.oracles import Oracle
 from shapcheck.scenarios.composition import ordinary_case
 from shapcheck.scenarios.draws import DIRECTIONS, WEIGHTS, matrix, one_of, shuffled
-from shapcheck.scenarios.scenario import Scenario, declare, with_thresholds
+from shapcheck.scenarios.scenario import Scenario, declare, with_thresholds, without_training
 from shapcheck.scenarios.scope import Scope
 
 _EIGHTHS = (0.75, 0.375, 0.5, 0.25, 0.625, 0.125, 0.875)
@@ -145,7 +145,11 @@ def mixture(draw: st.DrawFn, scope: Scope, join: str) -> Case:
     return _on_levels(draw, scope, oracles.weighted_sum(weighted, one_of(draw, (0.0, 2.0))))
 
 
-@declare(edges=["quarters", "quarters", "decimals"], groups=["axioms", "behaviour"])
+@declare(
+    edges=["quarters", "quarters", "decimals"],
+    fits=without_training,
+    groups=["axioms", "behaviour"],
+)
 def ordinary(draw: st.DrawFn, scope: Scope, digits: str) -> Case:
     """A random model or forest, with random rows and background rows."""
     case = ordinary_case(draw, scope)

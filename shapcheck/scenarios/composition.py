@@ -15,7 +15,7 @@ from shapcheck.scenarios.draws import Axis, Draw, matrix, seeded, shuffled
 from shapcheck.scenarios.fitted.training import fitted_case
 from shapcheck.scenarios.ordinary import case_for, ordinary_model
 from shapcheck.scenarios.recipe import Context, Recipe, Setup
-from shapcheck.scenarios.scenario import any_model
+from shapcheck.scenarios.scenario import without_training
 from shapcheck.scenarios.scope import Scope
 from shapcheck.scenarios.trees import COVERS, Grower
 
@@ -28,7 +28,7 @@ def composed(scope: Scope, seed: int, recipes: Mapping[str, Recipe]) -> Case:
     demands = {name: value for each in recipes.values() for name, value in each.demands.items()}
     setup = Setup(**{each.name: demands.get(each.name) for each in fields(Setup)})
     placing = [name for name, recipe in recipes.items() if recipe.cells]
-    if setup.fitted or not any_model(scope):
+    if setup.fitted or not without_training(scope):
         case, special = fitted_case(scope, seed, setup, recipes)
     else:
         case, special = _written_case(scope, Random(seed), setup, len(placing)), {}

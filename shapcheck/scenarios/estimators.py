@@ -12,7 +12,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.oracles import Power, Product, Step
 from shapcheck.scenarios.draws import Axis, matrix, one_of
 from shapcheck.scenarios.ordinary import analytic, case_for, ordinary_model
-from shapcheck.scenarios.scenario import any_model, declare
+from shapcheck.scenarios.scenario import declare, without_training
 from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.nodes import Leaf, Node, Split
 
@@ -23,11 +23,11 @@ _NOISE = 0.2
 
 
 def _samplers(scope: Scope) -> bool:
-    return scope.sampling and any_model(scope)
+    return scope.sampling and without_training(scope)
 
 
 def _needs_terms(scope: Scope) -> bool:
-    return scope.model_class in kinds.CALLABLES and not scope.is_additive
+    return scope.is_function and not scope.is_additive
 
 
 @declare(edges=["all", "three", "correlated", "wide"], fits=_samplers, groups=["deep"], search=0)

@@ -15,7 +15,7 @@ from shapcheck.scenarios.fitted.sizes import with_rounds
 from shapcheck.scenarios.hazard import Hazard
 from shapcheck.scenarios.mixture import Mixture
 from shapcheck.scenarios.recipe import Context, Recipe
-from shapcheck.scenarios.scenario import Scenario, any_model
+from shapcheck.scenarios.scenario import Scenario, without_training
 from shapcheck.scenarios.scope import Scope
 from shapcheck.scenarios.sizes import LONG_BACKGROUND, WIDE
 
@@ -103,7 +103,7 @@ def mixed_scenarios(hazards: Sequence[Hazard]) -> list[Mixed]:
             return draw(made.mixtures(scope)).case or ordinary_case(draw, scope, fitted=fitted)
 
         def fits(scope: Scope) -> bool:
-            return kinds.is_tree(scope.model_class) if fitted else any_model(scope)
+            return kinds.is_tree(scope.model_class) if fitted else without_training(scope)
 
         made = Mixed(name, summary, make, fits=fits, search=0, hazards=every, fitted=fitted)
         return made

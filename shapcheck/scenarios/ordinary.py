@@ -19,6 +19,7 @@ from shapcheck.scenarios.draws import (
     seeded,
     shuffled,
 )
+from shapcheck.scenarios.networks.weights import Builder
 from shapcheck.scenarios.scope import Scope
 from shapcheck.scenarios.trees import Grower
 
@@ -52,6 +53,8 @@ def ordinary_model(
     smooth: bool = True,
 ) -> ModelSpec:
     draw = seeded(draw)
+    if scope.reads_layers:
+        return Builder(draw, width, list(used)).ordinary()
     intercept = one_of(draw, (0.0, 0.5, -1.25))
     if kinds.is_tree(scope.model_class):
         return Written(Grower(draw, scope, axis).forest(used), width, intercept)

@@ -129,6 +129,9 @@ class Recipe(Setup):
             and (self.task in (None, *CLASS_TASKS) or not name.endswith("Classifier"))
             and (scope.game == "interventional" or not self._needs_background)
             and self.where(scope)
+            # A module's rows become tensors, and a network's weights suit ordinary values alone.
+            and not (name == kinds.TORCH and self.containers)
+            and not (scope.reads_layers and (self.axis or self.cells))
             and all(installed(_NEEDED[trait]) for trait in self.traits & _NEEDED.keys())
             and (not self.since or _version(name.partition(".")[0]) >= self.since)
             and (self.needs is None or scope.can(self.needs))

@@ -17,17 +17,22 @@ Fits = Callable[[Scope], bool]
 
 
 def any_model(scope: Scope) -> bool:
-    """The classes of which a model can be made without training."""
-    return scope.model_class in (*kinds.CALLABLES, kinds.LINEAR, *WRITABLE)
+    """The classes that can hold an oracle, so that a model is made without training."""
+    return with_thresholds(scope) or scope.model_class == kinds.LINEAR
+
+
+def without_training(scope: Scope) -> bool:
+    """Those classes, and the networks whose layers an explainer reads."""
+    return any_model(scope) or scope.reads_layers
 
 
 def every_class(scope: Scope) -> bool:
     """The classes that have an ordinary case, whether it is written or fitted."""
-    return any_model(scope) or kinds.is_tree(scope.model_class)
+    return without_training(scope) or kinds.is_tree(scope.model_class)
 
 
 def with_thresholds(scope: Scope) -> bool:
-    return scope.model_class in (*kinds.CALLABLES, *WRITABLE)
+    return scope.is_function or scope.model_class in WRITABLE
 
 
 def written_trees(scope: Scope) -> bool:
@@ -79,7 +84,7 @@ class Scenario:
     @property
     def is_plain(self) -> bool:
         """Whether it is free of hazards."""
-        return "axioms" in self.groups
+        return "axioms" in self.groups and self.hazard is None
 
     def edges_for(self, scope: Scope) -> list[Any]:
         """The edges that the scope's model class can have."""

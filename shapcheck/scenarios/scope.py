@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from shapcheck.cases import Case, Stacked
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import in_float32
-from shapcheck.contract.explainer import TRAITS, Explainer, GameName, Probability
+from shapcheck.contract.explainer import NETWORK_INDICES, TRAITS, Explainer, GameName, Probability
 from shapcheck.games import PathDependent
 from shapcheck.trees import formats
 
@@ -23,6 +23,8 @@ class Scope:
     settings: tuple[str, ...] = ()
     probability: Probability = "exact"
     min_features: int | None = None
+    # Whether the method follows layers or gradients, so that its models must be real networks.
+    reads_layers: bool = False
 
     @classmethod
     def of(cls, explainer: Explainer, model_class: str) -> "Scope":
@@ -33,6 +35,7 @@ class Scope:
             *limits,
             explainer.sampling,
             min_features=explainer.min_features,
+            reads_layers=explainer.index in NETWORK_INDICES,
         )
         return replace(scope, settings=explainer.settings, probability=explainer.probability)
 
@@ -40,12 +43,17 @@ class Scope:
     def is_additive(self) -> bool:
         return self.model_class == kinds.LINEAR or "interacting" in self.unsupported
 
+    @property
+    def is_function(self) -> bool:
+        """Whether its models are only called, so that any function will do."""
+        return self.model_class in (*kinds.CALLABLES, kinds.TORCH) and not self.reads_layers
+
     def can(self, capability: str) -> bool:
         """Whether the model class has one of `trees.formats.capabilities`."""
         if kinds.is_tree(self.model_class):
             return capability in formats.capabilities(self.model_class)
         own = ("sparse",) if self.model_class == kinds.LINEAR else ("sparse", "nan", "inf")
-        return capability in own
+        return capability in own and self.model_class != kinds.TORCH
 
     def width(self, wanted: int) -> int:
         """The number of features within the limits that is nearest to the one wanted."""
@@ -78,6 +86,8 @@ class Scope:
             if (stacked := Stacked.from_one(case.model)) is None:
                 return None
             case = replace(case, model=stacked, model_class=self.model_class)
+        if self.model_class == kinds.TORCH:
+            case = replace(case, model_class=kinds.TORCH)
         if case.model_output:
             case = replace(case, probability=self.probability)
         if self.max_background and case.game.background_size > self.max_background:

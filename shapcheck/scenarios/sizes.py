@@ -85,7 +85,7 @@ def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     X[1, shuffled(draw, width)[:2]] = X[2, 1:] = 0.25
     X = X[:1] if scope.sampling else X
     background = np.vstack([np.full(width, 0.25), matrix(draw, (0.75, 0.75, 0.75, 0.25), width)])
-    if scope.model_class in kinds.CALLABLES:
+    if scope.is_function:
         rule = Product(1.0, tuple(Step(j, ">", 0.5) for j in range(width)))
         return Case(analytic([rule], width), X, background)
     grower = Grower(seeded(draw), scope)

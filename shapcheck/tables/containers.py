@@ -72,7 +72,7 @@ def as_array(rows: Any) -> Any:
         )
     if np.ma.is_masked(rows):
         raise UsageError("The libraries disagree on masked rows. Pass rows.filled(numpy.nan).")
-    array = np.asarray(rows)
+    array = np.asarray(rows.detach().cpu().numpy() if hasattr(rows, "detach") else rows)
     if array.dtype.kind in "cmM":
         raise UsageError(f"The rows have dtype {array.dtype}. Pass real numbers.")
     if array.dtype.kind == "U" and not isinstance(rows, np.ndarray):

@@ -1,0 +1,1 @@
+"""Scenarios whose models are torch networks, given layer by layer."""
