@@ -14,7 +14,7 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.models import Model
 from shapcheck.models.network import Layered
 from shapcheck.networks import Chain, Dense, Layer
-from shapcheck.networks.code import Call, definitions
+from shapcheck.networks.code import Call, definitions, modules
 
 
 @stored_as("Network")
@@ -41,7 +41,9 @@ class Network(ModelSpec):
         return self._model.traits
 
     def build(self, model_class: str) -> Any:
-        return Call("Network", tuple(self._calls())).build().eval()
+        # A new layer draws its first weights, which must not move the user's generator.
+        with modules().torch.random.fork_rng(devices=[]):
+            return Call("Network", tuple(self._calls())).build().eval()
 
     def read(self, built: Any, model_class: str) -> Model:
         return with_module(self._model, built)

@@ -18,6 +18,7 @@ MEASURED = [
         ("0.46.0", "2.1.1", "4.4.0", "1.2.5", "1.5.0", "", "", ""),
     )
 ]
+NETWORKS = {"shap": "0.51.0", "captum": "0.9.0", "torch": "2.13.0"}
 _DISTRIBUTIONS = {
     "sklearn": ["scikit-learn"],
     "woodelf": ["woodelf-explainer"],
@@ -28,7 +29,8 @@ _DISTRIBUTIONS = {
 @cache
 def installed(library):
     names = _DISTRIBUTIONS.get(library, [library])
-    return next((d.version for name in names for d in metadata.distributions(name=name)), None)
+    versions = (d.version for name in names for d in metadata.distributions(name=name))
+    return next((version.partition("+")[0] for version in versions), None)
 
 
 def fault(*libraries, raises=AssertionError, only_in=None):
@@ -43,7 +45,7 @@ def fault(*libraries, raises=AssertionError, only_in=None):
         libraries += ("shap" if "catboost" in libraries else "treelite",)
     found = {library: installed(library) for library in libraries}
     named = ", ".join(f"{library} {version}" for library, version in found.items())
-    if not any(found.items() <= releases.items() for releases in MEASURED):
+    if not any(found.items() <= releases.items() for releases in [*MEASURED, NETWORKS]):
         return pytest.mark.xfail(strict=False, reason=f"never measured on {named}")
     has_fault = only_in is None or found[libraries[0]] in only_in
     reason = f"a fault with {named}: see docs/findings.md"

@@ -41,7 +41,9 @@ def test_the_docs_list_the_measured_releases(measured):
     assert " ".join(f"| {' | '.join(measured.values())} |".split()) in PAGE
 
 
-@pytest.mark.parametrize("name", ["callables", "sklearn", "xgboost", "lightgbm", "catboost"])
+@pytest.mark.parametrize(
+    "name", ["callables", "sklearn", "xgboost", "lightgbm", "catboost", "torch"]
+)
 def test_each_fault_has_a_row_and_each_row_a_test(name):
     source = (FOLDER / f"test_{name}.py").read_text("utf-8")
     faults = re.findall(r"^@(?:fault|wrong_\w+)\(.*?^def test_(\w+)", source, re.M | re.S)

@@ -1,0 +1,180 @@
+"""Faults and limits of shap's DeepExplainer and of captum."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+from tests.findings.common import assert_close, shapley
+from tests.findings.releases import fault, wrong_on
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+X = torch.tensor([[1.5, -1.0, 0.5], [0.25, 2.0, -1.5]])
+BACKGROUND = torch.tensor([[-1.0, 0.5, -0.25], [-2.0, -1.5, 1.0]])
+
+
+def shap(model, X, background, check_additivity=False):
+    deep = pytest.importorskip("shap").DeepExplainer(model, background)
+    return deep.shap_values(X, check_additivity=check_additivity)[..., 0]
+
+
+def captum(model, X, background):
+    with warnings.catch_warnings():
+        # It says this of every model.
+        warnings.filterwarnings("ignore", "Setting forward, backward hooks")
+        explainer = pytest.importorskip("captum.attr").DeepLiftShap(model)
+        return (
+            explainer.attribute(X.clone().requires_grad_(), background, target=0).detach().numpy()
+        )
+
+
+def linear(weight, bias=0.0):
+    layer = nn.Linear(*np.shape(weight)[::-1])
+    layer.weight.data = torch.tensor(weight, dtype=torch.float32)
+    layer.bias.data.fill_(bias)
+    return layer
+
+
+def additive(*layers, weight=1.0):
+    """The sum of one function of each feature."""
+    return nn.Sequential(linear(np.eye(3)), *layers, linear([[weight] * 3]))
+
+
+class Forward(nn.Module):
+    """Calls `function(layer, x)`."""
+
+    def __init__(self, layer, function):
+        super().__init__()
+        self.layer, self.function = layer, function
+
+    def forward(self, x):
+        return self.function(self.layer, x)
+
+
+def functional_relu():
+    return Forward(linear(np.eye(3)), lambda layer, x: torch.relu(layer(x)))
+
+
+def predict(model, rows):
+    return model(torch.as_tensor(rows).float()).detach().numpy()[:, 0]
+
+
+def assert_exact(explain, model):
+    expected = shapley(lambda rows: predict(model, rows), X.numpy(), BACKGROUND.numpy())
+    assert_close(explain(model, X, BACKGROUND), expected)
+
+
+def assert_adds_up(explain, model):
+    change = predict(model, X) - predict(model, BACKGROUND).mean()
+    assert_close(explain(model, X, BACKGROUND).sum(axis=1), change)
+
+
+@pytest.mark.parametrize("explain", [shap, captum])
+@pytest.mark.parametrize("name", ["ReLU", "Tanh", "Sigmoid", "Softplus", "ELU", "LeakyReLU"])
+def test_known_activations(explain, name):
+    assert_exact(explain, additive(getattr(nn, name)()))
+
+
+def test_in_place_activation_in_captum():
+    assert_exact(captum, additive(nn.ReLU(inplace=True)))
+
+
+@pytest.mark.parametrize("layer", [nn.SiLU(), nn.LayerNorm(3), nn.GRU(3, 3)], ids=repr)
+def test_shap_warns_of_unknown_layers(layer):
+    first = Forward(layer, lambda layer, x: layer(x)[0] if isinstance(layer, nn.GRU) else layer(x))
+    with pytest.warns(UserWarning, match="unrecognized nn.Module"):
+        shap(additive(first), X, BACKGROUND)
+
+
+@wrong_on("torch", shap, captum)
+@pytest.mark.filterwarnings("ignore:unrecognized")
+@pytest.mark.parametrize("name", ["SiLU", "Mish", "Hardtanh", "PReLU"])
+def test_unknown_activations(explain, name):
+    assert_exact(explain, additive(getattr(nn, name)()))
+
+
+@fault("captum", "torch")
+@pytest.mark.parametrize("name", ["SELU", "GELU"])
+def test_more_unknown_activations(name):
+    assert_exact(captum, additive(getattr(nn, name)()))
+
+
+@wrong_on("torch", shap, captum)
+@pytest.mark.filterwarnings("ignore:unrecognized")
+def test_layer_norm(explain):
+    assert_adds_up(explain, nn.Sequential(nn.LayerNorm(3), linear([[1.0, 2.0, -1.0]])))
+
+
+@wrong_on("torch", shap, captum)
+@pytest.mark.filterwarnings("ignore:unrecognized")
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+def test_recurrent_layers(explain, name):
+    torch.manual_seed(0)
+    cell = getattr(nn, name)(1, 3, batch_first=True)
+    last = Forward(cell, lambda layer, x: layer(x[..., None])[0][:, -1])
+    assert_adds_up(explain, additive(last, weight=4.0))
+
+
+@wrong_on("torch", shap, captum)
+def test_functional_activation(explain):
+    assert_exact(explain, additive(functional_relu()))
+
+
+@wrong_on("torch", shap, captum)
+def test_product(explain):
+    assert_adds_up(
+        explain, additive(Forward(linear(np.eye(3)[::-1].copy()), lambda f, x: x * f(x)))
+    )
+
+
+def twice():
+    tanh = nn.Tanh()
+    return additive(tanh, linear(2 * np.eye(3), 0.5), tanh)
+
+
+@fault("shap", "torch")
+def test_module_used_twice():
+    assert_exact(shap, twice())
+
+
+@fault("captum", "torch", raises=RuntimeError)
+def test_module_used_twice_in_captum():
+    assert_exact(captum, twice())
+
+
+@fault("shap", "torch", raises=RuntimeError)
+def test_in_place_activation():
+    assert_exact(shap, additive(nn.ReLU(inplace=True)))
+
+
+def overlapping():
+    pool = Forward(nn.MaxPool1d(2, stride=1), lambda layer, x: layer(x[:, None]).flatten(1))
+    return nn.Sequential(linear(np.eye(3)), pool, linear([[1.0, 1.0]]))
+
+
+@wrong_on("torch", shap, captum)
+def test_overlapping_max_pool(explain):
+    assert_adds_up(explain, overlapping())
+
+
+@pytest.mark.parametrize(
+    "make", [twice, overlapping, lambda: additive(functional_relu())], ids=["twice", "pool", "relu"]
+)
+def test_the_sum_check_of_shap_is_absolute(make):
+    with pytest.raises(AssertionError, match="do not sum up"):
+        shap(make(), X, BACKGROUND, check_additivity=True)
+    small = nn.Sequential(make(), linear([[0.001]]))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        shap(small, X, BACKGROUND, check_additivity=True)
+
+
+@fault("captum", "torch")
+def test_softmax():
+    assert_adds_up(captum, nn.Sequential(linear(np.eye(3)), nn.Softmax(1)))
+
+
+@fault("captum", "torch", raises=ValueError)
+def test_kernel_shap_with_one_feature():
+    explainer = pytest.importorskip("captum.attr").KernelShap(lambda rows: 2 * rows[:, 0])
+    assert_close(explainer.attribute(torch.ones(1, 1)), [[2.0]])
