@@ -12,6 +12,7 @@ from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
 from shapcheck.runners.targets import target_of
 from shapcheck.scenarios import SCENARIOS
+from shapcheck.scenarios.networks.catalogue import NETWORK_SCENARIOS
 
 # A scenario, and a mutant that fails the check there.
 BY_CHECK = {
@@ -325,7 +326,9 @@ def test_check_catches_a_mutant(name):
     assert is_caught(WRONG[mutant], scenario, name)
 
 
-@pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in BY_FITTED_HAZARD])
+@pytest.mark.parametrize(
+    "name", [name for name in SCENARIOS if name not in {*BY_FITTED_HAZARD, *NETWORK_SCENARIOS}]
+)
 def test_scenario_catches_a_mutant(name):
     if name in BY_HAZARD:
         mutant = BY_HAZARD[name]

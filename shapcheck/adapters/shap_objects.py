@@ -11,7 +11,7 @@ import numpy as np
 from shapcheck.adapters import shap_network_objects
 from shapcheck.adapters.built import BuiltExplainer
 from shapcheck.adapters.refusals import refuse_if_deliberate
-from shapcheck.adapters.shap import _seeded
+from shapcheck.adapters.seeding import seeded
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.layouts import from_class_first
 from shapcheck.models.origin import ModelOutput
@@ -99,7 +99,7 @@ def _permutation(name: str, explainer: Any) -> BuiltExplainer:
     def call(X: Any, interactions: bool, seed: int, coalitions: int | None) -> Any:
         # One round goes through a permutation forwards and backwards.
         effort = {} if coalitions is None else {"max_evals": coalitions + 2 * X.shape[1] + 1}
-        return _seeded(seed, lambda: explainer(X, silent=True, **effort))
+        return seeded(seed, lambda: explainer(X, silent=True, **effort))
 
     usual = inspect.signature(explainer.__call__).parameters["max_evals"].default
     return replace(
@@ -126,7 +126,7 @@ def _with_data(name: str, explainer: Any) -> BuiltExplainer:
 
     def call(X: Any, interactions: bool, seed: int, coalitions: int | None) -> Any:
         options = {"nsamples": coalitions or "auto", "silent": True}
-        values = _seeded(seed, lambda: explainer.shap_values(X, **options))
+        values = seeded(seed, lambda: explainer.shap_values(X, **options))
         values = from_class_first(values) if isinstance(values, list) else values
         return values, explainer.expected_value
 

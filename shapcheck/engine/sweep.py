@@ -10,7 +10,7 @@ from typing import Any
 
 from shapcheck.cases import Case
 from shapcheck.checks import Trial
-from shapcheck.contract.kinds import library_of
+from shapcheck.contract.kinds import TORCH, library_of
 from shapcheck.engine.climbing import Attempter, Climber
 from shapcheck.engine.generation import examples
 from shapcheck.engine.mixing import Mixer
@@ -75,7 +75,9 @@ class Sweep:
         scopes = (Scope.of(explainer, c) for c in explainer.classes if library_of(c) == library)
         alike, seed = list(filter(unit.scenario.fits, scopes)), f"seed {settings.seed}"
         random.Random(f"{seed}/{unit.scenario.name}").shuffle(alike)
-        total = math.ceil(settings.effort.search * unit.scenario.search / (1 + explainer.sampling))
+        # Each call of a torch module has a high fixed cost.
+        cost = (1 + explainer.sampling) * (4 if library == TORCH else 1)
+        total = math.ceil(settings.effort.search * unit.scenario.search / cost)
         counts = Counter(islice(cycle(alike), total))
         return [trial for s in unit.scopes for trial in self._drawn(s, None, counts[s], seed)]
 

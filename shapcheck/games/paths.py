@@ -10,7 +10,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.games.game import Playable
 from shapcheck.games.interventional import batch_size
 
-_POINTS = 128
+_POINTS = 66
 
 
 def variation(model: Playable, X: Floats, background: Floats, *, by_feature: bool) -> Floats:

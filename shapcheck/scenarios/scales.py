@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from shapcheck.cases import Analytic, Case, Fitted, Written
-from shapcheck.contract.kinds import library_of
+from shapcheck.contract.kinds import TORCH, library_of
 from shapcheck.oracles import Power, Product
 from shapcheck.scenarios.draws import Axis, one_of
 from shapcheck.scenarios.hazard import Hazard
@@ -57,7 +57,11 @@ def _offset(offset: float) -> Recipe:
         assert isinstance(case.model, Analytic)
         return replace(case, model=Analytic(replace(case.model.oracle, intercept=offset)))
 
-    return Recipe(edit=edit, fitted=False, mixes=offset == 100)
+    def keeps_values(scope: Scope) -> bool:
+        """A module's float32 output would lose them."""
+        return offset == 100 or scope.model_class != TORCH
+
+    return Recipe(edit=edit, fitted=False, where=keeps_values, mixes=offset == 100)
 
 
 zero_threshold = Hazard(
@@ -118,6 +122,8 @@ offset_outputs = Hazard(
 @declare(edges=(2.0**-7, 2.0**-11, 2.0**-30), search=0.25, least={"max_features": 2})
 def uneven_effects(draw: st.DrawFn, scope: Scope, share: float) -> Case:
     """One feature whose effect is a hundredth to a billionth of another's."""
+    if scope.model_class == TORCH:  # A module's float32 output would lose a smaller effect.
+        share = max(share, 2.0**-7)
     weights = [1.0, share * one_of(draw, (1, -1)), -0.5][: scope.width(3)]
     return _linear_case(draw, scope, weights)
 

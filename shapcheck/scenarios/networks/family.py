@@ -49,7 +49,7 @@ def family(
             return replace(case, X=X, background=background)
 
         make.__doc__, title = summary or maker.__doc__, name or maker.__name__.replace("_", "-")
-        options: dict[str, Any] = {"traits": traits, "groups": ["axioms", *groups], "search": 0.25}
+        options: dict[str, Any] = {"traits": traits, "groups": ["axioms", *groups]}
         return replace(declare(name=title, edges=edges, fits=fits, **options)(make), hazard=title)
 
     return scenario
