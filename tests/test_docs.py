@@ -25,6 +25,8 @@ def blocks(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     if not all(map(installed, EXTRAS)):
         pytest.skip("the examples use the extras")
+    if page.name == "networks.md":
+        pytest.skip("tests/networks runs them where torch is installed")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for block in blocks(page):
