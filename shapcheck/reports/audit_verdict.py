@@ -29,8 +29,8 @@ def verdict_of(audit: Audit) -> tuple[str, str]:
         on_average = " on average" if own.noise and own.noise.tested_rows else ""
         return "PASSED", (
             f"{who} adds up{on_average}{_fineness(audit)} on {yours}, as {far.title} must. "
-            f"They are not Shapley values: typically {percent(far.typical)} of a row's largest "
-            "value off."
+            f"They are typically {percent(far.typical)} of a row's largest value away from the "
+            "Shapley values."
         )
     if own.noise and own.noise.unseen is not None and not audit.tolerance:
         return "PASSED", (

@@ -34,7 +34,7 @@ def test_a_promise_is_checked_and_the_distance_reported(name, dtype):
     assert all(torch.equal(before[key], now) for key, now in module.state_dict().items())
 
 
-@pytest.mark.parametrize("name", [None, "captum.shapley_values"])
+@pytest.mark.parametrize("name", ["shap.kernel", "captum.shapley_values"])
 def test_shapley_values_are_judged_one_by_one(name):
     report = shapcheck.audit(network(), X, BACKGROUND, explainer=name)
     assert report, report
