@@ -22,7 +22,10 @@ from shapcheck.scenarios.mixture import Mixture
 TREES = [c for c in kinds.KIND_OF if kinds.is_tree(c) and all(map(installed, kinds.needs(c)))]
 
 
-def declared(function=None, **options):
+def declared(function=None, unsupported=(), **options):
+    """Without most containers, which keeps the design small."""
+    options["unsupported"] = ["dataframe", "sparse", "strided", *unsupported]
+
     def right(model, X, background):
         return exact(model, X, background)
 
@@ -109,10 +112,8 @@ def test_the_report_of_a_mixed_failure_names_its_hazards():
         X = dense(X)
         return exact(model, np.nan_to_num(X, nan=np.nan) if np.isnan(X).any() else X, background)
 
-    select = "mixed", "values"
-    (result,) = shapcheck.check(
-        declared(infinity_beside_nan), select=select, cases_dir=None
-    ).results
+    explainer, select = declared(infinity_beside_nan), ["mixed", "values"]
+    (result,) = shapcheck.check(explainer, select=select, cases_dir=None).results
     assert "inf + nan: it takes them together" in bug_report(result)
 
 
@@ -126,7 +127,7 @@ def test_the_design_goes_round_what_the_explainer_refuses():
         answered = (t for t in found if not isinstance(t.reply().outcome, str))
         return {pair for trial in answered for pair in combinations(trial.case.hazards, 2)}
 
-    by_declaration = pairs(trials(declared(unsupported="nan"), "mixed"))
+    by_declaration = pairs(trials(declared(unsupported=["nan"]), "mixed"))
     assert pairs(trials(declared(refuses_nan), "mixed")) == by_declaration
 
 
