@@ -95,12 +95,13 @@ def _with_known_codes(edited: Case, before: Case) -> Case:
         return edited
     assert before.background is not None
     assert edited.background is not None
-    known = np.vstack([before.X, before.background])[:, columns]
+    known = np.vstack([before.X, before.background])
 
     def restored(rows: Floats, old: Floats) -> Floats:
-        codes, rows = rows[:, columns], rows.copy()
-        is_code = np.isin(codes, known) | np.isnan(codes)
-        rows[:, columns] = np.where(is_code, codes, np.resize(old[:, columns], codes.shape))
+        rows = rows.copy()
+        for j in columns:
+            is_code = np.isclose(rows[:, [j]], known[:, j], 0, 0, equal_nan=True).any(axis=1)
+            rows[:, j] = np.where(is_code, rows[:, j], np.resize(old[:, j], len(rows)))
         return rows
 
     X, background = restored(edited.X, before.X), restored(edited.background, before.background)

@@ -10,7 +10,7 @@ from shapcheck.contract import kinds
 from shapcheck.scenarios.draws import Axis
 from shapcheck.scenarios.hazard import Hazard
 from shapcheck.scenarios.recipe import Context, Recipe
-from shapcheck.scenarios.scenario import any_model
+from shapcheck.scenarios.scenario import any_model, every_class
 from shapcheck.scenarios.scope import Scope
 
 Pair = tuple[str, str]
@@ -136,7 +136,14 @@ sparse = Hazard(
     "sparse",
     "container",
     "Sparse matrices, with absent entries in the rows and in the background",
-    _sparse("csr", "csc", "csr-array"),
+    [
+        *_sparse("csr", "csc"),
+        # CatBoost takes SciPy's sparse matrices, and not its sparse arrays.
+        *_sparse(
+            "csr-array",
+            where=lambda s: every_class(s) and kinds.library_of(s.model_class) != "catboost",
+        ),
+    ],
     ["sparse"],
 )
 sparse_storage = Hazard(

@@ -116,3 +116,11 @@ def test_several_classes():
         print(values.shape == (60, 2, 3) and numpy.allclose(values.sum(axis=1), gains, atol=1e-4))
     """
     assert printed_by(script) == "True"
+
+
+@pytest.mark.parametrize("scale", [1.0, pytest.param(2.0, marks=fault("catboost"))])
+def test_scale_with_several_outputs(scale):
+    X, y = sample()
+    model = fitted(X, np.column_stack([y, -y]), loss_function="MultiRMSE")
+    model.set_scale_and_bias(scale, [0.0, 0.0])
+    assert_close(own_values(model, X).sum(axis=-1), model.predict(X))

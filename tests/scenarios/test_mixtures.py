@@ -13,9 +13,11 @@ from shapcheck.engine import searching
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
 from shapcheck.engine.settings import Settings
+from shapcheck.games import SHAPLEY
 from shapcheck.reports.bug import bug_report
 from shapcheck.runners.targets import target_of
 from shapcheck.scenarios import SCENARIOS, Scope
+from shapcheck.scenarios.composition import composed
 from shapcheck.scenarios.design import Design
 from shapcheck.scenarios.mixture import Mixture
 
@@ -177,3 +179,45 @@ def test_the_search_is_steered_by_the_share_of_the_bound_and_ends_with_its_time(
     assert 20 < len(shares) <= 30
     assert 0 < max(shares) < 1
     assert max(map(searching.error_share, found[-16:])) == max(shares)
+
+
+def own_output(model, rows):
+    """By the library alone, with the rows exactly as an explainer gets them."""
+    library = type(model).__module__.partition(".")[0]
+    if library == "xgboost" and not hasattr(model, "get_booster"):
+        rows = pytest.importorskip("xgboost").DMatrix(rows, enable_categorical=True)
+    options = {
+        "xgboost": {"output_margin": True},
+        "lightgbm": {"raw_score": True},
+        "catboost": {"prediction_type": "RawFormulaVal"},
+    }
+    return model.predict(rows, **options.get(library, {}))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("model_class", [c for c in TREES if c.endswith(("Regressor", "Booster"))])
+def test_a_library_itself_takes_each_container_as_the_truth_does(model_class):
+    scope = Scope(model_class)
+    for hazard in (h for h in SCENARIOS["mixed"].hazards if h.aspect == "container"):
+        for recipe in (r for r in hazard.recipes if r.fits(scope)):
+            case = composed(scope, 0, {hazard.name: recipe})
+            model = case.build()
+            truth = case.solve(case.model.read(model, model_class), SHAPLEY)
+            own = own_output(model, case.inputs()[0])
+            np.testing.assert_allclose(own, truth.prediction, 1e-6, err_msg=case.containers[0])
+
+
+def test_a_leaf_that_was_nearly_a_split_on_categories_is_read_as_a_leaf():
+    pytest.importorskip("sklearn", minversion="1.10")
+    hazards = {hazard.name: hazard for hazard in SCENARIOS["mixed"].hazards}
+    scope = Scope("sklearn.ExtraTreesRegressor")
+    recipes = {
+        name: hazards[name].for_mixing(scope)[0] for name in ("fitted-growth", "fitted-categories")
+    }
+
+    def has_such_a_leaf(case):
+        nodes = np.hstack([tree.tree_.__getstate__()["nodes"] for tree in case.build().estimators_])
+        return ((nodes["split_kind"] > 0) & (nodes["left_child"] < 0)).any()
+
+    case = next(filter(has_such_a_leaf, (composed(scope, seed, recipes) for seed in range(40))))
+    assert case.truth().values.any()

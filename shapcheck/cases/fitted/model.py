@@ -247,7 +247,7 @@ class Fitted(ModelSpec):
             return True
         if isinstance(self.options.get("quantile_alpha"), tuple):
             return True
-        if self.options.get("loss_function") in ("RMSEWithUncertainty", "MultiClass"):
+        if self.options.get("loss_function") == "MultiClass":
             return True
         each_class = kinds.KIND_OF[self.model_class] in ("sklearn_tree", "sklearn_forest")
         return self._is_classifier and len(np.unique(self.y)) > (1 if each_class else 2)

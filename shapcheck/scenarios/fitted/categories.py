@@ -11,10 +11,13 @@ from shapcheck.scenarios.recipe import Recipe
 _FEW, _LARGE, _WITH_GAP = (0, 1, 2, 3, 4, 5), (1, 31, 33, 40, 65, 70), (0, 1, 2, 3, 5, 6)
 # LightGBM's defaults allow no split of categories in so few rows.
 _GROUPS = {"min_data_per_group": 2, "cat_smooth": 1.0}
+_CART = "*.DecisionTree* *.RandomForest* *.ExtraTrees*"
 _SETS = (
     Recipe("xgboost.* *.Hist*"),
     Recipe("lightgbm.*", _GROUPS),
-    Recipe("*.DecisionTree* *.RandomForest* *.ExtraTrees*", since=(1, 10)),
+    # These split on categories only for one target, two classes and the usual criteria.
+    Recipe(_CART, {"criterion": None}, "number", since=(1, 10)),
+    Recipe(f"{_CART} -*Regressor", task="binary", since=(1, 10)),
 )
 _ONE_HOT = (
     Recipe("xgboost.*", {"max_cat_to_onehot": 8}),

@@ -229,11 +229,12 @@ trained_further = Hazard(
     "A model that is trained for more rounds later, at another learning rate",
     [
         Recipe(
-            f"{_XGBOOST} {_LIGHTGBM} {_CATBOOST} {_FORESTS} {_BOOSTING} {_HIST}",
+            f"{_XGBOOST} {_LIGHTGBM} {_CATBOOST} {_BOOSTING} {_HIST}",
             dict.fromkeys(_ONLY_FROM_THE_START),
             afterwards="trained further",
             stops=False,
-        )
+        ),
+        Recipe(_FORESTS, afterwards="trained further", categorical=False),
     ],
     search=0,
 )

@@ -77,7 +77,6 @@ multi_output = Hazard(
             {"objective": "reg:quantileerror", "quantile_alpha": (0.25, 0.75)},
             "number",
         ),
-        Recipe("catboost.*", {"loss_function": "RMSEWithUncertainty"}, "number", mixes=False),
     ],
     ["multi_output"],
     search=0.125,

@@ -22,7 +22,8 @@ def cart_tree(tree: Any, value: Floats, counts: Mapping[int, int] | None = None)
     check_links(feature, left, right, tree.n_features)
     categories = {}
     if counts:
-        for at in np.flatnonzero(nodes["split_kind"] >= _BITSET).tolist():
+        # Under max_leaf_nodes, a leaf keeps the kind of the split that it did not get.
+        for at in np.flatnonzero((nodes["split_kind"] >= _BITSET) & (left != LEAF)).tolist():
             node = nodes[at]
             words = node["left_cat_bitset"]
             stored = node["split_kind"] == _BITSET
