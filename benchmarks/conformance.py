@@ -24,13 +24,14 @@ QUICK = "shapiq.* woodelf*"
 # A scenario belongs to the first family that has a pattern for it, and otherwise to Plain.
 FAMILIES = {
     "Categories": "*categor*",
-    "Missing": "*nan* inf-* fitted-missing-marker",
+    "Missing": "*nan* inf-* fitted-inf fitted-missing-marker",
     "Thresholds": "*ties* zero* fitted-decimals fitted-epoch-seconds",
     "Scale": "tiny-* huge-*puts offset-* outliers-* uneven-effects",
-    "Types": "float32 integers memory-order *dataframes *sparse",
+    "Types": "float32 integers memory-order *dataframes column-dtypes *sparse*",
     "Outputs": "several-outputs fitted-multi* fitted-vector-leaves callable-outputs",
     "Options": "background-weights link fitted-probability",
-    "Size": "many-[!w]* long-path deep-tree huge-tree",
+    "Size": "many-[!w]* fitted-many-* long-path deep-tree huge-tree",
+    "Mixed": "*mixed",
     "Fitted": "fitted-*",
 }
 COLUMNS = ("Plain", *reversed(FAMILIES), "Interactions")
