@@ -34,10 +34,12 @@ from shapcheck.models.cost import cost_of
 
 USER_ROWS = Setting("your rows", hazard="your rows")
 _SAMPLE = 500
-# The most calls that shrink one failure. All failures share a budget of calls × work.
-_ATTEMPTS, _BUDGET, _LEAST_ATTEMPTS = 60, 2_000_000, 12
+# The most calls that shrink one failure, and the fewest that are of use.
+_ATTEMPTS, _LEAST_ATTEMPTS = 60, 12
+# All failures share a budget of calls × leaves. One on the user's own rows gets a larger one.
+_BUDGET, _OWN_BUDGET = 150_000, 2_000_000
 # Every guess solves the game again, so a large model gets few searches through all of them.
-_WORK_SEARCHED = 1_000_000
+_WORK_SEARCHED = 500_000
 # With more hybrid rows than this for one row, no further case is solved for a failure.
 _PREDICTIONS = 2**15
 
@@ -166,9 +168,9 @@ class Auditor:
         cause = self._cause(check, trial, fault, setting) or layer_at_fault(check, trial)
         small: UserCase | None = None
         cells = None
-        may_call = self._may_call()
-        if may_call:
-            small, cells = self._shrunk(check, trial, trial.case, fault)
+        attempts = self._attempts(setting)
+        if may_call := attempts > 0:
+            small, cells = self._shrunk(check, trial, trial.case, fault, attempts)
         if cells and not cause:
             # One cell can show one of several causes alone.
             alone = Setting(f"one cell of {setting.name}", setting.hazard)
@@ -194,16 +196,21 @@ class Auditor:
         found = self._causes.suspicion(check, trial, fault, setting)
         return Cause(found.group, found.cause) if found.cause else None
 
-    def _may_call(self) -> bool:
-        """Whether further cases are worth their calls and their truths."""
+    def _attempts(self, setting: Setting) -> int:
+        """How many further cases are worth their calls and their truths."""
         if not isinstance(self.runner, ExplainerRunner) or self.runner.explainer.sampling:
-            return False
-        if self.truth.problem.model.trees is not None and self.truth.seen is None:
-            return True
-        return bool(cost_of(self.truth[:_SAMPLE].problem).predictions.max() <= _PREDICTIONS)
+            return 0
+        is_enumerated = self.truth.seen is not None
+        if is_enumerated and cost_of(self.truth[:_SAMPLE].problem).predictions.max() > _PREDICTIONS:
+            return 0
+        leaves = max(1, self.truth.problem.model.term_counts[1])
+        if setting is USER_ROWS:
+            return min(_ATTEMPTS, max(_LEAST_ATTEMPTS, _OWN_BUDGET // leaves))
+        left = _BUDGET // leaves - self._attempts_made
+        return min(_ATTEMPTS, left) if left >= _LEAST_ATTEMPTS else 0
 
     def _shrunk(
-        self, check: Check, trial: Trial, case: UserCase, fault: Fault
+        self, check: Check, trial: Trial, case: UserCase, fault: Fault, attempts: int
     ) -> tuple[UserCase, UnusualCells | None]:
         """The fewest rows that fail, and then the fewest of their cells that must be unusual."""
 
@@ -216,8 +223,6 @@ class Auditor:
             except UsageError:
                 return False
 
-        budget = max(_LEAST_ATTEMPTS, int(_BUDGET / max(1, case.model.read().term_counts[1])))
-        attempts = min(_ATTEMPTS, budget - self._attempts_made)
         rows = Shrinker(case, fault, test, attempts)
         rows.shrink()
         left, cells = rows.attempts, None

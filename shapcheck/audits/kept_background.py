@@ -7,7 +7,7 @@ import numpy as np
 
 from shapcheck.audits.auditor import spread
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.errors import TooCostly
+from shapcheck.contract.errors import OracleError, TooCostly, UsageError
 from shapcheck.games import SHAPLEY, Game, Interventional
 from shapcheck.models import Problem, Truth
 from shapcheck.models.model import Work
@@ -36,8 +36,8 @@ def note_on(truth: Truth, given: Any, *, is_cut: bool) -> str:
     ) + ", and is judged on those."
     try:
         whole = _solved(few.problem, replace(game, background=given, weights=None))
-    except TooCostly:
-        return f"{text} Exact values for all of yours would take too long to compare."
+    except (UsageError, OracleError):
+        return f"{text} Exact values for all of yours could not be computed in time, to compare."
     shift = np.abs(whole.base - few.base).max()
     text += f" With all of yours, the base moves by {shift:.3g}, and {_moved(few, whole.values)}"
     return f"{text} {_KEEP_ALL}" if is_cut and is_part else text

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from shapcheck.trees import formats, shapley
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 from shapcheck.trees.model import TreeModel
 from shapcheck.trees.shapley.assembly import Rows
+
+# The kernel keeps its tables for each ensemble object, so these are made once.
+_SIZES = WeakKeyDictionary[Ensemble, tuple[Ensemble, Ensemble]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,22 +91,21 @@ class Trees(Model):
 
         That sum is the Shapley value of an added player, without whom every tree gives zero.
         """
-        trees = tuple(replace(tree, value=np.abs(tree.value)) for tree in self.ensemble.trees)
-        sizes = replace(self.ensemble, trees=trees, base=np.abs(self.ensemble.base))
-        empty = Trees(sizes).solve(X[:1], game, SHAPLEY, Work())
-        if empty is None:
-            return self.extent(X, game)
-        gated = tuple(_gated(tree, self.width) for tree in trees)
+        sizes, gated = _sizes(self.ensemble)
         wider = replace(
             game,
             background=None if game.background is None else _with_column(game.background, 1),
             groups=game.groups and (*game.groups, (self.width,)),
         )
-        model = Trees(replace(sizes, trees=gated, n_features=self.width + 1))
-        found = model.solve(_with_column(X, 0), wider, SHAPLEY, Work())
-        assert found is not None
-        assert empty.base is not None
-        return np.asarray(np.maximum(sizes.base + np.abs(found.values).sum(axis=1), empty.base))
+        found = Trees(gated).solve(_with_column(X, 0), wider, SHAPLEY, Work())
+        if found is None:
+            return self.extent(X, game)
+        if game.background is None:
+            empty = shapley.explain(sizes, X[:1], None).base
+        else:
+            empty = game.values(Trees(sizes), X[:1], np.zeros((1, self.width), np.bool_))[..., 0]
+        assert empty is not None
+        return np.asarray(np.maximum(sizes.base + np.abs(found.values).sum(axis=1), empty))
 
     def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
         if not (isinstance(index, Shapley) and _adds_over_leaves(game)):
@@ -156,6 +159,17 @@ class Trees(Model):
 
 def _adds_over_leaves(game: Game) -> bool:
     return isinstance(game, PathDependent) or (isinstance(game, Interventional) and not game.link)
+
+
+def _sizes(ensemble: Ensemble) -> tuple[Ensemble, Ensemble]:
+    """The ensemble with the sizes of its leaves, and that with a gate on each tree."""
+    if ensemble not in _SIZES:
+        trees = tuple(replace(tree, value=np.abs(tree.value)) for tree in ensemble.trees)
+        sizes = replace(ensemble, trees=trees, base=np.abs(ensemble.base))
+        width = ensemble.n_features
+        gated = tuple(_gated(tree, width) for tree in trees)
+        _SIZES[ensemble] = sizes, replace(sizes, trees=gated, n_features=width + 1)
+    return _SIZES[ensemble]
 
 
 def _with_column(rows: Floats, value: float) -> Floats:
