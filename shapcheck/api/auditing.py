@@ -117,7 +117,7 @@ def audit(
         precision=precision,
         decimals=decimals,
         tolerance=tolerance,
-        search=search,
+        search=search and subject.may_search,
         structure=structure,
         seed=int(settings.seed),
         work=Work(n_jobs, progress, time_limit),

@@ -35,8 +35,7 @@ _BY_CAUSE = {
     conditional.CONDITIONAL: "If you mean that game, this audit does not apply. If not, build the "
     "explainer with shap.maskers.Independent.",
     noise.NOISE: "Give the sampler a larger budget, or audit the explainer to test it for a bias.",
-    rescaling.RESCALED: 'For the probability\'s own values, pass model_output="probability" to '
-    "shapcheck.exact.",
+    rescaling.RESCALED: 'Explain the margin, with model_output="raw".',
     sparse.ABSENT_ZERO: _SAME_FORM,
     sparse.ZEROS_MISSING: _SAME_FORM,
 }

@@ -130,7 +130,9 @@ class Auditor:
         if found.status == "failed":
             return found
         if miss := tallies.worst:
-            if convention := other_convention(miss) or summed_columns(miss):
+            # Another convention would show on the user's rows or on ordinary ones, not at a hazard.
+            convention = not _is_hazard(setting) and (other_convention(miss) or summed_columns(miss))
+            if convention:
                 return replace(found, status="unjudged", reason=convention)
             return self.investigated(found, setting, miss.check, miss.trial, miss.fault, miss)
         if miss := tallies.most_doubtful:
@@ -169,7 +171,7 @@ class Auditor:
         small: UserCase | None = None
         cells = None
         attempts = self._attempts(setting)
-        if may_call := attempts > 0:
+        if attempts:
             small, cells = self._shrunk(check, trial, trial.case, fault, attempts)
         if cells and not cause:
             # One cell can show one of several causes alone.
@@ -178,6 +180,8 @@ class Auditor:
         if miss and miss.aspect == "values" and not trial.explainer.sampling:
             cause = _with_all_rows(cause, miss)
         is_generated, key = setting is not USER_ROWS, cause.key if cause else None
+        # A cause is worth one more call on a tree model, to try out its remedy.
+        may_call = bool(attempts or (cause and _is_hazard(setting)))
         remedy = advice.for_failure(
             check, trial, miss, found, key, is_generated=is_generated, may_call=may_call
         )
@@ -193,7 +197,9 @@ class Auditor:
         )
 
     def _cause(self, check: Check, trial: Trial, fault: Fault, setting: Setting) -> Cause | None:
-        found = self._causes.suspicion(check, trial, fault, setting)
+        is_brief = _is_hazard(setting) and not self._attempts(setting)
+        causes = self._hazard_causes if is_brief else self._causes
+        found = causes.suspicion(check, trial, fault, setting)
         return Cause(found.group, found.cause) if found.cause else None
 
     def _attempts(self, setting: Setting) -> int:
@@ -238,6 +244,15 @@ class Auditor:
     def _causes(self) -> Causes:
         ordinary = [] if self.ordinary is None else [self.trial(self.ordinary)]
         return Causes(ordinary, max(1, _WORK_SEARCHED // work(self.case)))
+
+    @cached_property
+    def _hazard_causes(self) -> Causes:
+        """For when calls are too costly to look at the ordinary rows again, which were right."""
+        return Causes([], max(1, _WORK_SEARCHED // work(self.case)))
+
+
+def _is_hazard(setting: Setting) -> bool:
+    return setting is not USER_ROWS and setting.hazard is not None
 
 
 def _with_all_rows(cause: Cause | None, miss: Miss) -> Cause | None:

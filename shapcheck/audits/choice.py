@@ -17,9 +17,7 @@ _ENUMERATED = 10
 def target_for(given: Any, problem: Problem) -> Target:
     if given is None:
         return target_of(_default(problem))
-    if callable(given) and not isinstance(given, Explainer | type):
-        return target_of(_closure(given, problem))
-    return target_of(given)
+    return target_of(given if isinstance(given, Explainer | str) else _closure(given, problem))
 
 
 def _default(problem: Problem) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapcheck.audits.columns import Column
 from shapcheck.tables.domains import Domain
+from shapcheck.trees.ensemble import Tree
 
 _UNSEEN_LABEL = "unseen"
 
@@ -27,13 +28,13 @@ class ValueHazard:
 
     Attributes:
         trait: The name by which an explainer or a model declines it.
-        is_by_rule: Whether its way depends on a split's rule for missing values.
+        is_by_rule: Whether, in this tree, its way depends on a split's rule for missing values.
     """
 
     name: str
     cells: Callable[[Place], list[Any]]
     trait: str | None = None
-    is_by_rule: bool = False
+    is_by_rule: Callable[[Tree], bool] = lambda tree: False
 
 
 def _near(numbers: Callable[[float, Domain], Any]) -> Callable[[Place], list[Any]]:
@@ -106,9 +107,11 @@ HAZARDS = (
     ValueHazard(
         "part of a float32 step from a threshold", _near(lambda t, _: _float32_steps(t, 0.25, 0.75))
     ),
-    ValueHazard("missing values", lambda place: place.column.domain.held([np.nan]), "nan", True),
+    ValueHazard(
+        "missing values", lambda place: place.column.domain.held([np.nan]), "nan", lambda tree: True
+    ),
     ValueHazard("infinite values", _special(np.inf, -np.inf), "inf"),
-    ValueHazard("zeros", _special(0.0), is_by_rule=True),
+    ValueHazard("zeros", _special(0.0), is_by_rule=lambda tree: tree.zero_missing is not None),
     ValueHazard("rare categories", _rare),
     ValueHazard("unseen categories", _unseen),
     ValueHazard("negative categories", _negative),

@@ -76,7 +76,7 @@ class Probes:
             sites = [site for site in bundle.sites if site.feature not in tried]
             by_site = [[(at, s.feature, c) for c in hazard.cells(self._place(s))] for s in sites]
             plans += [list(filter(None, edits)) for edits in zip_longest(*by_site)]
-            if self.is_short and not hazard.is_by_rule:
+            if self.is_short and not any(hazard.is_by_rule(site.tree) for site in sites):
                 tried |= {edits[0][1] for edits in by_site if edits}
         plans = self._accepted(plans)
         if len(plans) > 1 and not self.is_packed:

@@ -23,6 +23,8 @@ from shapcheck.trees.shapley.workers import count_workers
 _FINE, COARSEST = 0.1, 0.3
 # About what a sampled row costs. A row with fewer predictions is better enumerated.
 _SAMPLED_PREDICTIONS = 2**20
+# The fewest draws that show a model's rare outputs, and the most that one row is worth.
+_LEAST_DRAWS, _MOST_DRAWS = 2**13, 2**18
 # One sampled row may take this share of the time.
 _ROW_SHARE = 1 / 3
 
@@ -103,7 +105,9 @@ def _sampled(
         for found in estimate.estimates(problem.with_rows(np.array([row])), random, L):
             # The next look would take as long again.
             is_late = 2 * (time.perf_counter() - begun) > _ROW_SHARE * work.seconds
-            if found.resolution <= _FINE or is_late:
+            if is_late or found.draws >= (
+                _LEAST_DRAWS if found.resolution <= _FINE else _MOST_DRAWS
+            ):
                 break
         yield row, found
         now = time.perf_counter()

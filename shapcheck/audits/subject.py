@@ -55,6 +55,7 @@ class Subject:
 
     Attributes:
         budget: For a sampler that has one of its own.
+        may_search: False for a last step, which never gets most of the rows that it would accept.
         notes: Gives what the report must say about it, from the truth.
     """
 
@@ -62,6 +63,7 @@ class Subject:
     target: Target | None = None
     budget: int | None = None
     notes: Callable[[Truth], Iterable[str]] = lambda truth: ()
+    may_search: bool = True
 
 
 def subject_of(given: Arguments, explainer: Any) -> Subject:
@@ -81,7 +83,7 @@ def subject_of(given: Arguments, explainer: Any) -> Subject:
         problem = given.problem(None if encoding else read)
         found = Subject(problem, choice.target_for(explainer, problem), notes=lambda truth: notes)
     names = encoding.names if encoding else found.problem.names
-    return replace(found, problem=replace(found.problem, names=names))
+    return replace(found, problem=replace(found.problem, names=names), may_search=not encoding)
 
 
 def _last_step(read: Model, given: Arguments, explainer: Any) -> Encoding | None:

@@ -1,7 +1,7 @@
 """Errors that look like a sampler's noise. No number can be reproduced, so this is a test of fit.
 
-Another method's error is a function of the row: it has a mean, follows the true value, or is alike
-in rows that are alike. Noise does none of that.
+Another method's error is a function of the row: it has a mean, follows the true value or the error
+of a fixed order of the features, or is alike in rows that are alike. Noise does none of that.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ TEXT = (
 LEAST_ROWS = 30
 # Noise is smaller than the values. Each statistic is near standard normal if the errors are noise.
 _LARGEST_SHARE, _LIMIT = 0.5, 3.5
+_ORDERS, _PREDICTIONS = 8, 2**20
 
 
 def is_noise(seen: Observation) -> bool:
@@ -46,7 +47,27 @@ def is_noise(seen: Observation) -> bool:
         _score(by_value[1:] * by_value[:-1]),
         _score(_beside_nearest(signs, ranks)),
     ]
-    return max(evidence) < _LIMIT
+    return max(evidence) < _LIMIT and _follows_orders(seen) < _LIMIT
+
+
+def _follows_orders(seen: Observation) -> float:
+    """Owen values, and others that weigh the coalitions in their own way, go with fixed orders."""
+    players, background = seen.problem.n_players, seen.problem.game.background
+    assert background is not None
+    rows = slice(2 * LEAST_ROWS)
+    size = max(1, _PREDICTIONS // (2 * LEAST_ROWS * 2 * _ORDERS * (players + 1)))
+    problem = seen.over(background[:size]).with_rows(rows)
+    ranks = np.random.default_rng(0).random((_ORDERS, players)).argsort(axis=1)
+    ranks = np.stack([ranks, players - 1 - ranks], axis=1)
+    known = ranks[:, :, None] < np.arange(players + 1)[:, None]
+    steps = problem.values(known.reshape(-1, players))[:, -1].reshape(-1, *known.shape[:3])
+    gains = np.take_along_axis(np.diff(steps), ranks[None], axis=-1).mean(axis=2)
+    apart = gains - gains.mean(axis=1, keepdims=True)
+    apart[np.abs(apart) <= seen.slack[rows, None, :, -1]] = 0
+    # Each feature's errors are held against the main way in which its orders differ.
+    main = np.linalg.svd(np.sign(apart).transpose(2, 0, 1), full_matrices=False)[0][..., 0].T
+    errors = (seen.actual - seen.true)[rows, :, -1]
+    return _trend(np.sign(errors) * main * apart.any(axis=(0, 1)))
 
 
 def _score(products: Floats) -> float:

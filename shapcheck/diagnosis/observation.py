@@ -144,5 +144,10 @@ class Observation:
 
 def totals_of(problem: Problem) -> Floats:
     """v(all) − v(∅) as `(n, K)`: what the Shapley values of each row add up to."""
-    ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
-    return np.asarray(ends[..., 1] - ends[..., 0])
+    # Only an offset gives a row a base of its own.
+    if problem.offset is not None:
+        ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
+        return np.asarray(ends[..., 1] - ends[..., 0])
+    empty = problem.with_rows(slice(1)).values(np.zeros((1, problem.n_players), dtype=np.bool_))
+    encoded = problem.encoded
+    return np.asarray(encoded.game.total(encoded.model.evaluate(encoded.X)) - empty[..., 0])

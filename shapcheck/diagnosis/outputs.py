@@ -9,7 +9,7 @@ import numpy as np
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.words import counted
 from shapcheck.diagnosis import rescaling
-from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.diagnosis.observation import Guess, Observation, totals_of
 from shapcheck.models import Function, Problem
 from shapcheck.models.scales import INVERSES
 
@@ -77,10 +77,12 @@ def decimals_of(true: Floats, actual: Floats, slack: Floats) -> int | None:
 def _without_close(seen: Observation) -> Floats:
     background = seen.problem.game.background
     assert background is not None
-    each = (
+    each = [
         replace(seen.over(np.where(np.isclose(background, x), x, background)), X=x[None])
         for x in seen.problem.X
-    )
+    ]
+    if not seen.adds_up_to(np.concatenate(list(map(totals_of, each)))):
+        return seen.nothing
     return np.concatenate([seen.part_of(problem) for problem in each])
 
 

@@ -38,11 +38,13 @@ class Estimate:
     Attributes:
         margin: How far any of the row's values may lie from the true one.
         largest_term: The size of the largest output that went into them.
+        draws: How many they are the mean of.
     """
 
     values: Floats
     margin: Floats
     largest_term: Floats
+    draws: int
 
     @property
     def resolution(self) -> float:
@@ -82,9 +84,16 @@ def estimates(problem: Problem, random: np.random.Generator, L: float) -> Iterat
             squares += ((draws[::2] - draws[1::2]) ** 2).sum(axis=0) / 2
             ends = [np.minimum(ends[0], outputs.min(0)), np.maximum(ends[1], outputs.max(0))]
         pairs += more
-        count, span = 2 * pairs, 2 * (ends[1] - ends[0])
-        margin = np.sqrt(squares / pairs * 2 * L / count) + 8 * span * L / (3 * count)
-        yield Estimate(total / count, margin.max(axis=0), np.abs(ends).max(axis=0))
+        margins = margin_of(squares / pairs, ends[1] - ends[0], 2 * pairs, L)
+        yield Estimate(
+            total / (2 * pairs), margins.max(axis=0), np.abs(ends).max(axis=0), 2 * pairs
+        )
+
+
+def margin_of(variance: Floats, span: Floats, draws: int, L: float) -> Floats:
+    """`span` is that of the model's outputs. Outputs that were all equal say nothing of it."""
+    margin = np.sqrt(2 * variance * L / draws) + 16 * span * L / (3 * draws)
+    return np.where(span > 0, margin, np.inf)
 
 
 def _draws(problem: Problem, drawn: Ints, random: np.random.Generator) -> tuple[Floats, Floats]:

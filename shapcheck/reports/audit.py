@@ -158,7 +158,7 @@ def _example(audit: Audit, example: Example) -> dict[str, str]:
         place = "".join(f" (row {at})" for at in example.background_positions)
         cells = _cells(audit.features, example.background[0])
         background = f"It also fails with this row alone{place}: {cells}"
-    elif example.background_size and audit.explainer:
+    elif 0 < example.background_size < (audit.background or 0) and audit.explainer:
         places = "".join(f", from row {at} on" for at in example.background_positions[:1])
         background = f"It still fails with {example.background_size:,} rows{places}."
     trigger = listed(example.culprits, _MAX_CELLS)

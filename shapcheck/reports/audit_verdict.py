@@ -50,15 +50,18 @@ def estimates_in(audit: Audit) -> dict[str, str]:
     """What is sampled in the truth and in the explainer, by label."""
     facts = {}
     if (reference := audit.reference) is not None:
-        facts["true values"] = (
-            f"Exact ones for all rows would take about {duration(reference.seconds)}. They were "
-            f"computed for {counted(reference.exact_rows, 'row')}."
-        )
+        seconds = duration(reference.seconds)
+        facts["true values"] = f"Exact ones for all rows would take about {seconds}."
+        if reference.exact_rows:
+            facts["true values"] += (
+                f" They were computed for {counted(reference.exact_rows, 'row')}."
+            )
         if reference.sampled_rows:
             facts["true values"] += (
                 f" For {counted(reference.sampled_rows, 'row')} they are sampled, and their error "
                 "is allowed for. The chance that this fails right values is below 1 in "
-                f"{round(1 / FALSE_ALARMS):,}."
+                f"{round(1 / FALSE_ALARMS):,}, unless the model has rare outputs far beyond all "
+                "that were seen."
             )
     if (far := audit.own.distance) is not None:
         facts["distance"] = (

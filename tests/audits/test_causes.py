@@ -107,6 +107,25 @@ def test_noise_is_named_and_other_errors_are_not():
         assert "noise" not in cause(errors)
 
 
+def test_a_fixed_order_is_no_noise_and_shaps_sampler_is():
+    shap = pytest.importorskip("shap")
+
+    def model(x):
+        return x[:, 0] * x[:, 1] * x[:, 2] + 3 * x[:, 3] + 2 * x[:, 0]
+
+    def cause(values):
+        return shapcheck.audit(model, X[:60], FEW, values=values).own.cause or ""
+
+    # These are Owen values: the first two features join a coalition together.
+    pair = shapcheck.exact(model, X[:60], FEW, groups={"pair": [0, 1]}).values
+    true = shapcheck.exact(model, X[:60], FEW).values
+    shared = true[:, :2] + (pair[:, :1] - true[:, :2].sum(axis=1, keepdims=True)) / 2
+    assert not cause(np.hstack([shared, pair[:, 1:]]))
+    np.random.seed(0)
+    sampled = shap.SamplingExplainer(model, FEW).shap_values(X[:60], nsamples=200, silent=True)
+    assert "noise" in cause(sampled)
+
+
 def test_a_pass_says_what_the_values_add_up_to_and_what_the_base_is():
     true = shapcheck.exact(BOOSTER, ROWS, FEW)
     said = text(shapcheck.audit(BOOSTER, ROWS, FEW, values=true))

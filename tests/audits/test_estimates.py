@@ -1,5 +1,6 @@
 """Samplers, and the sampled reference of a model that is too wide to enumerate."""
 
+import math
 from itertools import islice
 
 import numpy as np
@@ -85,7 +86,7 @@ def test_shaps_samplers_as_they_are_built():
 
 
 def test_a_wide_function_is_judged_by_a_sampled_reference(caplog):
-    rows, background = WIDE[:2], WIDE[30:]
+    rows, background = WIDE[:2], WIDE[36:]
     true = wide_truth(rows, background)
     report = shapcheck.audit(wide_model, rows, background, values=true, time_limit=1e4)
     assert report, report
@@ -95,8 +96,8 @@ def test_a_wide_function_is_judged_by_a_sampled_reference(caplog):
     assert (found.exact_rows, found.sampled_rows) == (0, 2)
     assert f"by a sampled reference, to {found.resolution:.1%}" in text(report)
     true[1, :2] += np.array([1.1, -1.1]) * found.resolution * np.abs(true[1]).max()
-    wrong = shapcheck.audit(wide_model, rows, background, values=true, time_limit=1e4)
-    assert wrong.own.wrong_rows == (1,)
+    wrong = shapcheck.audit(wide_model, rows[1:], background, values=true[1:], time_limit=1e4)
+    assert wrong.own.wrong_rows == (0,)
 
 
 def test_rows_that_fit_are_exact_and_a_wrong_sum_is_among_them(monkeypatch):
@@ -118,6 +119,18 @@ def test_a_coarse_reference_gives_no_pass(monkeypatch):
     report = shapcheck.audit(wide_model, WIDE[:1], WIDE[30:], values=true)
     assert (report.own.status, "too coarse" in report.own.reason) == ("unjudged", True)
     assert cost.duration(report.audit.reference.seconds) in text(report)
+
+
+def test_outputs_that_were_all_equal_give_no_verdict(monkeypatch, tmp_path):
+    def needle(x):
+        return ((x[:, :12] > 0).all(axis=1) & (x[:, 12:] < 0).all(axis=1)) * 1.0
+
+    monkeypatch.setattr(reference, "_MOST_DRAWS", 500)
+    row, true = np.ones((1, 24)), np.repeat([[1, -1]], 12, axis=1) / (12 * math.comb(24, 12))
+    report = shapcheck.audit(needle, row, -row, values=true)
+    report.save(tmp_path / "audit.json")
+    assert shapcheck.Report.load(tmp_path / "audit.json").own.status == "unjudged"
+    assert "sampled" in report.to_html()
 
 
 @pytest.mark.parametrize(

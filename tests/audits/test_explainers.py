@@ -3,6 +3,7 @@
 import os
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import shapcheck
 from fixtures.fitted import CATALOGUE, fitted
 from shapcheck import adapters, games, models
-from shapcheck.audits import user_rows
+from shapcheck.audits import search, user_rows
 from shapcheck.audits.columns import columns_of
 from shapcheck.audits.hazards import HAZARDS
 from shapcheck.audits.probes import Probes
@@ -102,6 +103,42 @@ def test_a_hazard_is_found_by_name_and_the_background_stays(name, change, hazard
     assert report.own.status == "passed"
     assert not report
     assert "is right on your 9 rows, but not on generated rows" in " ".join(str(report).split())
+
+
+def test_a_costly_model_gets_every_hazard_in_one_call(monkeypatch):
+    def function(model, X, background):
+        calls.append(len(X))
+        return shapcheck.exact(model, change(X), background)
+
+    def audit():
+        return shapcheck.audit(model, clean[:9], clean[9:14], explainer=declared(function))
+
+    model, X = fitted("hist")
+    clean, calls, change = X[np.isfinite(X).all(axis=1) & (X != 0).all(axis=1)], [], np.copy
+    full, many = audit(), sum(calls)
+    monkeypatch.setattr(search, "_WORK", 1)
+    calls.clear()
+    short = audit()
+    assert short, short
+    assert [each.name for each in short.generated] == [each.name for each in full.generated]
+    assert len(calls) == 2
+    assert sum(calls) < many / 4
+    for column in range(X.shape[1]):
+        change = partial(_misread_nan, column)
+        assert failing(audit()) == {"missing values"}
+    change = _raise_on_inf
+    assert failing(audit()) == {"infinite values"}
+
+
+def _misread_nan(column, X):
+    X[np.isnan(X[:, column]), column] = 0.125
+    return X
+
+
+def _raise_on_inf(X):
+    if np.isinf(X).any():
+        raise KeyError("no room")
+    return X
 
 
 def test_a_rounded_threshold_is_found_and_named():

@@ -1,0 +1,68 @@
+"""How often the audit's sampled reference misses the truth by more than its margin.
+
+Run `python benchmarks/reference_calibration.py`. It takes about half a minute. The first table
+applies the rule to simulated draws, with the exponent for one number, so that a miss can be seen.
+The second runs the whole procedure on functions whose exact values are known.
+"""
+
+from itertools import islice
+
+import numpy as np
+
+from shapcheck import models
+from shapcheck.models import estimate
+from shapcheck.models.exact import problem_of
+
+RANDOM = np.random.default_rng(0)
+RUNS, SIZES, CHANCES = 500_000, (2**10, 2**14, 2**18), (1e-1, 1e-4)
+# The values of a draw, and their chances.
+DRAWS = {
+    "Even": ([-1, 1], [0.5, 0.5]),
+    "Skewed": ([0, 1], [0.95, 0.05]),
+    "Rare event": ([0, 0.1, 1], [0.5, 0.499, 0.001]),
+    "Rare event, 5 times all else": ([-1, 1, 10], [0.5, 0.4998, 0.0002]),
+    "Rare event, 1,000 times all else": ([-1, 1, 2000], [0.5, 0.4998, 0.0002]),
+}
+FUNCTIONS = {
+    "Three-way product": lambda x: x[:, :3].prod(axis=1) + x[:, 3],
+    "AND of six": lambda x: (x > -0.5).all(axis=1) * 1.0,
+    "Heavy tails": lambda x: np.exp(x.sum(axis=1)),
+}
+
+
+def misses(values, chances, draws, chance):
+    """The share of the runs that miss. The span is that of the draws which a run has seen."""
+    values = np.array(values, dtype=float)
+    first, second = (each.ravel() for each in np.meshgrid(values, values))
+    counts = RANDOM.multinomial(draws // 2, np.outer(chances, chances).ravel(), RUNS)
+    mean, variance = counts @ (first + second) / draws, counts @ (first - second) ** 2 / draws
+    seen = np.where(counts > 0, first, np.nan)
+    span = np.nanmax(seen, axis=1) - np.nanmin(seen, axis=1)
+    margin = estimate.margin_of(variance, span, draws, np.log(3 / chance))
+    return (np.abs(mean - values @ chances) > margin).mean()
+
+
+def shares_of_margin(function, runs=200, looks=9):
+    for _ in range(runs):
+        row, background = RANDOM.normal(size=(1, 6)), RANDOM.normal(size=(8, 6))
+        problem = problem_of(models.read(function, row, background), row, background)
+        true = problem.solve().values[0]
+        found = islice(estimate.estimates(problem, RANDOM, estimate.exponent(6)), looks)
+        errors = np.array([(np.abs(e.values - true).max(), e.margin[0]) for e in found])
+        yield (errors[:, 0] / errors[:, 1]).max()
+
+
+def main():
+    print(f"The highest rate of misses in {RUNS:,} runs, over samples of {SIZES} draws\n")
+    print(f"| Draws | {' | '.join(f'Nominal {chance:g}' for chance in CHANCES)} |\n|---|---|---|")
+    for name, shape in DRAWS.items():
+        rates = (max(misses(*shape, size, chance) for size in SIZES) for chance in CHANCES)
+        print(f"| {name} | {' | '.join(f'{rate:.1g}' for rate in rates)} |")
+    print("\n| Function | Runs | Runs with a miss | Largest error / margin |\n|---|---|---|---|")
+    for name, function in FUNCTIONS.items():
+        shares = np.array(list(shares_of_margin(function)))
+        print(f"| {name} | {len(shares)} | {(shares > 1).sum()} | {shares.max():.2f} |")
+
+
+if __name__ == "__main__":
+    main()
