@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.auditor import spread
+from shapcheck.audits.row_sets import spread
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError, TooCostly, UsageError
 from shapcheck.games import SHAPLEY, Game, Interventional

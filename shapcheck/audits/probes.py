@@ -1,13 +1,14 @@
 """Generated rows that reach a model's splits, with one hazard switched on or none."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from shapcheck.audits.columns import Column, nearest, ordinary_cells
-from shapcheck.audits.hazards import Place, ValueHazard
+from shapcheck.audits.hazards import HAZARDS, Place, ValueHazard
 from shapcheck.audits.sites import Bundle, Site, bundled, sites_of
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
@@ -52,6 +53,8 @@ class Probes:
         assert model.trees is not None
         room = max(1, rows // _ROWS_PER_BUNDLE)
         sites = sites_of(model.trees, min(_SITES, _USUAL_BUNDLE * room))
+        if _USUAL_BUNDLE * room < _SITES:
+            sites += _for_lacking_hazards(model, columns, sites)
         bundles = bundled(sites, columns, -(-len(sites) // room))
         drawn = _random(seed).integers(X.shape[0], size=len(bundles))
         places = nearest(columns, model, X)[drawn]
@@ -71,10 +74,10 @@ class Probes:
 
         Some have the hazard in several cells. The model predicts on all of them.
         """
-        plans, tried = [], set[int]()
+        plans, tried, place = [], set[int](), partial(_place, self.model, self.columns)
         for at, bundle in enumerate(self.bundles):
             sites = [site for site in bundle.sites if site.feature not in tried]
-            by_site = [[(at, s.feature, c) for c in hazard.cells(self._place(s))] for s in sites]
+            by_site = [[(at, s.feature, c) for c in hazard.cells(place(s))] for s in sites]
             plans += [list(filter(None, edits)) for edits in zip_longest(*by_site)]
             if self.is_short and not any(hazard.is_by_rule(site.tree) for site in sites):
                 tried |= {edits[0][1] for edits in by_site if edits}
@@ -84,10 +87,6 @@ class Probes:
             sizes = random.integers(2, _MIXED_CELLS + 1, min(_MIXED, len(plans)))
             plans += [[plans[at][0] for at in random.integers(len(plans), size=n)] for n in sizes]
         return self._edited(plans), np.array([plan[0][0] for plan in plans], dtype=np.int64)
-
-    def _place(self, site: Site) -> Place:
-        known = self.model.origin.categories.get(site.feature, ()) if self.model.origin else ()
-        return Place(float(site.tree.threshold[site.node]), self.columns[site.feature], known)
 
     def _edited(self, plans: list[list[Edit]]) -> Cells:
         rows = self.anchors[[plan[0][0] for plan in plans]]
@@ -114,6 +113,23 @@ class Probes:
         except UsageError:
             return False
         return True
+
+
+def _place(model: Model, columns: list[Column], site: Site) -> Place:
+    known = model.origin.categories.get(site.feature, ()) if model.origin else ()
+    return Place(float(site.tree.threshold[site.node]), columns[site.feature], known)
+
+
+def _for_lacking_hazards(model: Model, columns: list[Column], chosen: list[Site]) -> list[Site]:
+    """Further sites for the hazards that a column can hold only at some of its thresholds."""
+    assert model.trees is not None
+    tried, further = set[tuple[str, int]](), []
+    for site in (*chosen, *sites_of(model.trees, _SITES)):
+        place, j = _place(model, columns, site), site.feature
+        new = {(h.name, j) for h in HAZARDS if (h.name, j) not in tried and h.cells(place)}
+        tried |= new
+        further += [site] if new and site not in chosen else []
+    return further
 
 
 def _random(seed: int) -> np.random.Generator:

@@ -12,6 +12,7 @@ from shapcheck.audits.results import Reference
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import TooCostly
 from shapcheck.contract.words import counted
+from shapcheck.games.table import MAX_FEATURES
 from shapcheck.models import Problem, Truth, estimate
 from shapcheck.models.cost import Cost, cost_of, duration
 from shapcheck.models.estimate import Estimate
@@ -45,10 +46,13 @@ def affordable(
         cost = cost_of(problem)
     jobs = count_workers(work.n_jobs)
     seconds = float(cost.predictions.sum()) * cost.pace() / jobs
+    is_wide = cost.players.max() > MAX_FEATURES
     _LOG.warning(
-        "Exact values for %s would take about %s. The audit judges as many as it can in about "
-        "%s. Raise time_limit for more.",
-        *(counted(len(cost.predictions), "row"), duration(seconds), duration(work.seconds)),
+        "Exact values for %s would take about %s%s. The audit judges as many rows as it can in "
+        "about %s. Raise time_limit for more.",
+        *(counted(len(cost.predictions), "row"), duration(seconds)),
+        f", and at most {MAX_FEATURES} features are enumerated" if is_wide else "",
+        duration(work.seconds),
     )
     rows, truth = sample(problem, cost, work, seed, first())
     margin = 0 * truth.size if truth.margin is None else truth.margin
@@ -105,9 +109,8 @@ def _sampled(
         for found in estimate.estimates(problem.with_rows(np.array([row])), random, L):
             # The next look would take as long again.
             is_late = 2 * (time.perf_counter() - begun) > _ROW_SHARE * work.seconds
-            if is_late or found.draws >= (
-                _LEAST_DRAWS if found.resolution <= _FINE else _MOST_DRAWS
-            ):
+            enough = _LEAST_DRAWS if found.resolution <= _FINE else _MOST_DRAWS
+            if is_late or found.draws >= enough:
                 break
         yield row, found
         now = time.perf_counter()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shapcheck.audits.auditor import spread
+from shapcheck.audits.row_sets import spread
 from shapcheck.contract.errors import TooCostly
 from shapcheck.games import Shapley
 from shapcheck.models import Problem, Truth, with_output

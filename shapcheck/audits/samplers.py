@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapcheck.audits.auditor import USER_ROWS, Auditor
+from shapcheck.audits.auditor import Auditor
 from shapcheck.audits.reference import COARSEST
 from shapcheck.audits.results import Aspect, Noise, Outcome
+from shapcheck.audits.row_sets import USER_ROWS
 from shapcheck.audits.tallies import ASPECTS, Miss, Tallies
 from shapcheck.checks import CHECKS, Comparison, Fault, NotApplicable, Trial
 from shapcheck.checks.statistics import BRIEF, on_average
+from shapcheck.checks.trial import FIRST_BUDGET
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.faults import Faulted
 
@@ -29,16 +31,18 @@ def concluded(auditor: Auditor, found: Outcome, tallies: Tallies) -> Outcome:
     positions, errors, shares = tallies.errors_by_row()
     noise = Noise(auditor.budget, float(np.median(shares)), float(shares.max()))
     is_within = tallies.worst is None and tallies.most_doubtful is None
-    if is_within and not auditor.tolerance.share:
+    if is_within and not auditor.tolerance.share and auditor.truth.margin is None:
         return replace(found, noise=noise)
     rows = np.searchsorted(auditor.case.positions, positions[np.argsort(-errors)[:_ROWS]])
     trial = auditor.trial(auditor.case.with_rows(rows)).knowing(auditor.truth[rows])
     noise = replace(noise, tested_rows=len(rows))
     plain = replace(found, wrong_rows=(), tallies=())
     try:
-        bias = _bias(auditor, trial.at(trial.seed + 1, trial.budget))
+        bias = _bias(auditor, trial.at(trial.seed + 1, FIRST_BUDGET))
     except Faulted as failed:
-        return auditor.investigated(plain, USER_ROWS, CHECKS["runs"], trial, failed.fault, None)
+        return auditor.failures.investigated(
+            plain, USER_ROWS, CHECKS["runs"], trial, failed.fault, None
+        )
     except Unsupported as refusal:
         return replace(plain, status="unjudged", reason=f'It refused a larger budget: "{refusal}"')
     typical = float(np.median(auditor.truth.largest)) or float(auditor.truth.largest.max())
@@ -49,7 +53,9 @@ def concluded(auditor: Auditor, found: Outcome, tallies: Tallies) -> Outcome:
             wrong_rows=(int(auditor.case.positions[rows[bias.where[0]]]),),
             noise=replace(noise, bias=error / (typical or error)),
         )
-        return auditor.investigated(plain, USER_ROWS, bias.check, bias.trial, bias.fault, bias)
+        return auditor.failures.investigated(
+            plain, USER_ROWS, bias.check, bias.trial, bias.fault, bias
+        )
     noise = replace(noise, unseen=bias / typical if typical else None)
     if auditor.tolerance.share:
         return _by_tolerance(auditor, replace(found, noise=noise), tallies)
@@ -85,8 +91,10 @@ def _bias(auditor: Auditor, trial: Trial) -> Miss | float:
             if judged.fault:
                 return _miss(trial, aspect, judged.fault)
             if aspect == "values" or (aspect == "sum" and trial.explainer.index != "shapley"):
-                unseen = span * (judged.resolution or 0)
-        if unseen <= _FINE * np.median(auditor.truth.largest):
+                allowed = trial.compare("", trial.truth.values, trial.values, ()).bound.max()
+                unseen = max(span * (judged.resolution or 0), float(allowed))
+        # Larger budgets do not make a sampled reference finer.
+        if unseen <= _FINE * np.median(auditor.truth.largest) or trial.truth.margin is not None:
             break
     return unseen
 

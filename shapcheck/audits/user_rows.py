@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from shapcheck.audits import reference, samplers
-from shapcheck.audits.auditor import USER_ROWS, Auditor
+from shapcheck.audits.auditor import Auditor
 from shapcheck.audits.claims import claimed_rows
 from shapcheck.audits.results import Aspect, Outcome
+from shapcheck.audits.row_sets import USER_ROWS
 from shapcheck.audits.runners import ExplainerRunner, work
 from shapcheck.checks import Trial
 from shapcheck.contract.words import counted

@@ -55,7 +55,7 @@ class Estimate:
 def resolution(margin: Floats, largest: Floats) -> Floats:
     """A value that passes is within the margin of the estimate, and that of the truth."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(margin > 0, 2 * margin / largest, 0.0)
+        return np.where(margin > 0, 2 * margin / np.abs(largest), 0.0)
 
 
 def exponent(numbers: int, chance: float = FALSE_ALARMS) -> float:

@@ -100,6 +100,17 @@ def test_a_wide_function_is_judged_by_a_sampled_reference(caplog):
     assert wrong.own.wrong_rows == (0,)
 
 
+def test_a_sampler_that_a_sampled_reference_cannot_fault_is_still_an_estimate():
+    @shapcheck.explainer(game="interventional", sampling=True)
+    def steady(X, seed, budget):
+        return true * 1.01
+
+    true = wide_truth(WIDE[1:2], WIDE[36:])
+    report = shapcheck.audit(wide_model, WIDE[1:2], WIDE[36:], explainer=steady, time_limit=1e4)
+    assert "is an estimate" in text(report)
+    assert report.own.noise.unseen > 0.01
+
+
 def test_rows_that_fit_are_exact_and_a_wrong_sum_is_among_them(monkeypatch):
     monkeypatch.setattr("shapcheck.models.enumeration.seconds_per_prediction", lambda *_: 1e-4)
     rows, background = RANDOM.normal(size=(500, 5)), NARROW[:10]

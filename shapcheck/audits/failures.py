@@ -1,0 +1,155 @@
+"""Investigates a failure of an audit: its cause, its smallest call, and what to do."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from shapcheck.audits import advice
+from shapcheck.audits.case import UserCase
+from shapcheck.audits.examples import UnusualCells, example_of
+from shapcheck.audits.layers import layer_at_fault
+from shapcheck.audits.results import Outcome
+from shapcheck.audits.row_sets import SAMPLE, USER_ROWS, is_hazard, spread
+from shapcheck.audits.runners import ExplainerRunner, work
+from shapcheck.audits.tallies import Miss
+from shapcheck.checks import Check, Fault, Trial
+from shapcheck.contract.errors import UsageError
+from shapcheck.diagnosis import Cause, Observation, noise, rescaling
+from shapcheck.engine.causes import Causes, Setting
+from shapcheck.engine.judging import verdict_of
+from shapcheck.engine.shrink import Shrinker
+from shapcheck.models.cost import cost_of
+
+if TYPE_CHECKING:
+    from shapcheck.audits.auditor import Auditor
+
+# The most calls that shrink one failure, and the fewest that are of use.
+_ATTEMPTS, _LEAST_ATTEMPTS = 60, 12
+# All failures share a budget of calls × leaves. One on the user's own rows gets a larger one.
+_BUDGET, _OWN_BUDGET = 150_000, 2_000_000
+# Every guess solves the game again, so a large model gets few searches through all of them.
+_WORK_SEARCHED = 500_000
+# With more hybrid rows than this for one row, no further case is solved for a failure.
+_PREDICTIONS = 2**15
+
+
+@dataclass(eq=False)
+class Failures:
+    """The failures of one audit share the causes that were found, and a budget of calls."""
+
+    auditor: "Auditor"
+    _attempts_made: int = 0
+
+    def investigated(
+        self,
+        found: Outcome,
+        setting: Setting,
+        check: Check,
+        trial: Trial,
+        fault: Fault,
+        miss: Miss | None,
+    ) -> Outcome:
+        """With the cause, the smallest failing call, and what to do."""
+        assert isinstance(trial.case, UserCase)
+        cause = self._cause(check, trial, fault, setting) or layer_at_fault(check, trial)
+        small: UserCase | None = None
+        cells = None
+        attempts = self._attempts(setting)
+        if attempts:
+            small, cells = self._shrunk(check, trial, trial.case, fault, attempts)
+        if cells and not cause:
+            # One cell can show one of several causes alone.
+            alone = Setting(f"one cell of {setting.name}", setting.hazard)
+            cause = self._cause(check, trial.instead(cells.case), fault, alone)
+        if (
+            miss
+            and miss.aspect == "values"
+            and not (trial.explainer.sampling or is_hazard(setting))
+        ):
+            cause = _with_all_rows(cause, miss)
+        is_generated, key = setting is not USER_ROWS, cause.key if cause else None
+        # A cause is worth one more call on a tree model, to try out its remedy.
+        may_call = bool(attempts or (cause and is_hazard(setting)))
+        remedy = advice.for_failure(
+            check, trial, miss, found, key, is_generated=is_generated, may_call=may_call
+        )
+        return replace(
+            found,
+            status="failed",
+            fault=replace(fault, mismatch=None),
+            cause=cause.text if cause else None,
+            example=example_of(
+                trial.case, miss, small, cells, self.auditor.names, is_generated=is_generated
+            ),
+            remedy=remedy,
+        )
+
+    def _cause(self, check: Check, trial: Trial, fault: Fault, setting: Setting) -> Cause | None:
+        is_brief = is_hazard(setting) and not self._attempts(setting)
+        causes = self._hazard_causes if is_brief else self._causes
+        found = causes.suspicion(check, trial, fault, setting)
+        return Cause(found.group, found.cause) if found.cause else None
+
+    def _attempts(self, setting: Setting) -> int:
+        """How many further cases are worth their calls and their truths."""
+        runner, truth = self.auditor.runner, self.auditor.truth
+        if not isinstance(runner, ExplainerRunner) or runner.explainer.sampling:
+            return 0
+        is_enumerated = truth.seen is not None
+        if is_enumerated and cost_of(truth[:SAMPLE].problem).predictions.max() > _PREDICTIONS:
+            return 0
+        leaves = max(1, truth.problem.model.term_counts[1])
+        if setting is USER_ROWS:
+            return min(_ATTEMPTS, max(_LEAST_ATTEMPTS, _OWN_BUDGET // leaves))
+        left = _BUDGET // leaves - self._attempts_made
+        return min(_ATTEMPTS, left) if left >= _LEAST_ATTEMPTS else 0
+
+    def _shrunk(
+        self, check: Check, trial: Trial, case: UserCase, fault: Fault, attempts: int
+    ) -> tuple[UserCase, UnusualCells | None]:
+        """The fewest rows that fail, and then the fewest of their cells that must be unusual."""
+
+        def test(smaller: UserCase) -> Fault | bool:
+            return not self.auditor.runner.has_hung and verdict_of(check, trial.instead(smaller))
+
+        def test_cells(cells: UnusualCells) -> Fault | bool:
+            try:
+                return test(cells.case)
+            except UsageError:
+                return False
+
+        rows = Shrinker(case, fault, test, attempts)
+        rows.shrink()
+        left, cells = rows.attempts, None
+        if self.auditor.columns and len(rows.case.positions) == 1:
+            shrinker = Shrinker(
+                UnusualCells.of(rows.case, self.auditor.columns), fault, test_cells, left
+            )
+            shrinker.shrink()
+            # Cells that were never tried are no finding.
+            left, cells = shrinker.attempts, shrinker.case if shrinker.is_finished else None
+        self._attempts_made += attempts - left
+        return rows.case, cells
+
+    @cached_property
+    def _causes(self) -> Causes:
+        ordinary = (
+            [] if self.auditor.ordinary is None else [self.auditor.trial(self.auditor.ordinary)]
+        )
+        return Causes(ordinary, max(1, _WORK_SEARCHED // work(self.auditor.case)))
+
+    @cached_property
+    def _hazard_causes(self) -> Causes:
+        """For when calls are too costly to look at the ordinary rows again, which were right."""
+        return Causes([], max(1, _WORK_SEARCHED // work(self.auditor.case)))
+
+
+def _with_all_rows(cause: Cause | None, miss: Miss) -> Cause | None:
+    """The cause with what only many rows show: its size, or that it is noise."""
+    if cause is not None:
+        more = advice.distance_to_probability(miss) if cause.key == rescaling.RESCALED else ""
+        return replace(cause, text=f"{cause.text} {more}".strip())
+    rows, compared = spread(len(miss.trial.truth), SAMPLE), miss.compared
+    arrays = (each[rows] for each in (compared.expected, compared.actual, compared.bound))
+    seen = Observation.of(miss.trial.truth[rows].problem, "values", *arrays)
+    return Cause(noise.NOISE, noise.TEXT) if noise.is_noise(seen) else None
