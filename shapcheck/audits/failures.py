@@ -39,6 +39,7 @@ class Failures:
 
     auditor: "Auditor"
     _attempts_made: int = 0
+    _brief_searches: int = 0
 
     def investigated(
         self,
@@ -85,8 +86,13 @@ class Failures:
         )
 
     def _cause(self, check: Check, trial: Trial, fault: Fault, setting: Setting) -> Cause | None:
-        is_brief = is_hazard(setting) and not self._attempts(setting)
-        causes = self._hazard_causes if is_brief else self._causes
+        if not is_hazard(setting) or self._attempts(setting):
+            causes = self._causes
+        elif self._brief_searches < self._searches:
+            # Calls are too costly to look at the ordinary rows again, which were right.
+            causes, self._brief_searches = Causes([]), self._brief_searches + 1
+        else:
+            return None
         found = causes.suspicion(check, trial, fault, setting)
         return Cause(found.group, found.cause) if found.cause else None
 
@@ -136,12 +142,11 @@ class Failures:
         ordinary = (
             [] if self.auditor.ordinary is None else [self.auditor.trial(self.auditor.ordinary)]
         )
-        return Causes(ordinary, max(1, _WORK_SEARCHED // work(self.auditor.case)))
+        return Causes(ordinary, self._searches)
 
-    @cached_property
-    def _hazard_causes(self) -> Causes:
-        """For when calls are too costly to look at the ordinary rows again, which were right."""
-        return Causes([], max(1, _WORK_SEARCHED // work(self.auditor.case)))
+    @property
+    def _searches(self) -> float:
+        return max(1, _WORK_SEARCHED // work(self.auditor.case))
 
 
 def _with_all_rows(cause: Cause | None, miss: Miss) -> Cause | None:
