@@ -274,7 +274,7 @@ def test_a_function_with_its_background_built_in_is_held_to_that_one():
         ({"max_features": 3}, "at most 3 features"),
         ({"max_background": 2}, "at most 2 background rows"),
         ({"unsupported": frozenset({"interacting"})}, "features interact"),
-        ({"unsupported": frozenset({"nan"})}, "background's missing"),
+        ({"unsupported": frozenset({"nan"})}, "background's values"),
         ({"index": "owen"}, "Owen"),
     ],
 )
