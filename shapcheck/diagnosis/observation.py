@@ -144,10 +144,11 @@ class Observation:
 
 def totals_of(problem: Problem) -> Floats:
     """v(all) − v(∅) as `(n, K)`: what the Shapley values of each row add up to."""
-    # Only an offset gives a row a base of its own.
-    if problem.offset is not None:
+    model, X, game = problem.encoded.model, problem.encoded.X, problem.encoded.game
+    if problem.offset is not None or not isinstance(game, Interventional):
         ends = problem.values(np.repeat([[False], [True]], problem.n_players, axis=1))
         return np.asarray(ends[..., 1] - ends[..., 0])
-    empty = problem.with_rows(slice(1)).values(np.zeros((1, problem.n_players), dtype=np.bool_))
-    encoded = problem.encoded
-    return np.asarray(encoded.game.total(encoded.model.evaluate(encoded.X)) - empty[..., 0])
+    # All rows share a base, and one call of the model is enough.
+    assert game.background is not None
+    own, others = np.split(model.evaluate(np.vstack([X, game.background])), [len(X)])
+    return np.asarray(game.total(own) - game.total(np.average(others, 0, game.weights)))
