@@ -1,8 +1,11 @@
 """Investigates a failure of an audit: its cause, its smallest call, and what to do."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from shapcheck.audits import advice
 from shapcheck.audits.case import UserCase
@@ -31,6 +34,8 @@ _BUDGET, _OWN_BUDGET = 150_000, 2_000_000
 _WORK_SEARCHED = 500_000
 # With more hybrid rows than this for one row, no further case is solved for a failure.
 _PREDICTIONS = 2**15
+# The rows on which the cause of one cell is confirmed.
+_OTHER_ROWS = 24
 
 
 @dataclass(eq=False)
@@ -60,7 +65,8 @@ class Failures:
             small, cells = self._shrunk(check, trial, trial.case, fault, attempts)
         if cells and not cause:
             # One cell can show one of several causes alone.
-            alone = Setting(f"one cell of {setting.name}", setting.hazard)
+            others = partial(_other_rows, trial, small)
+            alone = Setting(f"one cell of {setting.name}", setting.hazard, others, is_mixed=True)
             cause = self._cause(check, trial.instead(cells.case), fault, alone)
         if (
             miss
@@ -158,3 +164,11 @@ def _with_all_rows(cause: Cause | None, miss: Miss) -> Cause | None:
     arrays = (each[rows] for each in (compared.expected, compared.actual, compared.bound))
     seen = Observation.of(miss.trial.truth[rows].problem, "values", *arrays)
     return Cause(noise.NOISE, noise.TEXT) if noise.is_noise(seen) else None
+
+
+def _other_rows(whole: Trial, small: UserCase | None, _: Trial) -> Iterator[Trial]:
+    """Each alone, some rows of a failing call that its smallest case does not hold."""
+    assert isinstance(whole.case, UserCase)
+    assert small is not None
+    rows = np.flatnonzero(~np.isin(whole.case.positions, small.positions))
+    return (whole.instead(whole.case.with_rows([row])) for row in rows[:_OTHER_ROWS])

@@ -1,6 +1,6 @@
 """Names the known wrong answer that an explainer's output equals, and is silent if none does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +9,22 @@ from shapcheck.diagnosis import (
     backgrounds,
     categories,
     conditional,
+    ensembles,
     indices,
+    masking,
     matrices,
     outputs,
     routing,
+    settings,
     sparse,
 )
 from shapcheck.diagnosis.observation import Guess, Observation
 
-__all__ = ["Cause", "Observation", "diagnose"]
+__all__ = ["Cause", "Guess", "Observation", "diagnose", "explains"]
 
 # Where two guesses fit, the earlier one is named.
 _FAMILIES = (
+    settings.guesses,
     outputs.empty,
     matrices.guesses,
     backgrounds.guesses,
@@ -28,7 +32,9 @@ _FAMILIES = (
     routing.guesses,
     categories.guesses,
     indices.guesses,
+    masking.guesses,
     outputs.guesses,
+    ensembles.guesses,
     conditional.guesses,
 )
 
@@ -41,7 +47,11 @@ class Cause:
     text: str
 
 
-def diagnose(observations: Sequence[Observation], only: str | None = None) -> Cause | None:
+def diagnose(
+    observations: Sequence[Observation],
+    only: str | None = None,
+    confirm: Callable[[Guess], bool] = lambda _: True,
+) -> Cause | None:
     """The cause that gives every wrong observation.
 
     One that also leaves the right observations right is preferred. Failing that, the wrong ones
@@ -49,6 +59,7 @@ def diagnose(observations: Sequence[Observation], only: str | None = None) -> Ca
 
     Args:
         only: The key of a cause that is known from other cases. No other is tried.
+        confirm: Whether further evidence bears a guess out.
     """
     wrong = [observation for observation in observations if observation.is_wrong]
     right = [observation for observation in observations if not observation.is_wrong]
@@ -61,13 +72,15 @@ def diagnose(observations: Sequence[Observation], only: str | None = None) -> Ca
             fitting = (
                 guess
                 for guess in guesses
-                if wrong[0].fits(guess) and all(_explains(guess.key, each) for each in wrong[1:])
+                if wrong[0].fits(guess)
+                and all(explains(guess, each) for each in wrong[1:])
+                and confirm(guess)
             )
             for guess in fitting:
                 # In a sampler's noise, several guesses can fit, and then none may be named.
                 if all(each.is_blurred for each in wrong) and _has_rival(guess, fitting):
                     return None
-                if all(_explains(guess.key, observation) for observation in right):
+                if all(explains(guess, observation) for observation in right):
                     return Cause(guess.key, guess.text)
                 if any(observation.is_telling for observation in wrong):
                     second_best = second_best or Cause(guess.key, guess.text)
@@ -79,6 +92,10 @@ def _has_rival(guess: Guess, others: Iterator[Guess]) -> bool:
     return any(o.key != guess.key and not np.allclose(o.compute(), own, atol=0) for o in others)
 
 
-def _explains(key: str, observation: Observation) -> bool:
-    guesses = [guess for family in _FAMILIES for guess in family(observation) if guess.key == key]
-    return any(map(observation.fits, guesses)) if guesses else not observation.is_wrong
+def explains(cause: Guess | Cause, observation: Observation) -> bool:
+    """Whether the same mistake gives this output too, be it wrong or right."""
+    if isinstance(cause, Guess) and cause.factor is not None:
+        return observation.equals(cause.factor * observation.true)
+    with np.errstate(all="ignore"):
+        alike = [g for family in _FAMILIES for g in family(observation) if g.key == cause.key]
+        return any(map(observation.fits, alike)) if alike else not observation.is_wrong

@@ -21,11 +21,18 @@ _WORK = Work(seconds=3.0)
 
 @dataclass(frozen=True)
 class Guess:
-    """`compute` gives the output that the mistake leads to. It runs only when it is needed."""
+    """`compute` gives the output that the mistake leads to. It runs only when it is needed.
+
+    Attributes:
+        factor: For a multiple of the truth, the factor, which must be the same in other cases.
+        free: How many numbers `compute` fits to the output.
+    """
 
     key: str
     text: str
     compute: Callable[[], Floats]
+    factor: float | None = None
+    free: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +66,11 @@ class Observation:
     @property
     def is_telling(self) -> bool:
         """Whether it has enough different wrong numbers that a fit is no coincidence."""
-        wrong = np.abs(self.actual - self.true) > self.slack
-        return len(np.unique(np.abs(self.actual[wrong]).astype(np.float32))) >= 3
+        return self._wrong_numbers >= 3
+
+    def can_confirm(self, guess: Guess) -> bool:
+        """Whether it is wrong, and in more numbers than the guess can make fit."""
+        return self.is_wrong and (not guess.free or self._wrong_numbers > guess.free + 2)
 
     @property
     def is_blurred(self) -> bool:
@@ -117,6 +127,11 @@ class Observation:
         game = self.problem.game
         game = replace(game, weights=None) if isinstance(game, Interventional) else game
         return replace(self.problem, game=replace(game, background=background))
+
+    @cached_property
+    def _wrong_numbers(self) -> int:
+        wrong = np.abs(self.actual - self.true) > self.slack
+        return len(np.unique(np.abs(self.actual[wrong]).astype(np.float32)))
 
     @cached_property
     def _is_costly(self) -> bool:

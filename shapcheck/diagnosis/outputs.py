@@ -158,7 +158,7 @@ def _multiples(seen: Observation) -> Iterator[Guess]:
         text = (
             f"The output is on another scale: the {_NOUNS[seen.part]} {factor:.6g} times the truth."
         )
-        yield Guess("multiple", text, lambda: factor * true)
+        yield Guess("multiple", text, lambda: factor * true, factor=factor)
 
 
 def _tidied(seen: Observation) -> Iterator[Guess]:

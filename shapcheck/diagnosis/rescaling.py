@@ -13,6 +13,7 @@ import numpy as np
 from shapcheck import models
 from shapcheck.contract.arrays import Floats
 from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.models.linked import Linked
 from shapcheck.models.scales import INVERSES
 
 RESCALED = "rescaled margins"
@@ -30,33 +31,41 @@ def guesses(seen: Observation) -> Iterator[Guess]:
     # Differences of probabilities are small.
     if not seen.adds_up_to(np.clip(seen.actual.sum(axis=1), -1, 1)):
         return
-    yield Guess(RESCALED, _TEXT, lambda: _rescaled(_of_margin(seen)))
+    yield Guess(RESCALED, _TEXT, lambda: rescaled(of_margin(seen)))
     if 0 < seen.problem.game.background_size <= _MAX_ROWS:
         yield Guess(RESCALED, _TEXT, partial(_row_by_row, seen))
 
 
-def _of_margin(seen: Observation) -> Observation:
-    """The observation with the margin as its model, if the probability was declared."""
-    given = seen.given
-    origin = None if given is None else given.model.origin
-    if given is None or origin is None or origin.model_output == "raw" or origin.link != "logit":
+def has_margin(seen: Observation) -> bool:
+    """Whether another scale than the model's margin was asked for."""
+    origin = None if seen.given is None else seen.given.model.origin
+    is_scaled = origin and origin.model_output != "raw" and origin.link not in (None, "identity")
+    return bool(is_scaled) or isinstance(seen.problem.model, Linked)
+
+
+def of_margin(seen: Observation) -> Observation:
+    """The observation with the margin as its model."""
+    model, given = seen.problem.model, seen.given
+    if isinstance(model, Linked):
+        return replace(seen, problem=replace(seen.problem, model=model.margin))
+    if given is None or given.model.origin is None or not has_margin(seen):
         return seen
-    margin = models.read(origin.source, given.X, given.game.background)
+    margin = models.read(given.model.origin.source, given.X, given.game.background)
     return replace(seen, problem=replace(given, model=margin).encoded)
 
 
 def _row_by_row(seen: Observation) -> Floats:
-    seen = _of_margin(seen)
+    seen = of_margin(seen)
     problem, rows = seen.problem, seen.problem.game.background
     assert rows is not None
     ends, starts = (_logistic(problem.model.evaluate(each)) for each in (problem.X, rows))
     if not seen.adds_up_to(ends - starts.mean(axis=0)):
         return seen.nothing
     singles = (replace(seen, problem=seen.over(row[None])) for row in rows)
-    return np.asarray(np.mean(list(map(_rescaled, singles)), axis=0))
+    return np.asarray(np.mean(list(map(rescaled, singles)), axis=0))
 
 
-def _rescaled(seen: Observation) -> Floats:
+def rescaled(seen: Observation) -> Floats:
     exact = seen.solved(seen.problem)
     assert exact.base is not None
     gap, low = exact.values.sum(axis=1), _logistic(exact.base)

@@ -14,6 +14,7 @@ from shapcheck.games import PathDependent
 from shapcheck.models import Problem, Trees
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 
+TRUNCATED = "have their fractions cut off, as an integer array does"
 _OTHER_WAY = "A split is routed the other way:"
 
 
@@ -75,7 +76,9 @@ def _misread(
                 lambda: replace(model, trees=tuple(map(_upside_down, model.trees))),
             )
     for count in _prefixes(seen, model):
-        text = f"Only the first {count} of the model's {len(model.trees)} trees are explained."
+        some = f"the first {count} of the model's {len(model.trees)} trees"
+        is_base = seen.part == "base"
+        text = f"The base value comes from {some}." if is_base else f"Only {some} are explained."
         yield "tree prefix", text, partial(replace, model, trees=model.trees[:count])
 
 
@@ -140,7 +143,7 @@ def _altered_rows(seen: Observation) -> Iterator[Guess]:
         "are rounded to float32, which the model does not do": _float32,
         "have their missing values replaced by zero": lambda x: np.where(np.isnan(x), 0.0, x),
         "have their infinite values replaced by finite ones": np.nan_to_num,
-        "have their fractions cut off, as an integer array does": np.trunc,
+        TRUNCATED: np.trunc,
     }
     given = {"X": problem.X, "background": problem.game.background}
     for what, change in changes.items():

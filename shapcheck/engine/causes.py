@@ -1,25 +1,27 @@
 """Finds the likely cause of a failure, and the group of failures that share it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapcheck.checks import CHECKS, Check, Fault, NotApplicable, Trial
+from shapcheck.checks import CHECKS, Check, Fault, NotApplicable, Trial, variations
+from shapcheck.checks.further import FURTHER, part_of
 from shapcheck.checks.statistics import RARE, SEEDS, reseeded
 from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.contract.faults import Faulted
-from shapcheck.diagnosis import Cause, Observation, diagnose
+from shapcheck.diagnosis import Cause, Observation, diagnose, explains
 from shapcheck.engine.ablation import part_at_fault
+from shapcheck.engine.confirmation import Confirmation
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.results import Unexplained
 
 # Enough trials, and enough wrong rows of one trial, to tell guesses apart.
 _TRIALS, _ROWS = 8, 12
 _SAMPLER_BUDGET = 256
+_OF_STATE = ("repeatable", "history", "caches")
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,15 @@ class Setting:
 
     Attributes:
         hazard: What is unusual about its input, if anything is.
-        related: Other trials of the same setting, as further evidence.
+        fresh: New trials like a given one, on which a cause must be confirmed. With None, it is
+            confirmed on the given trial's other rows.
+        is_mixed: Whether the new trials may have other faults too.
     """
 
     name: str
     hazard: str | None = None
-    related: Callable[[], Iterable[Trial]] = tuple
+    fresh: Callable[[Trial], Iterable[Trial]] | None = None
+    is_mixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,13 @@ class Causes:
     Args:
         ordinary: Trials without a hazard. They tell a general fault from a hazard's.
         searches: How often all known causes may be tried. After that, only those already met are.
+        plain: The setting of the ordinary trials.
     """
 
-    def __init__(self, ordinary: Sequence[Trial], searches: float = math.inf) -> None:
+    def __init__(
+        self, ordinary: Sequence[Trial], searches: float = math.inf, plain: Setting | None = None
+    ) -> None:
+        self._plain = plain or Setting("ordinary")
         self._ordinary, self._searches = ordinary, searches
         self._general: dict[Part, tuple[bool, Cause | None]] = {}
         self._found: dict[tuple[str, Part], Cause | None] = {}
@@ -90,23 +99,39 @@ class Causes:
             return Suspicion(cause.key, cause.text)
         if fault.kind != "wrong":
             return Suspicion(" ".join(filter(None, [fault.key, fault.place, *fault.inputs])))
-        if check.samplers == "only":
+        if check.samplers == "only" and not fault.mismatch:
             return Suspicion(check.name)
+        if check.name in _OF_STATE and fault.name == FURTHER:
+            other = trial.instead(variations.named(trial.case, fault.variation).case)
+            found = self._of_output(part_of(fault), other, setting)
+            return replace(found, part=None)
         # What depends on earlier calls can look like any other mistake.
-        if self._has_habit("repeatable") or self._has_habit("history"):
+        if check.name in _OF_STATE or self._has_habit("repeatable") or self._has_habit("history"):
             return _STATE
-        parts: list[Part] = [check.part or "values", "values", "base"]
+        return self._of_output(check.part or "values", trial, setting)
+
+    def _of_output(self, checked: Part, trial: Trial, setting: Setting) -> Suspicion:
+        parts: list[Part] = ["values", checked, "base"]
         seen = {part: _observe(trial, part) for part in dict.fromkeys(parts)}
         wrong = {part: each for part, each in seen.items() if each and each[0].is_wrong}
+        found: Suspicion | None = None
         for part, observations in wrong.items():
-            if cause := self._cause(setting, part, observations):
+            if (not found or part == checked) and (
+                cause := self._cause(setting, trial, part, observations)
+            ):
                 is_general = cause == self._in_general(part)[1]
-                return Suspicion(cause.key, cause.text, is_general=is_general, part=part)
+                text = _scoped(cause, part, seen["values"])
+                found = Suspicion(cause.key, text, is_general=is_general, part=part)
+                # One bug gets one cause: that of the values, if it also gives the checked part.
+                if checked not in wrong or explains(cause, wrong[checked][0]):
+                    break
+        if found:
+            return found
         if "values" in wrong and _is_erratic(trial):
             return _STATE
         if self._has_habit("batch"):
             return _BATCH
-        blamed = "values" if "values" in wrong else next(iter(wrong), parts[0])
+        blamed = next(iter(wrong), checked)
         is_general, cause = self._in_general(blamed)
         # Until a general fault is mended, a second one cannot be told from it.
         if cause:
@@ -114,7 +139,9 @@ class Causes:
         unexplained = Unexplained(blamed, None if is_general else setting.hazard)
         return Suspicion(str(unexplained), unexplained=unexplained, is_general=is_general)
 
-    def _cause(self, setting: Setting, part: Part, seen: list[Observation]) -> Cause | None:
+    def _cause(
+        self, setting: Setting, trial: Trial, part: Part, seen: list[Observation]
+    ) -> Cause | None:
         is_general, cause = self._in_general(part)
         if is_general:
             if cause and diagnose(seen, only=cause.key):
@@ -125,37 +152,72 @@ class Causes:
         key = setting.name, part
         cause = self._found.get(key)
         if key not in self._found or (cause and not diagnose(seen, only=cause.key)):
-            cause = self._found[key] = self._search(seen, setting, part)
+            cause = self._found[key] = self._search(seen, _confirmation(setting, trial, part, seen))
         return cause
 
-    def _search(self, seen: list[Observation], setting: Setting, part: Part) -> Cause | None:
+    def _search(self, seen: list[Observation], confirm: Confirmation) -> Cause | None:
         if self._searches < 1:
             met = {cause.key for cause in self._found.values() if cause}
-            return next(filter(None, (diagnose(seen, only=key) for key in sorted(met))), None)
+            return next(filter(None, (diagnose(seen, key, confirm) for key in sorted(met))), None)
         self._searches -= 1
-        others = _observed(setting.related(), part)
-        cause = diagnose([*seen, *others])
-        return diagnose(seen) if cause is None and others and seen[0].is_telling else cause
+        return diagnose(seen, confirm=confirm)
 
     def _in_general(self, part: Part) -> tuple[bool, Cause | None]:
         """Whether the part is wrong on ordinary cases, and why."""
         if part not in self._general:
-            seen = _observed(self._ordinary, part)
-            self._general[part] = any(each.is_wrong for each in seen), diagnose(seen)
+            each = {trial: _observe(trial, part) for trial in self._ordinary[:_TRIALS]}
+            first = next((trial for trial, own in each.items() if own and own[0].is_wrong), None)
+            seen = [observation for own in each.values() for observation in own]
+            confirm = first and _confirmation(self._plain, first, part, seen)
+            self._general[part] = bool(first), confirm and diagnose(seen, confirm=confirm)
         return self._general[part]
 
     def _has_habit(self, name: str) -> bool:
         if name not in self._habits:
             verdicts = (verdict_of(CHECKS[name], trial) for trial in self._ordinary)
-            self._habits[name] = any(isinstance(v, Fault) and v.kind == "wrong" for v in verdicts)
+            faults = (each for each in verdicts if isinstance(each, Fault))
+            # A further call can be wrong by itself, whatever came before it.
+            self._habits[name] = any(
+                each.kind == "wrong" and (name, each.name) != ("history", FURTHER)
+                for each in faults
+            )
         return self._habits[name]
 
 
 def at_boundary(check: Check, trial: Trial, boundary: str) -> Suspicion:
     """Just past a limit, a guess may fit that did not further out. Else the limit is the group."""
-    seen = _observe(trial, check.part or "values")
-    cause = diagnose(seen) if seen and seen[0].is_telling else None
+    part = check.part or "values"
+    seen = _observe(trial, part)
+    if not (seen and seen[0].is_telling):
+        return Suspicion(boundary)
+    cause = diagnose(
+        seen, confirm=_confirmation(Setting(boundary, fresh=varied), trial, part, seen)
+    )
     return Suspicion(boundary, cause.text if cause else None)
+
+
+def varied(trial: Trial) -> Iterator[Trial]:
+    """Fresh trials of the same size, for a case that cannot be drawn anew."""
+    return (trial.instead(each.case) for each in variations.plain(trial.case))
+
+
+def _confirmation(
+    setting: Setting, trial: Trial, part: Part, seen: list[Observation]
+) -> Confirmation:
+    if (fresh := setting.fresh) is None:
+        return Confirmation(seen, None)
+    return Confirmation(
+        seen, lambda: (o for each in fresh(trial) for o in _observe(each, part)), setting.is_mixed
+    )
+
+
+def _scoped(cause: Cause, part: Part, values: list[Observation]) -> str:
+    """A mistake that would spoil the values, which are right, is in the other part alone."""
+    is_alone = values and not values[0].is_wrong and not explains(cause, values[0])
+    if not is_alone or cause.key == "zero base":
+        return cause.text
+    what = "base value" if part == "base" else "interactions"
+    return f"The values are right, and this holds for the {what} alone. {cause.text}"
 
 
 def _is_erratic(trial: Trial) -> bool:
@@ -163,10 +225,6 @@ def _is_erratic(trial: Trial) -> bool:
     if not isinstance(again, Attribution) or np.array_equal(trial.values, again.values, True):
         return False
     return trial.compare("", trial.values, again.values, (), terms=2).fault() is not None
-
-
-def _observed(trials: Iterable[Trial], part: Part) -> list[Observation]:
-    return [each for trial in islice(trials, _TRIALS) for each in _observe(trial, part)]
 
 
 def _observe(trial: Trial, part: Part) -> list[Observation]:
@@ -185,7 +243,9 @@ def _observe(trial: Trial, part: Part) -> list[Observation]:
     chosen = [np.arange(len(truth))]
     if len(truth) > 2 * _ROWS:
         is_wrong = compared.wrong.reshape(len(truth), -1).any(axis=1)
-        chosen = [np.flatnonzero(rows)[:_ROWS] for rows in (is_wrong, ~is_wrong) if rows.any()]
+        wrong, right = np.flatnonzero(is_wrong), np.flatnonzero(~is_wrong)
+        # The last wrong rows play no part in suggesting a cause.
+        chosen = [r for r in (wrong[:_ROWS], wrong[_ROWS:][-_ROWS:], right[:_ROWS]) if r.size]
     slack = 2 * compared.bound
     if len(runs) > 1:
         slack = slack + 5 * np.std(outputs, axis=0, ddof=1) / np.sqrt(len(runs))

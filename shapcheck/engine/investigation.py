@@ -1,13 +1,17 @@
 """Turns a fault into a finished bug report: diagnosed, shrunk and saved."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.engine.causes import Causes, Setting, Suspicion, at_boundary
+from shapcheck.contract.kinds import CALLABLES
+from shapcheck.engine.causes import Causes, Setting, Suspicion, at_boundary, varied
 from shapcheck.engine.climbing import Attempter
 from shapcheck.engine.judging import is_statistical, verdict_of
 from shapcheck.engine.plan import Item, Unit, units
@@ -23,6 +27,8 @@ from shapcheck.scenarios import SCENARIOS, Scope
 _FIRST, _LATER = 200, 4
 # Each attempt that judges a sampler statistically takes many calls.
 _SAMPLER = 8
+# The most new cases on which a cause is confirmed, and the same for ladders and samplers.
+_FRESH, _FRESH_IF_COSTLY = 12, 3
 
 
 class Investigator:
@@ -55,8 +61,10 @@ class Investigator:
             ordinary = (
                 u for u in units(unit.target, [SCENARIOS["ordinary"]]) if u.kind == unit.kind
             )
-            sweeps = (Sweep(each, self._settings, self._runner) for each in ordinary)
-            self._causes[unit.kind] = Causes([trial for sweep in sweeps for trial in sweep.fixed])
+            sweeps = [Sweep(each, self._settings, self._runner) for each in ordinary]
+            trials = [trial for sweep in sweeps for trial in sweep.fixed]
+            plain = Setting("ordinary", fresh=partial(_fresh, sweeps))
+            self._causes[unit.kind] = Causes(trials, plain=plain)
         return self._causes[unit.kind]
 
     def _shrunk(
@@ -119,13 +127,23 @@ def failure_of(item: Item, trial: Trial, fault: Fault, suspicion: Suspicion) -> 
 def _setting(sweep: Sweep, case: Case) -> Setting:
     unit, scenario = sweep.unit, sweep.unit.scenario
     needed = " + ".join(case.hazards)
-    hazard = f"{needed or scenario.hazard or scenario.name} in {unit.kind.partition('_')[0]}"
+    family = unit.kind if unit.kind in CALLABLES else unit.kind.partition("_")[0]
+    hazard = f"{needed or scenario.hazard or scenario.name} in {family}"
+    fresh = partial(_fresh, [sweep])
     if sweep.mixer:
-        return Setting(f"{scenario.name}: {needed}", hazard if needed else None)
-    # The other trials of a ladder or a sampler take too long to be evidence.
-    is_costly = scenario.ladder or unit.target.explainer.sampling
-    return Setting(
-        scenario.name,
-        hazard=None if scenario.is_plain or "deep" in scenario.groups else hazard,
-        related=lambda: () if is_costly else sweep.trials(interactions=False),
-    )
+        return Setting(f"{scenario.name}: {needed}", hazard if needed else None, fresh)
+    is_plain = scenario.is_plain or "deep" in scenario.groups
+    return Setting(scenario.name, None if is_plain else hazard, fresh)
+
+
+def _fresh(sweeps: Sequence[Sweep], trial: Trial) -> Iterator[Trial]:
+    """New draws of the failing case's kind. Where the scenario has none, edits of the case."""
+    is_costly = trial.explainer.sampling or any(sweep.climber for sweep in sweeps)
+    count, keys = _FRESH_IF_COSTLY if is_costly else _FRESH, {trial.case.key}
+    drawn = (each for sweep in sweeps for each in sweep.redrawn(trial))
+    for each in islice(drawn, count):
+        if each.case.key not in keys:
+            keys.add(each.case.key)
+            yield each
+    if len(keys) == 1:
+        yield from varied(trial)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shapcheck.checks import Check, Comparison, Fault, NotApplicable, Trial
+from shapcheck.checks import CHECKS, Check, Comparison, Fault, NotApplicable, Trial
 from shapcheck.checks.statistics import on_average, sampled_budget, stages_for
 from shapcheck.checks.verdicts import Judgement
 from shapcheck.contract.errors import OracleError, Unsupported
@@ -39,3 +39,8 @@ def verdict_of(check: Check, trial: Trial, *, deep: bool = False) -> Fault | boo
     except (NotApplicable, Unsupported, OracleError):
         return False
     return judged.fault or not judged.is_doubtful
+
+
+def has_wrong_output(trial: Trial) -> bool:
+    checks = (CHECKS[name] for name in ("values", "base", "off-diagonals"))
+    return any(isinstance(verdict_of(check, trial), Fault) for check in checks)

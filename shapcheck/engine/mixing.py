@@ -1,6 +1,7 @@
 """The trials of a scenario that mixes hazards, and the hazards that a failure of one needs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from hypothesis import strategies as st
@@ -19,7 +20,7 @@ from shapcheck.scenarios.mixture import Mixture
 
 # Each of a sampler's cases takes many calls. The first mixtures hold most of the pairs.
 _FOR_SAMPLERS = 24
-_SEEDS = 3
+_SEEDS, _REDRAWS = 3, 24
 
 
 class Mixer:
@@ -50,11 +51,17 @@ class Mixer:
             other = fewer.case and trial.instead(fewer.case)
             verdict = other and verdict_of(check, other)
             if other and isinstance(verdict, Fault) and verdict.key == fault.key:
-                found = other, verdict
+                found, self._mixtures[other.case.key] = (other, verdict), fewer
             return found[0] is other
 
         mixture.needed(fails, 1 if trial.explainer.sampling or fault.is_fatal else _SEEDS)
         return found
+
+    def redrawn(self, trial: Trial) -> Iterator[Trial]:
+        """Other trials with the same recipes."""
+        if mixture := self._mixtures.get(trial.case.key):
+            others = (replace(mixture, seed=mixture.seed + _SEEDS + at) for at in range(_REDRAWS))
+            yield from filter(None, map(self._trial, others))
 
     def _make_another(self) -> bool:
         for mixture, trial in islice(self._coming, 1):

@@ -13,11 +13,14 @@ from shapcheck.checks import Trial
 from shapcheck.contract.kinds import TORCH, library_of
 from shapcheck.engine.climbing import Attempter, Climber
 from shapcheck.engine.generation import examples
+from shapcheck.engine.judging import has_wrong_output
 from shapcheck.engine.mixing import Mixer
 from shapcheck.engine.plan import Unit
 from shapcheck.engine.settings import Settings
 from shapcheck.scenarios import Scope
 from shapcheck.scenarios.mixed import Mixed
+
+_REDRAWS = 24
 
 
 class Sweep:
@@ -26,6 +29,7 @@ class Sweep:
     def __init__(self, unit: Unit, settings: Settings, runner: Attempter) -> None:
         self.unit, self._settings, self._runner = unit, settings, runner
         self._kept: dict[object, Trial] = {}
+        self._edges: dict[object, list[Any]] = {}
         ladder = unit.scenario.ladder
         self.climber = Climber(unit, ladder, settings, runner, self._rung) if ladder else None
         self.mixer = (
@@ -51,6 +55,24 @@ class Sweep:
                 trial = Trial(self.unit.target.explainer, case, self._runner, seed)
                 return self._kept.setdefault((case.key, seed), trial)
         return None
+
+    def redrawn(self, trial: Trial) -> Iterator[Trial]:
+        """New trials of the same class and, as far as it is known, the same edge."""
+        if self.mixer:
+            yield from self.mixer.redrawn(trial)
+            return
+        edges = self._edges.get(trial.case.key)
+        if edges is None and not self.climber:
+            # A random or saved case is taken to be of the first edge that goes wrong itself.
+            failing = (each for each in self.fixed if has_wrong_output(each))
+            edges = [edge for each in failing for edge in self._edges[each.case.key]][:1] or None
+        scopes = [each for each in self.unit.scopes if each.model_class == trial.case.model_class]
+        for at in range(_REDRAWS if edges or not self.climber else 0):
+            for scope in scopes:
+                own = [e for e in self.unit.scenario.edges_for(scope) if e in (edges or ())]
+                yield from self._drawn(
+                    scope, edges if self.climber else own or None, 1, f"fresh {at}"
+                )
 
     @cached_property
     def fixed(self) -> list[Trial]:
@@ -85,6 +107,7 @@ class Sweep:
         scenario, explainer = self.unit.scenario, self.unit.target.explainer
         seed = f"{seed}/{scope.model_class}/{scenario.name}"
         cases = examples(scenario.attempts(scope, edges), count, seed)
+        self._edges |= {case.key: edges for case in cases if case and edges}
         seeds = random.Random(f"{self._settings.seed}/{seed}")
         return [Trial(explainer, c, self._runner, seeds.randrange(2**31)) for c in cases if c]
 

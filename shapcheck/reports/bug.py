@@ -40,7 +40,7 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
     facts: dict[str, str | Code | None] = {
         "scenario": scenario.summary if scenario and not scenario.is_plain else None,
         "hazards": _hazards(case),
-        "cause": failure.cause,
+        "cause": failure.cause or _needed(failure),
         "boundary": failure.boundary,
         "model": Code(model_text(case), wraps=True),
         "rows": _rows(case.X, case.containers[0], mismatch.where[0] if mismatch else 0),
@@ -74,6 +74,12 @@ def model_text(case: Case) -> str:
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"… and {len(lines) - _MAX_LINES + 1:,} more lines"]
     return "\n".join(lines if case.model_class in kinds.CALLABLES else [case.model_class, *lines])
+
+
+def _needed(failure: Failure) -> str | None:
+    """Where no cause is known, what sets the failure apart from the ordinary cases."""
+    hazard = failure.unexplained and failure.unexplained.hazard
+    return hazard and f"Not known. Ordinary cases pass, and the failure needs the hazard {hazard}."
 
 
 def _hazards(case: Case) -> str:
