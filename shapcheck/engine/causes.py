@@ -168,8 +168,10 @@ class Causes:
             each = {trial: _observe(trial, part) for trial in self._ordinary[:_TRIALS]}
             first = next((trial for trial, own in each.items() if own and own[0].is_wrong), None)
             seen = [observation for own in each.values() for observation in own]
-            confirm = first and _confirmation(self._plain, first, part, seen)
-            self._general[part] = bool(first), confirm and diagnose(seen, confirm=confirm)
+            cause = None
+            if first is not None:
+                cause = diagnose(seen, confirm=_confirmation(self._plain, first, part, seen))
+            self._general[part] = first is not None, cause
         return self._general[part]
 
     def _has_habit(self, name: str) -> bool:

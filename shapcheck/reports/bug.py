@@ -78,7 +78,7 @@ def model_text(case: Case) -> str:
 
 def _needed(failure: Failure) -> str | None:
     """Where no cause is known, what sets the failure apart from the ordinary cases."""
-    hazard = failure.unexplained and failure.unexplained.hazard
+    hazard = failure.unexplained.hazard if failure.unexplained else None
     return hazard and f"Not known. Ordinary cases pass, and the failure needs the hazard {hazard}."
 
 

@@ -7,6 +7,7 @@ from tests.findings.common import assert_close, shapley
 from tests.findings.releases import fault
 
 shap = pytest.importorskip("shap")
+LINEAR = "linear_model", "LinearRegression"
 
 
 def exact(model, X, background):
@@ -85,6 +86,53 @@ def test_nan_in_the_background(explain):
 
     X, background = np.array([[1.0, 2.0]]), np.array([[np.nan, 0.0]])
     assert_close(explain(model, X, background), shapley(model, X, background))
+
+
+def log_odds(p):
+    return np.log(p / (1 - p))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Exact",
+        *(pytest.param(name, marks=fault("shap")) for name in ("Additive", "Linear", "Tree")),
+    ],
+)
+def test_link_is_applied(name):
+    """With one background row, the game is that of the model's log-odds."""
+    X, background, y = np.array([[1.0, 0.0]]), np.zeros((1, 2)), [0.8, 0.5]
+    module, kind = ("tree", "DecisionTreeRegressor") if name == "Tree" else LINEAR
+    model = getattr(pytest.importorskip(f"sklearn.{module}"), kind)().fit([*X, *background], y)
+    given = model if name in ("Linear", "Tree") else model.predict
+    masker = shap.maskers.Independent(background)
+    explainer = getattr(shap, f"{name}Explainer")(
+        given, masker, link=shap.links.logit, linearize_link=False
+    )
+    expected = shapley(lambda rows: log_odds(model.predict(rows)), X, background)
+    assert_close(explainer(X).values, expected)
+
+
+@pytest.mark.parametrize("explain", [kernel, pytest.param(sampling, marks=fault("shap"))])
+def test_weights_of_a_summary(explain):
+    """`shap.kmeans` keeps two rows of these, with weights of 9 to 1."""
+    X, background = np.array([[5.0, 3.0]]), np.array([[0.0, 0.0]] * 9 + [[4.0, -4.0]])
+    values = explain(total, X, shap.kmeans(background, 2))
+    np.testing.assert_allclose(values, shapley(total, X, background), atol=0.5)
+
+
+@fault("shap")
+def test_probability_where_the_margins_are_equal():
+    """The margin is 0.2 (x0 − x1). At (1, 1) and at (0, 0) it is zero."""
+    ensemble = pytest.importorskip("sklearn.ensemble")
+    rows = np.repeat([[0.0, 0], [0, 1], [1, 0], [1, 1]], 2, axis=0)
+    model = ensemble.GradientBoostingClassifier(n_estimators=1, learning_rate=0.1)
+    model.fit(rows, [0, 1, 0, 0, 1, 1, 0, 1])
+    X, background = rows[-1:], rows[:1]
+    values = shap.TreeExplainer(model, background, model_output="probability").shap_values(X)
+    expected = shapley(lambda rows: model.predict_proba(rows)[:, 1], X, background)
+    # On so small a margin, the rescale rule is within 1% of the Shapley values.
+    np.testing.assert_allclose(values, expected, rtol=0.01)
 
 
 @fault("shap")

@@ -1,0 +1,59 @@
+"""With a baseline of shap, a fork that breaks one option turns the quick run red."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+import numpy as np
+import pytest
+
+from shapcheck.cli import main
+
+shap = pytest.importorskip("shap")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class FirstClassForAll(shap.KernelExplainer):
+    def shap_values(self, X, **options):
+        values = super().shap_values(X, **options)
+        return values if values.ndim < 3 else np.repeat(values[..., :1], values.shape[2], axis=2)
+
+
+def without_weights(model, data, **options):
+    return shap.KernelExplainer(model, data.data if hasattr(data, "weights") else data, **options)
+
+
+def without_link(model, data, link):
+    return shap.KernelExplainer(model, data)
+
+
+def without_model_output(model, model_output, **options):
+    return shap.TreeExplainer(model, **options)
+
+
+KERNEL, TREE = ("kernel", "KernelExplainer"), ("tree_interventional", "TreeExplainer")
+REGRESSIONS = [
+    (*KERNEL, FirstClassForAll, "multi_output_callable ordinary", "result of one output"),
+    (*KERNEL, without_weights, "callable background-weights", "weights are ignored"),
+    (*KERNEL, without_link, "callable link", "link is ignored"),
+    (*TREE, without_model_output, "sklearn_boosting fitted-probability", "model_output is ignored"),
+]
+
+
+@pytest.mark.parametrize(("name", "attribute", "broken", "select", "cause"), REGRESSIONS)
+def test_a_regression_turns_the_run_red(
+    tmp_path, monkeypatch, capsys, name, attribute, broken, select, cause
+):
+    fork = ModuleType("fork")
+    fork.__spec__ = ModuleSpec("fork", None)
+    vars(fork).update({name: getattr(shap, name) for name in shap.__all__ if hasattr(shap, name)})
+    monkeypatch.setitem(sys.modules, "fork", fork)
+    monkeypatch.chdir(tmp_path)
+    command = f"run shap.{name}@fork --profile quick --in-process --baseline known.json".split()
+    command += [f"--select={each}" for each in (*select.split(), "values")]
+
+    main([*command, "--update-baseline"])
+    assert main(command) == 0
+    setattr(fork, attribute, broken)
+    assert main(command) == 1
+    assert cause in " ".join(capsys.readouterr().out.split())
