@@ -63,11 +63,11 @@ class Simulated:
     def __init__(self, noise: Noise, bias: float) -> None:
         self.noise, self.bias, self.rng = noise, bias, np.random.default_rng(0)
 
-    def truth(self, case, interactions):
+    def truth(self, case, index):
         return self.exact
 
-    def call(self, case, interactions, seed, budget):
-        values = self.exact.values + self.noise(self.rng, budget, (1, 4))
+    def call(self, request):
+        values = self.exact.values + self.noise(self.rng, request.budget, (1, 4))
         values[0, 0] += self.bias
         return Reply(shapcheck.Attribution(values))
 
