@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -33,12 +34,14 @@ class Setting:
         fresh: New trials like a given one, on which a cause must be confirmed. With None, it is
             confirmed on the given trial's other rows.
         is_mixed: Whether the new trials may have other faults too.
+        related: Trials of the setting's other variants. They tell rival guesses apart.
     """
 
     name: str
     hazard: str | None = None
     fresh: Callable[[Trial], Iterable[Trial]] | None = None
     is_mixed: bool = False
+    related: Callable[[], Iterable[Trial]] = tuple
 
 
 @dataclass(frozen=True)
@@ -152,15 +155,20 @@ class Causes:
         key = setting.name, part
         cause = self._found.get(key)
         if key not in self._found or (cause and not diagnose(seen, only=cause.key)):
-            cause = self._found[key] = self._search(seen, _confirmation(setting, trial, part, seen))
+            cause = self._found[key] = self._search(setting, trial, part, seen)
         return cause
 
-    def _search(self, seen: list[Observation], confirm: Confirmation) -> Cause | None:
+    def _search(
+        self, setting: Setting, trial: Trial, part: Part, seen: list[Observation]
+    ) -> Cause | None:
+        confirm = _confirmation(setting, trial, part, seen)
         if self._searches < 1:
             met = {cause.key for cause in self._found.values() if cause}
             return next(filter(None, (diagnose(seen, key, confirm) for key in sorted(met))), None)
         self._searches -= 1
-        return diagnose(seen, confirm=confirm)
+        others = [o for each in islice(setting.related(), _TRIALS) for o in _observe(each, part)]
+        cause = diagnose([*seen, *others], confirm=confirm)
+        return diagnose(seen, confirm=confirm) if cause is None and others else cause
 
     def _in_general(self, part: Part) -> tuple[bool, Cause | None]:
         """Whether the part is wrong on ordinary cases, and why."""

@@ -133,7 +133,11 @@ def _setting(sweep: Sweep, case: Case) -> Setting:
     if sweep.mixer:
         return Setting(f"{scenario.name}: {needed}", hazard if needed else None, fresh)
     is_plain = scenario.is_plain or "deep" in scenario.groups
-    return Setting(scenario.name, None if is_plain else hazard, fresh)
+    setting = Setting(scenario.name, None if is_plain else hazard, fresh)
+    # The other trials of a ladder or a sampler take too long to be evidence.
+    if scenario.ladder or unit.target.explainer.sampling:
+        return setting
+    return replace(setting, related=partial(sweep.trials, interactions=False))
 
 
 def _fresh(sweeps: Sequence[Sweep], trial: Trial) -> Iterator[Trial]:
