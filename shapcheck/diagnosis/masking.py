@@ -36,6 +36,8 @@ def guesses(seen: Observation) -> Iterator[Guess]:
         )
         for mix in _PRODUCTS:
             yield Guess("masked by multiplication", text, partial(_mixed, seen, mix))
+        if seen.part == "values" and game.groups is None:
+            yield Guess("masked by multiplication", text, partial(_against_zeros, seen))
     if (np.trunc(problem.X) != problem.X).any():
         text = f"The inputs {TRUNCATED}."
         yield Guess(f"inputs {TRUNCATED}", text, partial(_mixed, seen, _into_integers))
@@ -55,6 +57,19 @@ def _into_integers(mask: Bools, x: Floats, b: Floats) -> Floats:
     """The row goes into a copy of an integer background, but its own prediction is made apart."""
     is_whole_row = (mask | (x == b).all(axis=2, keepdims=True)).all(axis=3, keepdims=True)
     return np.where(is_whole_row, x, np.where(mask, np.trunc(x), b))
+
+
+def _against_zeros(seen: Observation) -> Floats:
+    """As in shap's AdditiveExplainer: one feature at a time, with all others masked to zero."""
+    problem, background = seen.problem, seen.problem.game.background
+    assert background is not None
+    alone = np.eye(problem.model.width)
+
+    def outputs(rows: Floats) -> Floats:
+        return problem.model.evaluate(rows.reshape(-1, len(alone))).reshape(*rows.shape[:2], -1)
+
+    own = outputs(np.where(alone, problem.X[:, None], 0))
+    return np.asarray(own - outputs(alone * background[:, None]).mean(axis=0))
 
 
 def _mixed(seen: Observation, mix: Mix) -> Floats:

@@ -68,6 +68,16 @@ class Observation:
         """Whether it has enough different wrong numbers that a fit is no coincidence."""
         return self._wrong_numbers >= 3
 
+    def summed(self) -> "Observation":
+        """The sum of the values, as the value of one player that holds every column."""
+        game = replace(self.problem.game, groups=(tuple(range(self.problem.model.width)),))
+        true, actual, slack = (
+            each.sum(axis=1, keepdims=True) for each in (self.true, self.actual, self.slack)
+        )
+        return Observation(
+            replace(self.problem, game=game, names=None), "values", true, actual, slack
+        )
+
     def can_confirm(self, guess: Guess) -> bool:
         """Whether it is wrong, and in more numbers than the guess can make fit."""
         return self.is_wrong and (not guess.free or self._wrong_numbers > guess.free + 2)

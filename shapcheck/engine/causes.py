@@ -241,7 +241,8 @@ def _observe(trial: Trial, part: Part) -> list[Observation]:
     """The trial's output beside the truth. Of many rows: some wrong ones, then some right ones."""
     runs = reseeded(trial, SEEDS, _SAMPLER_BUDGET) if trial.explainer.sampling else [trial]
     try:
-        trial.require_shapley()
+        if part == "interactions":
+            trial.require_shapley()
         outputs = [getattr(run.answer(interactions=part == "interactions"), part) for run in runs]
         if outputs[0] is None:
             return []
@@ -260,7 +261,13 @@ def _observe(trial: Trial, part: Part) -> list[Observation]:
     if len(runs) > 1:
         slack = slack + 5 * np.std(outputs, axis=0, ddof=1) / np.sqrt(len(runs))
         slack += RARE / 4 / _SAMPLER_BUDGET * truth.spread(truth.scale, true)
-    return [
+    seen = [
         Observation.of(truth[rows].problem, part, true[rows], actual[rows], slack[rows])
         for rows in chosen
     ]
+    try:
+        trial.require_shapley()
+    except NotApplicable:
+        # Another index has other values, but the same base and the same sum.
+        return [each.summed() for each in seen] if part == "values" else seen
+    return seen

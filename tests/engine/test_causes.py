@@ -1,0 +1,65 @@
+"""A cause is named only if it holds beyond the case that suggested it."""
+
+import numpy as np
+import pytest
+
+import shapcheck
+from fixtures.mutants import WRONG
+from fixtures.mutants.blackbox import exact
+from fixtures.mutants.declare import black_box
+from shapcheck.reports.bug import bug_report
+
+
+def failures(explainer, *select):
+    report = shapcheck.check(explainer, select=select, profile="quick", cases_dir=None)
+    assert report.failures
+    return report.failures
+
+
+@black_box()
+def factor_follows_the_background(model, X, background):
+    """On any one case with missing values, it looks like a constant factor."""
+    values, base = exact(model, X, background)
+    return values * (1 + np.isnan(X).any() * (1 + np.cos(background.sum())) / 3), base
+
+
+def test_a_factor_that_changes_from_case_to_case_is_no_cause():
+    (result,) = failures(factor_follows_the_background, "nan-rows", "values")
+    assert result.failure.cause is None
+    assert "needs the hazard nan in callable" in " ".join(bug_report(result).split())
+
+
+def test_one_bug_gets_one_cause_in_every_scenario_and_part():
+    select = "ordinary", "repeated-background", "small-shapes", "values", "base"
+    found = failures(WRONG["background_first_row"], *select)
+    assert len({result.failure.cause for result in found} - {None}) == 1
+
+
+def test_an_audit_names_no_cause_from_one_row():
+    def cause(X):
+        values = -true[: len(X)]
+        return shapcheck.audit(model, X, background, values=values).own.cause
+
+    def model(rows):
+        return rows.prod(axis=1) + rows[:, 0]
+
+    X, background = np.split(np.random.default_rng(0).normal(size=(8, 3)), 2)
+    true = shapcheck.exact(model, X, background).values
+    assert cause(X[:1]) is None
+    assert "sign is flipped" in cause(X)
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario", "words"),
+    [
+        ("shap.kernel", "integers", "fractions cut off"),
+        ("shap.exact", "integers", "fractions cut off"),
+        ("shap.additive", "nan-background", "NaN × 0"),
+        ("shap.partition", "nan-background", "NaN × 0"),
+    ],
+)
+def test_the_causes_of_shap(name, scenario, words):
+    pytest.importorskip("shap")
+    select = scenario, "callable", "values", "efficiency"
+    report = shapcheck.check(name, select=select, cases_dir=None, isolate=False)
+    assert words in report.findings[0].failure.cause
