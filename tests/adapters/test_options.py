@@ -46,7 +46,7 @@ def test_a_regression_turns_the_run_red(
 ):
     fork = ModuleType("fork")
     fork.__spec__ = ModuleSpec("fork", None)
-    vars(fork).update({name: getattr(shap, name) for name in shap.__all__ if hasattr(shap, name)})
+    vars(fork).update({key: value for key, value in vars(shap).items() if key[0] != "_"})
     monkeypatch.setitem(sys.modules, "fork", fork)
     monkeypatch.chdir(tmp_path)
     command = f"run shap.{name}@fork --profile quick --in-process --baseline known.json".split()
