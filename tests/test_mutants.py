@@ -354,7 +354,9 @@ def test_scenario_catches_a_mutant(name):
 
 @pytest.mark.parametrize("mutant", sorted(set(BY_HAZARD.values())))
 def test_mutant_of_a_hazard_is_right_on_ordinary_cases(mutant):
-    assert_passes(WRONG[mutant], "ordinary", "values", "base", profile="quick")
+    is_fitted = all(name.endswith("Classifier") for name in WRONG[mutant].classes)
+    plain = "fitted-default" if is_fitted else "ordinary"
+    assert_passes(WRONG[mutant], plain, "values", "base", profile="quick")
 
 
 @pytest.mark.parametrize(("name", "mutant"), BY_FITTED_HAZARD.items())
