@@ -414,3 +414,25 @@ def test_right_explainer_passes_the_default_profile(name):
 def test_right_explainer_passes_where_rounding_and_noise_are_worst(name):
     select = "ordinary", "bias", "noise", "offset-outputs", "uneven-effects"
     assert_passes(RIGHT[name], *select, profile="quick")
+
+
+@pytest.mark.parametrize(
+    "mutant", [name for name, each in WRONG.items() if each.function.__module__.endswith(".caches")]
+)
+def test_a_cache_with_a_partial_key_or_a_wrong_further_call_is_caught(mutant):
+    assert is_caught(WRONG[mutant], "near-repeats", "caches", "matrix-shape")
+
+
+@pytest.mark.parametrize(
+    ("mutant", "select"),
+    [
+        ("biased_unless_it_enumerates", "bias values"),
+        ("first_row_unless_it_enumerates", "bias values"),
+        ("pool_of_128_orders", "noise convergence"),
+        ("pool_unless_it_enumerates", "noise convergence"),
+        ("last_batch_of_orders_lost", "noise convergence"),
+        ("weights_ignored_when_sampling", "background-weights values"),
+    ],
+)
+def test_a_sampler_is_caught_where_it_must_sample(mutant, select):
+    assert is_caught(WRONG[mutant], *select.split())

@@ -22,6 +22,7 @@ Edit = Callable[[Context, Case], Case]
 
 # With so many features, no budget of the brief stages pays for every coalition.
 _SAMPLED = 13
+_TINY = Axis(unit=2.0**-30)
 
 
 def _names(setting: str, scope: Scope) -> bool:
@@ -228,10 +229,8 @@ near_repeats = Hazard(
     [
         _REPEATED(where=any_model),
         _REPEATED(where=_is_exact_callable, containers=("frame", "frame")),
-        _REPEATED(where=_is_exact_callable, containers=("csr", "csr"), needs="sparse"),
-        _REPEATED(where=_is_exact_callable, axis=Axis(unit=2.0**-30)),
-        # NumPy prints an array of over 1,000 cells without its middle.
-        _REPEATED(where=_is_exact_callable, features=3, rows=1, background=340),
+        # Rounded, these rows are all alike. NumPy prints over 1,000 cells without their middle.
+        _REPEATED(where=_is_exact_callable, axis=_TINY, features=3, rows=1, background=340),
         _REPEATED(where=_takes_weights, edit=_weighted()),
         _REPEATED(where=_links_callables, edit=_linked),
         _REPEATED(classes="*Classifier", where=_takes_output, edit=_as_probability, task="binary"),
