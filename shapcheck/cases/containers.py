@@ -44,7 +44,8 @@ def as_frame(rows: np.ndarray) -> object:
 
     # Neither the names nor the index are in sorted order.
     names = [f"{'zam'[j % 3]}{j}" for j in range(rows.shape[1])]
-    return pd.DataFrame(rows.copy(), columns=names, index=range(len(rows), 0, -1))
+    index = sorted(range(1, len(rows) + 1), key=lambda label: (label % 2, -label))
+    return pd.DataFrame(rows.copy(), columns=names, index=index)
 
 
 def as_numbered_frame(rows: np.ndarray) -> object:

@@ -15,6 +15,7 @@ from shapcheck.models.cost import cost_of
 from shapcheck.models.model import Work
 
 _AXES = {"base": 2, "values": 3, "interactions": 4}
+_ROUNDING = 2.0**-40
 # A guess whose enumeration would take longer is not tried.
 _WORK = Work(seconds=3.0)
 
@@ -109,6 +110,9 @@ class Observation:
         except TooCostly:
             return False
         miss, error = (np.abs(self.actual - each).max() for each in (guessed, self.true))
+        # Exact zeros lie within the slack of any small numbers, and are no evidence for those.
+        if self.is_wrong and not self.actual.any() and miss > _ROUNDING * error:
+            return False
         return self.equals(guessed) and (not self.is_wrong or bool(miss <= error / 4))
 
     def instead(self, key: str, text: str, change: Callable[[], Problem]) -> Guess:
