@@ -10,6 +10,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser, relative_bound
+from shapcheck.games import paths
 from shapcheck.models import Truth
 
 # A pass allows at most this share of a row's largest true value, whatever rounding could explain.
@@ -18,6 +19,8 @@ PASSING_SHARE = 1e-3
 _FEW_ROUNDINGS = 1 / 4
 # The float64 rounding of the truth itself, as a share of the terms.
 _OWN_NOISE = 2.0**-46
+# A coarse grid can explain an error of up to this many times its allowance, in this many rows.
+_NEAR, _FEW = 8, 16
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,10 @@ class Tolerance:
             added: How many of the given numbers an entry adds up. Each has the declared error.
         """
         is_value = expected.ndim > truth.prediction.ndim
-        declared = added * self._declared(truth) + terms * self.quadrature(truth)
+        declared = added * self._declared(truth)
+        if self.steps is not None:
+            gaps = truth.gathered(np.abs(actual - expected)) / terms
+            declared = declared + terms * self.quadrature(truth, gaps)
         if is_value and truth.margin is not None:
             declared = declared + truth.margin
         with np.errstate(invalid="ignore"):
@@ -77,8 +83,15 @@ class Tolerance:
         )
         return Comparison(message, expected, actual, coarse, axes, fine)
 
-    def quadrature(self, truth: Truth) -> Floats | float:
-        return 0.0 if self.steps is None else truth.path_variation / self.steps
+    def quadrature(self, truth: Truth, error: Floats | float = 0.0) -> Floats | float:
+        """What the steps may miss. Where a few errors are just beyond it, it is measured finely."""
+        if self.steps is None:
+            return 0.0
+        allowed = truth.path_variation / self.steps
+        is_near = (error > allowed) & (error <= _NEAR * allowed)
+        if 0 < (rows := np.flatnonzero(is_near.reshape(len(truth), -1).any(axis=1))).size <= _FEW:
+            allowed[rows] = truth[rows].variation_on(paths.FINE) / self.steps
+        return allowed
 
     def _declared(self, truth: Truth) -> Floats:
         rounded = 0.0 if self.decimals is None else 0.5 * 10.0**-self.decimals

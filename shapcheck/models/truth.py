@@ -131,11 +131,15 @@ class Truth:
     @cached_property
     def path_variation(self) -> Floats:
         """For each prediction, the V of `games.paths`. A sum, which has two terms, counts half."""
+        return self.variation_on(paths.COARSE)
+
+    def variation_on(self, steps: int) -> Floats:
+        """`path_variation`, on a grid of this many steps."""
         problem = self.problem.encoded
         model, background = problem.model, problem.game.background
         assert background is not None
         is_judged = model.is_multilinear or not model.is_interacting
-        found = paths.variation(model, problem.X, background, by_feature=is_judged)
+        found = paths.variation(model, problem.X, background, by_feature=is_judged, steps=steps)
         found[:, 0] /= 2
         return np.asarray(found.max(axis=1).reshape(self.size.shape))
 

@@ -103,6 +103,8 @@ def contents(rows: Any) -> str:
 
 
 def predict(model: Any, rows: Any) -> Any:
+    if hasattr(model, "state_dict"):  # A torch module.
+        return model(next(model.parameters()).new_tensor(rows)).detach().numpy()
     methods = ("inplace_predict", "predict_proba", "decision_function", "predict")
     return next(getattr(model, name) for name in methods if hasattr(model, name))(rows)
 
