@@ -29,7 +29,7 @@ FAMILIES = {
     "Scale": "tiny-* huge-*puts offset-* outliers-* uneven-effects",
     "Types": "float32 integers memory-order *dataframes column-dtypes *sparse*",
     "Outputs": "several-outputs fitted-multi* fitted-vector-leaves callable-outputs",
-    "Options": "background-weights link fitted-probability",
+    "Options": "background-weights link fitted-probability groups hierarchy correlations",
     "Size": "many-[!w]* fitted-many-* long-path deep-tree huge-tree",
     "Mixed": "*mixed",
     "Fitted": "fitted-*",

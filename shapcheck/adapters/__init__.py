@@ -14,13 +14,14 @@ from shapcheck.adapters import (
     shap,
     shap_networks,
     shapiq,
+    shapiq_approximators,
     woodelf,
     xgboost,
 )
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer
 
-_OTHERS = (xgboost, lightgbm, catboost, shapiq, woodelf, captum)
+_OTHERS = (xgboost, lightgbm, catboost, shapiq, shapiq_approximators, woodelf, captum)
 
 
 def _of_shap(module: str) -> tuple[Explainer, ...]:

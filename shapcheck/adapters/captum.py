@@ -11,34 +11,56 @@ from shapcheck.contract.kinds import TORCH
 _declare = partial(explainer, game="interventional", models=TORCH, requires="captum.attr")
 
 
-def _each_baseline(method: Any, model: Any, X: Any, background: Any, **options: Any) -> Any:
+def _feature_mask(groups: Any) -> Any:
+    """The group of each column."""
+    import torch
+
+    owners = {column: player for player, columns in enumerate(groups) for column in columns}
+    return torch.tensor([[owners[column] for column in range(len(owners))]])
+
+
+def _of_groups(values: Any, groups: Any) -> Any:
+    """captum repeats the value of a group in each of its columns."""
+    return values if groups is None else values[:, [columns[0] for columns in groups]]
+
+
+def _each_baseline(
+    method: Any, model: Any, X: Any, background: Any, groups: Any = None, **options: Any
+) -> Any:
     rows, others = tensors(model, X, background)
+    options |= {} if groups is None else {"feature_mask": _feature_mask(groups)}
 
     def explain(target: Any) -> Any:
         return over_pairs(rows, others, partial(method(model).attribute, target=target, **options))
 
-    return by_output(model, rows, explain)
+    return _of_groups(by_output(model, rows, explain), groups)
 
 
 # It goes through all M! orders.
 @_declare(name="captum.shapley_values", max_features=6)
-def shapley_values(model: Any, X: Any, background: Any) -> Any:
+def shapley_values(model: Any, X: Any, background: Any, groups: Any = None) -> Any:
     from captum.attr import ShapleyValues
 
-    return _each_baseline(ShapleyValues, model, X, background, perturbations_per_eval=X.shape[1])
+    return _each_baseline(
+        ShapleyValues, model, X, background, groups, perturbations_per_eval=X.shape[1]
+    )
 
 
 @_declare(name="captum.shapley_value_sampling", sampling=True)
-def shapley_value_sampling(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
+def shapley_value_sampling(
+    model: Any, X: Any, background: Any, seed: int, budget: int, groups: Any = None
+) -> Any:
     from captum.attr import ShapleyValueSampling
 
     options = {"n_samples": max(1, budget // 16), "perturbations_per_eval": X.shape[1]}
-    explain = partial(_each_baseline, ShapleyValueSampling, model, X, background, **options)
+    explain = partial(_each_baseline, ShapleyValueSampling, model, X, background, groups, **options)
     return seeded_with_torch(seed, explain)
 
 
 @_declare(name="captum.kernel_shap", sampling=True, requires=("captum.attr", "sklearn"))
-def kernel_shap(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
+def kernel_shap(
+    model: Any, X: Any, background: Any, seed: int, budget: int, groups: Any = None
+) -> Any:
     import torch
     from captum.attr import KernelShap
 
@@ -52,12 +74,13 @@ def kernel_shap(model: Any, X: Any, background: Any, seed: int, budget: int) -> 
             return outputs.unflatten(0, (len(known), len(others))).mean(dim=1)
 
         options = {"target": target, "n_samples": count, "perturbations_per_eval": 64}
+        options["feature_mask"] = groups and _feature_mask(groups)
         return KernelShap(mean).attribute(torch.ones_like(row[None]), **options)
 
     def explain(target: Any) -> Any:
         return torch.cat([one(row, target) for row in rows])
 
-    return seeded_with_torch(seed, partial(by_output, model, rows, explain))
+    return _of_groups(seeded_with_torch(seed, partial(by_output, model, rows, explain)), groups)
 
 
 @_declare(name="captum.deep_lift_shap", index="deeplift")

@@ -1,7 +1,9 @@
 """shap's explainers, or those of a fork that has another import name."""
 
+from contextlib import redirect_stderr
 from functools import partial
 from importlib import import_module
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -83,13 +85,25 @@ def explainers(module: str) -> tuple[Explainer, ...]:
         linear = shap.LinearExplainer(model, _masker(shap, background), **_link(shap, link))
         return linear.shap_values(X), linear.expected_value
 
+    def shap_linear_conditional(
+        model: Any, X: Any, mean: Any, covariance: Any, seed: int, budget: int
+    ) -> Any:
+        shap = import_module(module)
+        masker = shap.maskers.Impute({"mean": mean, "cov": covariance})
+        # It samples while it is built, and its progress bar has no switch.
+        with redirect_stderr(StringIO()):
+            linear = seeded(seed, lambda: shap.LinearExplainer(model, masker, nsamples=budget))
+        return linear.shap_values(X), linear.expected_value
+
     def shap_additive(model: Any, X: Any, background: Any, link: Any = None) -> Any:
         shap = import_module(module)
         additive = shap.AdditiveExplainer(model, _masker(shap, background), **_link(shap, link))
         return additive(X, silent=True)
 
-    def shap_partition(model: Any, X: Any, background: Any, link: Any = None) -> Any:
-        return _partition(import_module(module), model, X, background, link)
+    def shap_partition(
+        model: Any, X: Any, background: Any, link: Any = None, hierarchy: Any = None
+    ) -> Any:
+        return _partition(import_module(module), model, X, background, link, hierarchy)
 
     full = partial(explainer, game="interventional", precision="float64", requires=module)
     full = partial(full, models=CALLABLES)
@@ -102,12 +116,15 @@ def explainers(module: str) -> tuple[Explainer, ...]:
             shap_tree_interventional
         ),
         boosters(name="shap.tree_expected_value")(shap_tree_expected_value),
-        dense(name="shap.exact", max_features=15)(shap_exact),
+        dense(name="shap.exact", max_features=15, pairs="stii")(shap_exact),
         full(name="shap.kernel", max_features=13)(shap_kernel),
         full(name="shap.kernel_sampled", sampling=True)(shap_kernel_sampled),
         dense(name="shap.permutation", sampling=True)(shap_permutation),
         dense(name="shap.sampling", sampling=True)(shap_sampling),
         full(name="shap.linear", models=LINEAR)(shap_linear),
+        dense(name="shap.linear_conditional", game="conditional", models=LINEAR, sampling=True)(
+            shap_linear_conditional
+        ),
         full(name="shap.additive", models="callable", unsupported=("sparse", "interacting"))(
             shap_additive
         ),
@@ -160,12 +177,6 @@ def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool, l
     found = exact(X, silent=True)
     if not interactions:
         return found
-    varying = (np.asarray(X)[:, None] != np.asarray(background)).any(axis=1)
-    if varying.sum(axis=1).max() > 2:
-        raise Unsupported(
-            "Its interactions are Shapley-Taylor indices, which equal Shapley interactions only "
-            "where at most two features differ from the background."
-        )
     return found.values, found.base_values, exact(X, interactions=2, silent=True).values
 
 
@@ -175,15 +186,17 @@ def _regression(kernel: Any, X: Any, coalitions: int) -> Any:
     return values, kernel.expected_value
 
 
-def _partition(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any:
+def _partition(shap: Any, model: Any, X: Any, background: Any, link: Any, hierarchy: Any) -> Any:
     from scipy.cluster.hierarchy import linkage
 
     # The promises of Owen values hold for any hierarchy. A balanced one is cheap, and
     # binary numbers that are read in base 3 cluster into one.
     width = X.shape[1]
-    places = [[int(f"{j:b}", 3)] for j in range(width)]
-    hierarchy = linkage(places, "complete") if width > 1 else np.empty((0, 4))
+    evaluations = 8 * width**2 if hierarchy is None else 2 ** (width + 2)
+    if hierarchy is None:
+        places = [[int(f"{j:b}", 3)] for j in range(width)]
+        hierarchy = linkage(places, "complete") if width > 1 else np.empty((0, 4))
     masker = shap.maskers.Partition(background, max_samples=len(background), clustering=hierarchy)
     # By default it stops after 500 evaluations, and shares out what is left evenly.
     partition = shap.PartitionExplainer(model, masker, **_link(shap, link))
-    return partition(X, max_evals=8 * width**2, silent=True)
+    return partition(X, max_evals=evaluations, silent=True)

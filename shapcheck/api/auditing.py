@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from shapcheck import adapters
+from shapcheck.audits import indices
 from shapcheck.audits.review.reasons import TOP
 from shapcheck.audits.running import Options, run_audit
 from shapcheck.audits.stored import read_stored
@@ -41,6 +42,8 @@ def audit(
     groups: Mapping[str, Sequence[Any]] | None = None,
     background_weights: Any = None,
     offset: Any = None,
+    index: str | None = None,
+    order: int | None = None,
     precision: Precision | None = None,
     decimals: int | None = None,
     tolerance: float | None = None,
@@ -71,6 +74,8 @@ def audit(
         top: How many reason codes of each row are compared.
         output: The one class or target to check, counted from 0.
         model_output: As for `exact`, like `link`, `groups`, `background_weights` and `offset`.
+        index: With `order`, as for `exact`. The default is what the explainer declares, or else
+            "shapley". Every term is judged.
         precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
             for stored values.
         decimals: The values were rounded to this many decimals.
@@ -104,10 +109,13 @@ def audit(
         *(model, X, background, output, model_output),
         *(interactions, link, groups, background_weights, offset),
     )
-    subject = subject_of(given, explainer) if values is None else Subject(given.problem())
+    declared = indices.options_of(index, order)
+    subject = subject_of(given, explainer, declared) if values is None else Subject(given.problem())
     problem, target = keyed(subject.problem, labels), subject.target
     stored = None if values is None else read_stored(problem, values, base, key_names(key))
+    stored = stored and indices.with_terms(stored, values, declared)
     problem = stored.problem if stored else problem
+    problem = indices.posed(problem, target.explainer, declared) if target else problem
     assert problem.model.origin is not None
     is_isolated = target and _isolates(isolate, target, problem.model.origin.source, n_jobs)
     options = Options(

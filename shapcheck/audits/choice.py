@@ -1,6 +1,7 @@
 """Turns what the user passes as an explainer into a target, and chooses one if there is none."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from shapcheck.audits.claims import is_linear
@@ -14,10 +15,12 @@ from shapcheck.runners.targets import Target, target_of
 _ENUMERATED = 10
 
 
-def target_for(given: Any, problem: Problem) -> Target:
+def target_for(given: Any, problem: Problem, declared: Mapping[str, Any]) -> Target:
     if given is None:
         return target_of(_default(problem))
-    return target_of(given if isinstance(given, Explainer | str) else _closure(given, problem))
+    return target_of(
+        given if isinstance(given, Explainer | str) else _closure(given, problem, declared)
+    )
 
 
 def _default(problem: Problem) -> str:
@@ -38,7 +41,7 @@ def _default(problem: Problem) -> str:
     return "shap.exact" if is_narrow else "shap.permutation"
 
 
-def _closure(function: Any, problem: Problem) -> Explainer:
+def _closure(function: Any, problem: Problem, declared: Mapping[str, Any]) -> Explainer:
     """A function of the rows alone, which holds its own model and background."""
     try:
         inspect.signature(function).bind("rows")
@@ -51,5 +54,6 @@ def _closure(function: Any, problem: Problem) -> Explainer:
         name=getattr(function, "__name__", type(function).__name__).strip("<>"),
         game="path_dependent" if problem.game.background is None else "interventional",
         models="sklearn",
+        **declared,
     )
     return declare(lambda X: function(X))

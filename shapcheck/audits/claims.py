@@ -9,7 +9,7 @@ from shapcheck.audits.case import UserCase
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Bools, needs_float64
 from shapcheck.contract.errors import UsageError
-from shapcheck.contract.explainer import NETWORK_INDICES, Explainer
+from shapcheck.contract.explainer import Explainer
 from shapcheck.games import INDICES
 from shapcheck.models import Model
 from shapcheck.runners.targets import Target
@@ -18,6 +18,8 @@ from shapcheck.scenarios import Scope
 _OTHER_GAME = {
     "interventional": "plays the interventional game, which needs a background. Pass one. If the "
     "explainer holds its own, pass those very rows.",
+    "conditional": "plays the conditional game, which an audit does not cover. Check it with "
+    "shapcheck.check or `shapcheck run`.",
     "path_dependent": "plays the path-dependent game, which has no background. "
     "Leave it out, or choose an interventional explainer.",
 }
@@ -56,7 +58,7 @@ def claimed_rows(explainer: Explainer, model: Model, rows: Any) -> Bools:
 
 
 def _index(explainer: Explainer, case: UserCase) -> str | None:
-    if explainer.index in ("shapley", *NETWORK_INDICES):
+    if explainer.index != "owen":
         return None
     return (
         f"gives {INDICES[explainer.index].title}, which need not equal Shapley values, so an audit "

@@ -14,7 +14,7 @@ from shapcheck.audits.tallies import Miss
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError, UsageError
 from shapcheck.diagnosis.observation import totals_of
-from shapcheck.games import SHAPLEY, Interventional
+from shapcheck.games import Interventional, MobiusIndex
 from shapcheck.models import Function, Model, Problem, Trees, Truth
 from shapcheck.models.cost import cost_of
 from shapcheck.models.model import Work
@@ -32,7 +32,10 @@ def other_convention(miss: Miss) -> str | None:
         return None
     wrong = miss.compared.wrong
     rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1))[:_EVIDENCE]
-    declared, actual = replace(miss.trial.truth[rows].problem, index=SHAPLEY), miss.compared.actual
+    declared, actual = (
+        replace(miss.trial.truth[rows].problem, index=miss.trial.index),
+        miss.compared.actual,
+    )
     for convention in (_best_iteration, _summed_forest, _scales, _log_odds):
         for problem, text in convention(declared):
             # A reading that this model does not have is no explanation.
@@ -47,7 +50,7 @@ def _is_right(miss: Miss, problem: Problem, actual: Floats) -> bool:
         return False
     if problem.game.background is None:
         rows, truth = np.arange(len(actual)), Truth.of(problem)
-    elif _may_add_up(miss, problem, actual):
+    elif isinstance(problem.index, MobiusIndex) or _may_add_up(miss, problem, actual):
         rows, truth = reference.sample(problem, cost_of(problem), _WORK, miss.trial.seed)
     else:
         return False

@@ -10,7 +10,7 @@ from shapcheck.checks.tolerance import Tolerance
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import listed
-from shapcheck.games import SHAPLEY
+from shapcheck.games import SHAPLEY, MobiusIndex
 from shapcheck.models import Problem, Truth
 from shapcheck.models.last_step import encoded_players, on_encoded_columns
 from shapcheck.models.model import Work
@@ -62,6 +62,8 @@ def encoded_order(problem: Problem, given: Floats, wrong: Ints, tolerance: Toler
 
 def _by_column(problem: Problem) -> tuple[Truth, Ints] | None:
     """The truth with each encoded or grouped column as a player, and the feature of each."""
+    if isinstance(problem.index, MobiusIndex):
+        return None
     problem = replace(problem, index=SHAPLEY)
     # Too costly a game explains nothing.
     with suppress(UsageError):

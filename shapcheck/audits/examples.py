@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from shapcheck.audits.columns import Column, nearest, ordinary_cells
 from shapcheck.audits.results import Example, Number
 from shapcheck.audits.tallies import Miss
 from shapcheck.cases.spec import Dimension
+from shapcheck.contract.terms import term_names
 from shapcheck.tables.cells import Cells, built, cells_of, text_of
 from shapcheck.tables.containers import is_frame, take
 
@@ -130,7 +132,7 @@ def _numbers(
     )
     labels: dict[int, tuple[str, str]] = {0: (miss.aspect, "")}
     if compared.axes.count("feature") == 1:
-        labels = dict(enumerate(zip(names, row, strict=True)))
+        labels = dict(enumerate(zip_longest(term_names(names, len(expected)), row, fillvalue="")))
     elif compared.axes.count("feature") == 2:
         worst = np.argsort(-error * wrong, kind="stable")[:_SHOWN_PAIRS].tolist()
         labels = {at: (" × ".join(names[j] for j in divmod(at, len(names))), "") for at in worst}

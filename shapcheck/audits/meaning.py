@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shapcheck.games import MobiusIndex
 from shapcheck.models import Truth
 from shapcheck.models.origin import Origin
 from shapcheck.models.scales import INVERSES
@@ -24,7 +25,13 @@ def sentences(truth: Truth) -> Iterator[str]:
     is_margin = origin.output.startswith("margin") and origin.model_output == "raw"
     link = getattr(problem.game, "link", None) or (origin.link if is_margin else None)
     text = f"The base and the true values of a row add up to {problem.meaning}."
-    if link in _BACK:
+    if isinstance(index := problem.index, MobiusIndex):
+        relation = "add up to" if index.is_efficient else "need not add up to"
+        text = (
+            f"The true values are {index.title} of order {index.order}. The base and all the "
+            f"terms of a row {relation} {problem.meaning}."
+        )
+    elif link in _BACK:
         text += " The {} is {}.".format(*_BACK[link])
     yield text
     if problem.offset is not None:

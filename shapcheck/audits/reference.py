@@ -12,6 +12,7 @@ from shapcheck.audits.results import Reference
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import TooCostly
 from shapcheck.contract.words import counted
+from shapcheck.games import SHAPLEY
 from shapcheck.games.table import MAX_FEATURES
 from shapcheck.models import Problem, Truth, estimate
 from shapcheck.models.cost import Cost, cost_of, duration
@@ -76,13 +77,13 @@ def sample(
     order = order if first is None else np.r_[first, order[~np.isin(order, first)]]
     seconds = cost.seconds[order] / count_workers(work.n_jobs)
     is_cheap = cost.predictions.max() <= _SAMPLED_PREDICTIONS and seconds[0] <= work.seconds
-    only_exact = is_cheap or problem.index.interactions
+    only_exact = is_cheap or problem.index != SHAPLEY
     limit = work.seconds / (1 if only_exact else 2)
     is_exact = (seconds <= limit) & (np.cumsum(np.where(seconds <= limit, seconds, 0)) <= limit)
     if only_exact and not is_exact.any():
         raise TooCostly(
-            "The exact interactions of even one row would take too long, and they are not "
-            "sampled. Audit the values alone, use fewer background rows, or raise time_limit."
+            "Even one exact row would take too long, and interactions and other indices are not "
+            "sampled. Audit Shapley values alone, use fewer background rows, or raise time_limit."
         )
     rows, parts = order[is_exact], []
     if rows.size:

@@ -26,6 +26,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.kinds import CALLABLES
+from shapcheck.contract.terms import term_count, term_names, with_players
 from shapcheck.models import Problem, Truth
 from shapcheck.models.exact import labelled
 from shapcheck.models.model import Work
@@ -74,7 +75,8 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution | 
     case, features = _case(problem.aligned(), target), tuple(names[j] for j in order)
     implied = precision_for(target.explainer, case) if target else "float32"
     tolerance = Tolerance(options.precision or implied, options.decimals, options.tolerance)
-    evidence = Evidence((options.stored or problem).X, features, options.top)
+    columns = term_names(features, term_count(len(features), problem.index.order))
+    evidence = Evidence((options.stored or problem).X, columns, options.top)
     advance = _meter(options.work.progress)
     with closing(_runner(case, order, tolerance, options)) as runner:
         work = replace(options.work, progress=_shares(advance, 0.2 if target else 0.4))
@@ -178,7 +180,7 @@ def _suspects(problem: Problem, stored: Stored | None) -> Ints:
 
 def _in_order(truth: Truth, order: Ints) -> Truth:
     """The truth with its columns in the model's order, which is how an explainer gets them."""
-    exact, problem = truth.attribution.with_columns(order), truth.problem.aligned()
+    exact, problem = with_players(truth.attribution, order), truth.problem.aligned()
     return replace(truth, problem=problem, values=exact.values, interactions=exact.interactions)
 
 

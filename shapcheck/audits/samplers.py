@@ -84,13 +84,15 @@ def _bias(auditor: Auditor, trial: Trial) -> Miss | float:
         stages, unseen = [(seeds, effort * budget) for seeds, budget in BRIEF], 0.0
         for aspect in _TESTED:
             check = CHECKS[ASPECTS[aspect][0]]
+            if check.name in trial.declared.waived:
+                continue
             try:
                 judged = on_average(check.judge, trial, stages, span)
             except NotApplicable:
                 continue
             if judged.fault:
                 return _miss(trial, aspect, judged.fault)
-            if aspect == "values" or (aspect == "sum" and trial.explainer.index != "shapley"):
+            if aspect == "values" or (aspect == "sum" and trial.declared != trial.index):
                 allowed = trial.compare("", trial.truth.values, trial.values, ()).bound.max()
                 unseen = max(span * (judged.resolution or 0), float(allowed))
         # Larger budgets do not make a sampled reference finer.

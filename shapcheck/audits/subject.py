@@ -66,7 +66,8 @@ class Subject:
     may_search: bool = True
 
 
-def subject_of(given: Arguments, explainer: Any) -> Subject:
+def subject_of(given: Arguments, explainer: Any, declared: Mapping[str, Any]) -> Subject:
+    """`declared` has the index and order of a function of the rows alone."""
     built, notes = objects.read(explainer), [] if given.offset is None else [_NO_OFFSET]
     given = replace(given, offset=None)
     read = objects.model_alone(given.model, given.X) if built else given.read()
@@ -81,7 +82,9 @@ def subject_of(given: Arguments, explainer: Any) -> Subject:
         found = _of_object(given, built, notes)
     else:
         problem = given.problem(None if encoding else read)
-        found = Subject(problem, choice.target_for(explainer, problem), notes=lambda truth: notes)
+        found = Subject(
+            problem, choice.target_for(explainer, problem, declared), notes=lambda truth: notes
+        )
     names = encoding.names if encoding else found.problem.names
     return replace(found, problem=replace(found.problem, names=names), may_search=not encoding)
 

@@ -12,6 +12,7 @@ from shapcheck.checks.trial import Trial
 from shapcheck.checks.verdicts import PREDICTIONS, VALUES, NotApplicable, Verdict
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.faults import Fault
+from shapcheck.contract.terms import term_sets
 from shapcheck.games import coalitions
 
 
@@ -62,7 +63,8 @@ def unused(trial: Trial) -> Verdict:
     if not features:
         raise NotApplicable("the model uses every feature")
     expected = actual.copy()
-    expected[:, features] = 0
+    sets = term_sets(trial.truth.problem.n_players, actual.shape[1])
+    expected[:, [not {*features}.isdisjoint(each) for each in sets]] = 0
     return trial.compare(
         "A feature that the model never reads has a value.", expected, actual, VALUES
     )

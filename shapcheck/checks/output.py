@@ -34,10 +34,10 @@ def shape(trial: Trial) -> Verdict:
 
 @declare(part="values", regression=EXACT_VALUES)
 def values(trial: Trial) -> Verdict:
-    """The values equal the exact Shapley values."""
+    """The values equal the exact Shapley values, or every term of the declared index."""
     actual = trial.values
     trial.require_shapley()
-    return trial.compare("The Shapley values are wrong.", trial.truth.values, actual, VALUES)
+    return trial.compare(f"The {trial.index.title} are wrong.", trial.truth.values, actual, VALUES)
 
 
 @declare(part="base", regression=Equality("result.base", "BASE"))

@@ -11,7 +11,7 @@ from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer, Precision
 from shapcheck.contract.faults import Fault, Faulted
-from shapcheck.games import INDICES, SHAPLEY, Form, Index
+from shapcheck.games import SHAPLEY, Form, Index, MobiusIndex, declared_index, index_of
 from shapcheck.models import Truth
 from shapcheck.models.linked import Linked
 
@@ -72,7 +72,6 @@ class Trial:
     """Each call is made once. `on` and `at` give related trials that share this memory.
 
     Attributes:
-        index: What the explainer is asked for, and held to.
         stated: The tolerance that a user stated, in place of the one that the explainer implies.
     """
 
@@ -81,7 +80,6 @@ class Trial:
     runner: Runner
     seed: int = 0
     budget: int = FIRST_BUDGET
-    index: Index = SHAPLEY
     stated: Tolerance | None = None
     _derived: bool = False
     _truths: dict[object, Truth] = field(default_factory=dict)
@@ -121,7 +119,12 @@ class Trial:
 
     @property
     def true_matrix(self) -> Floats:
-        matrix = self._truth(interactions=True).interactions
+        if (pairs := self.explainer.pairs) == "sii":
+            matrix = self._truth(interactions=True).interactions
+        else:
+            if (key := (self.case.key, pairs)) not in self._truths:
+                self._truths[key] = self.runner.truth(self.case, index_of(pairs, interactions=True))
+            matrix = self._truths[key].interactions
         assert matrix is not None
         return matrix
 
@@ -179,7 +182,12 @@ class Trial:
     @property
     def declared(self) -> Index:
         """The index that the explainer says it computes."""
-        return INDICES[self.explainer.index]
+        return declared_index(self.explainer.index, self.explainer.order, self.case.variant)
+
+    @property
+    def index(self) -> Index:
+        """What the truth is computed as. With an order, every term is among the values."""
+        return self.declared if isinstance(self.declared, MobiusIndex) else SHAPLEY
 
     def require_shapley(self) -> None:
         """An explainer is held to the truth only where its own index must equal that."""

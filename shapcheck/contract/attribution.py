@@ -92,7 +92,22 @@ def as_attribution(returned: object, shape: tuple[int, ...]) -> Attribution:
     if raw_matrix is not None:
         matrix = _numbers("interactions", raw_matrix)
         _expect("interactions", matrix, (rows, features, features, *outputs))
-    return Attribution(values, base, matrix)
+    terms = returned.terms if isinstance(returned, Attribution) else None
+    return Attribution(values, base, matrix, terms=_terms(terms, (rows, *outputs)))
+
+
+def _terms(given: object, shape: tuple[int, ...]) -> dict[tuple[int, ...], Floats] | None:
+    if given is None:
+        return None
+    advice = "`terms` maps each sorted tuple of players to an array with an entry for each row."
+    if not isinstance(given, Mapping):
+        raise BadOutput("terms type", f"Got a {type(given).__name__} for terms.", advice)
+    terms = {members: _numbers("terms", term) for members, term in given.items()}
+    for members, term in terms.items():
+        if term.shape != shape:
+            problem = f"The term {members!r} has shape {term.shape}, and must have shape {shape}."
+            raise BadOutput("terms shape", problem, advice)
+    return terms
 
 
 def _dense(rows: Any) -> Any:

@@ -13,9 +13,11 @@ from shapcheck.contract.errors import UsageError, unknown
 # A wrong declaration is the user's line to look at, so pytest leaves these frames out.
 __tracebackhide__ = True
 
-GameName = Literal["interventional", "path_dependent"]
+GameName = Literal["interventional", "path_dependent", "conditional"]
 Precision = Literal["float32", "float64"]
-IndexName = Literal["shapley", "owen", "deeplift", "aumann_shapley"]
+OrderedIndex = Literal["banzhaf", "sii", "k-sii", "stii", "fsii"]
+IndexName = Literal["shapley", "owen", "deeplift", "aumann_shapley", OrderedIndex]
+Pairs = Literal["sii", "stii", "fsii"]
 Probability = Literal["exact", "rescaled"]
 # These methods follow a network's layers or gradients, and cannot explain a plain function.
 NETWORK_INDICES = ("deeplift", "aumann_shapley")
@@ -35,7 +37,15 @@ TRAITS = {
     "interacting": "models in which features interact",
 }
 # Arguments that are None, but in the scenarios that a function gets by naming them.
-SETTINGS = ("background_weights", "link", "model_output")
+SETTINGS = (
+    "background_weights",
+    "link",
+    "model_output",
+    "groups",
+    "hierarchy",
+    "mean",
+    "covariance",
+)
 _ARGUMENTS = ("model", "X", "background", "interactions")
 _SAMPLING_ARGUMENTS = ("seed", "budget")
 _EXAMPLE = '@shapcheck.explainer(game="interventional", models="callable")'
@@ -58,10 +68,14 @@ class Explainer:
     requires: tuple[str, ...] = ()
     probability: Probability = "exact"
     min_features: int | None = None
+    order: int | None = None
+    pairs: Pairs = "sii"
 
     def __post_init__(self) -> None:
         self._check_options()
         self._check_signature()
+        self._check_index()
+        self._check_conditional()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -95,13 +109,14 @@ class Explainer:
             ("game", GameName),
             ("precision", Precision),
             ("index", IndexName),
+            ("pairs", Pairs),
             ("probability", Probability),
         ):
             if getattr(self, option) not in get_args(choices):
                 raise unknown(option, getattr(self, option), get_args(choices))
         for trait in sorted(self.unsupported - TRAITS.keys()):
             raise unknown("trait in `unsupported`", trait, TRAITS)
-        for option in ("min_features", "max_features", "max_background"):
+        for option in ("min_features", "max_features", "max_background", "order"):
             limit = getattr(self, option)
             whole = isinstance(limit, Integral) and not isinstance(limit, bool)
             if limit is not None and not (whole and limit >= 1):
@@ -120,6 +135,28 @@ class Explainer:
             raise UsageError(
                 "The path-dependent game needs a tree model's covers. Name tree models, such as "
                 'models="xgboost", or use game="interventional".'
+            )
+
+    def _check_index(self) -> None:
+        ordered = get_args(OrderedIndex)
+        if self.order not in (None, 1) and self.index not in ordered:
+            raise UsageError(f"order={self.order} needs one of the indices {', '.join(ordered)}.")
+        if self.pairs != "sii" and self.index != "shapley":
+            raise UsageError('`pairs` is for a matrix beside Shapley values, with index="shapley".')
+        if "hierarchy" in self.settings and self.index not in ("shapley", "owen"):
+            raise UsageError(f'A hierarchy defines Owen values, and not index="{self.index}".')
+
+    def _check_conditional(self) -> None:
+        if self.game != "conditional":
+            return
+        if not {"mean", "covariance"} <= {*self.settings}:
+            raise UsageError(
+                f'With game="conditional", {self.name} must take `mean` and `covariance`.'
+            )
+        if not {*self.classes} <= {*kinds.CALLABLES, kinds.LINEAR} or self.index == "owen":
+            raise UsageError(
+                "The conditional game is known exactly for linear and quadratic models, and not "
+                f'for Owen values. Use models="callable" or models="{kinds.LINEAR}".'
             )
 
     def _check_signature(self) -> None:
@@ -154,6 +191,8 @@ def explainer(
     unsupported: str | Iterable[str] = (),
     precision: Precision = "float32",
     index: IndexName = "shapley",
+    order: int | None = None,
+    pairs: Pairs = "sii",
     requires: str | Iterable[str] = (),
     probability: Probability = "exact",
     name: str | None = None,
@@ -162,7 +201,8 @@ def explainer(
     """Declare a function as an explainer for shapcheck to check.
 
     Args:
-        game: "interventional" (the mean over background rows) or "path_dependent" (covers).
+        game: "interventional" (the mean over background rows), "path_dependent" (covers), or
+            "conditional" (Gaussian features, whose `mean` and `covariance` the function takes).
         models: "callable", "multi_output_callable", a tree library such as "xgboost", or a class
             such as "sklearn.RandomForestRegressor"; or a list of these.
         sampling: True for an estimator. Its function also takes `seed` and `budget`.
@@ -171,8 +211,10 @@ def explainer(
         max_background: The most background rows that it claims to handle.
         unsupported: Input traits that it does not claim, such as "nan" or "sparse".
         precision: The precision of its arithmetic. Tolerances follow from it.
-        index: "owen", "deeplift" or "aumann_shapley" (integrated gradients), for a method that
-            gives Shapley values only on some models.
+        index: "banzhaf", "sii", "k-sii", "stii" or "fsii". Or "owen", "deeplift" or
+            "aumann_shapley" (integrated gradients), which are Shapley values only on some models.
+        order: The size of the largest sets that get a term, as in `shapcheck.exact`.
+        pairs: The index of the interaction matrix that it returns beside Shapley values.
         requires: Modules that it needs. They are loaded once, ahead of the first call.
         probability: What it returns for `model_output="probability"`: the "exact" Shapley values
             of the probability, or those of the margin "rescaled" for each background row.
@@ -202,6 +244,8 @@ def explainer(
             unsupported=frozenset(_names("unsupported", unsupported)),
             precision=precision,
             index=index,
+            order=order,
+            pairs=pairs,
             requires=_names("requires", requires),
             probability=probability,
         )

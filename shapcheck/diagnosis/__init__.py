@@ -9,6 +9,7 @@ from shapcheck.diagnosis import (
     backgrounds,
     categories,
     conditional,
+    declared,
     ensembles,
     indices,
     masking,
@@ -26,6 +27,7 @@ __all__ = ["Cause", "Guess", "Observation", "diagnose", "explains"]
 _FAMILIES = (
     settings.guesses,
     outputs.empty,
+    declared.guesses,
     matrices.guesses,
     backgrounds.guesses,
     sparse.guesses,

@@ -1,7 +1,4 @@
-"""The conditional game of a linear model, as shap's LinearExplainer estimates it.
-
-For Gaussian features, v(S) = w · (μ + Σ[:, S] Σ[S, S]⁻¹ (x − μ)[S]) + b.
-"""
+"""The conditional game of a linear model, as shap's LinearExplainer estimates it."""
 
 from collections.abc import Iterator
 
@@ -9,6 +6,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.diagnosis.observation import Guess, Observation
+from shapcheck.games.conditional import innovations
 
 CONDITIONAL = "conditional game"
 _MAX_FEATURES, _ORDERS = 64, 100
@@ -19,7 +17,12 @@ _LEAST_NUMBERS = 6
 
 def guesses(seen: Observation) -> Iterator[Guess]:
     problem, background = seen.problem, seen.problem.game.background
-    if seen.part != "values" or background is None or not problem.game.is_plain:
+    if (
+        seen.part != "values"
+        or background is None
+        or not problem.game.is_plain
+        or problem.index.order > 1
+    ):
         return
     if background.shape[1] < min(len(background), _MAX_FEATURES) and problem.model.trees is None:
         text = (
@@ -50,10 +53,10 @@ def _conditional_values(centred: Floats, covariance: Floats, weights: Floats) ->
     """The mean over orders. In one, a feature adds the effect of what is new in it."""
     width, random = len(covariance), np.random.default_rng(0)
     ridge = np.diag(1e-9 * np.diag(covariance) + np.finfo(np.float32).tiny)
+    drawn = np.array([random.permutation(width) for _ in range(_ORDERS)])
+    orders = np.vstack([drawn, drawn[:, ::-1]])
+    news, effects = innovations(centred, covariance + ridge, orders)
     values = np.zeros((*centred.shape, weights.shape[1]))
-    for drawn in (random.permutation(width) for _ in range(_ORDERS)):
-        for order in (drawn, drawn[::-1]):
-            lower = np.linalg.cholesky((covariance + ridge)[np.ix_(order, order)])
-            new = np.linalg.solve(lower, centred[:, order].T).T
-            values[:, order] += new[..., None] * (lower.T @ weights[order])
-    return values / (2 * _ORDERS)
+    for order, new, gain in zip(orders, news, effects @ weights, strict=True):
+        values[:, order] += new[..., None] * gain
+    return values / len(orders)

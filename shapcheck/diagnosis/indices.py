@@ -19,6 +19,11 @@ def _size(members: Bools) -> Floats:
     return np.asarray(members.sum(axis=1, keepdims=True), dtype=np.float64)
 
 
+def _banzhaf(members: Bools) -> Floats:
+    shares = games.MOBIUS_INDICES["banzhaf"].shares(1, members.shape[1])
+    return np.asarray(members * shares[members.sum(axis=1, keepdims=True)])
+
+
 def _last(members: Bools) -> Floats:
     return np.asarray(members & (members.cumsum(axis=1) == _size(members)), dtype=np.float64)
 
@@ -28,7 +33,7 @@ def _first(members: Bools) -> Floats:
 
 
 _RULES: dict[str, Shares] = {
-    "Banzhaf values, which weigh all coalitions alike": lambda m: m / 2 ** (_size(m) - 1),
+    "Banzhaf values, which weigh all coalitions alike": _banzhaf,
     "leave-one-out effects, v(all) − v(all but i)": lambda m: m.astype(np.float64),
     "single-feature effects, v(i) − v(∅)": lambda m: m * (_size(m) == 1) * 1.0,
     "the contributions in one fixed order, first feature to last": _last,
@@ -39,7 +44,7 @@ _RULES: dict[str, Shares] = {
 
 def guesses(seen: Observation) -> Iterator[Guess]:
     problem = seen.problem
-    if seen.part != "values":
+    if seen.part != "values" or not isinstance(problem.index, games.Shapley):
         return
     if problem.model.trees is not None and problem.game.groups is None:
         text = (

@@ -36,7 +36,7 @@ def guesses(seen: Observation) -> Iterator[Guess]:
         )
         for mix in _PRODUCTS:
             yield Guess("masked by multiplication", text, partial(_mixed, seen, mix))
-        if seen.part == "values" and game.groups is None:
+        if seen.part == "values" and game.groups is None and problem.index.order == 1:
             yield Guess("masked by multiplication", text, partial(_against_zeros, seen))
     if (np.trunc(problem.X) != problem.X).any():
         text = f"The inputs {TRUNCATED}."

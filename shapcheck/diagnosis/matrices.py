@@ -6,22 +6,27 @@ from functools import partial
 import numpy as np
 
 from shapcheck import games
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.diagnosis.observation import Guess, Observation
 
+
+def _of(name: str) -> Callable[[Ints], Floats]:
+    return lambda t: games.MOBIUS_INDICES[name].shares(2, int(t.max()))[t]
+
+
 # A whole pair's share of the Möbius coefficient of t features. Shapley's is 1 / (t − 1).
-_INDICES: dict[str, Callable[[Floats], Floats]] = {
-    "the Banzhaf interaction index": lambda t: 2.0 ** (2 - t),
-    "the Shapley–Taylor index": lambda t: 2 / (t * (t - 1)),
-    "the faithful Shapley index (Faith-Shap)": lambda t: 6 / (t * (t + 1)),
+_INDICES: dict[str, Callable[[Ints], Floats]] = {
+    "the Banzhaf interaction index": _of("banzhaf"),
+    "the Shapley–Taylor index": _of("stii"),
+    "the faithful Shapley index (Faith-Shap)": _of("fsii"),
     "the pair's own effect, v(ij) − v(i) − v(j) + v(∅)": lambda t: (t == 2) * 1.0,
-    "the pair's effect with all other features present": np.ones_like,
+    "the pair's effect with all other features present": lambda t: np.ones(t.shape),
     "an index with the weights of Shapley values": lambda t: 1 / t,
 }
 
 
 def guesses(seen: Observation) -> Iterator[Guess]:
-    if seen.part != "interactions":
+    if seen.part != "interactions" or not isinstance(seen.problem.index, games.Shapley):
         return
     width, true = seen.problem.n_players, seen.true
     on_diagonal = np.eye(width, dtype=np.bool_)[:, :, None]
@@ -65,7 +70,7 @@ def _coefficients(seen: Observation) -> Floats:
     return np.moveaxis(games.mobius(seen.problem.table), 1, -1)
 
 
-def _index(seen: Observation, share: Callable[[Floats], Floats], part: float) -> Floats:
-    members = games.coalitions(seen.problem.n_players) * 1.0
+def _index(seen: Observation, share: Callable[[Ints], Floats], part: float) -> Floats:
+    members = games.coalitions(seen.problem.n_players)
     shares = part * share(np.maximum(members.sum(axis=1), 2))
     return np.asarray(np.einsum("nsk,s,si,sj->nijk", _coefficients(seen), shares, members, members))

@@ -17,6 +17,8 @@ def judge(check: Check, trial: Trial, *, deep: bool = False) -> Judgement:
     """Raises NotApplicable, Unsupported or OracleError where there is no verdict."""
     if check.name in trial.declared.waived:
         raise NotApplicable(f"it does not hold for {trial.declared.title}")
+    if check.name in trial.case.game.waived:
+        raise NotApplicable(f"it does not hold in the {trial.case.game.name} game")
     try:
         if trial.explainer.sampling and check.samplers == "on average":
             stages = stages_for(trial, deep=deep)

@@ -11,7 +11,7 @@ from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import TRAITS
 from shapcheck.engine.settings import Settings
 from shapcheck.runners.targets import Target
-from shapcheck.scenarios import SCENARIOS, Scenario, Scope
+from shapcheck.scenarios import SCENARIOS, Scenario, Scope, gaussian
 from shapcheck.scenarios.analytic import from_oracle
 from shapcheck.scenarios.settings import FOR_SEVERAL_OUTPUTS
 
@@ -127,6 +127,11 @@ def units(target: Target, scenarios: Iterable[Scenario]) -> Iterator[Unit]:
         for scenario in scenarios:
             is_second = kind == kinds.MULTI_OUTPUT and kinds.CALLABLE in classes
             if is_second and scenario.name not in FOR_SEVERAL_OUTPUTS:
+                continue
+            if (
+                target.explainer.game == "conditional"
+                and scenario.name not in gaussian.SCENARIO_NAMES
+            ):
                 continue
             if fitting := tuple(filter(scenario.fits, scopes)):
                 yield Unit(target, kind, scenario, fitting)

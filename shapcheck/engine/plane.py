@@ -19,6 +19,8 @@ def plane_of(trial: Trial) -> Plane | None:
         case.n_features != 2
         or case.traits - {"interacting", "nan", "inf", "float64"}
         or trial.explainer.sampling
+        or trial.index.order > 1
+        or case.game.groups is not None
     ):
         return None
     cells = np.concatenate([rows.ravel() for rows in (case.X, case.background) if rows is not None])

@@ -6,10 +6,12 @@ from typing import Any
 
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.games.approximations import AumannShapley, DeepLift, Owen
+from shapcheck.games.conditional import Conditional
 from shapcheck.games.game import Game
 from shapcheck.games.index import SHAPLEY, Form, Index, Shapley
 from shapcheck.games.interventional import Interventional, interventional_table
 from shapcheck.games.mobius_indices import MOBIUS_INDICES, MobiusIndex
+from shapcheck.games.owen import OwenValues
 from shapcheck.games.path_dependent import PathDependent
 from shapcheck.games.product import product_interactions, product_values
 from shapcheck.games.table import (
@@ -25,14 +27,17 @@ __all__ = [
     "INDICES",
     "MOBIUS_INDICES",
     "SHAPLEY",
+    "Conditional",
     "Form",
     "Game",
     "Index",
     "Interventional",
     "MobiusIndex",
+    "OwenValues",
     "PathDependent",
     "Shapley",
     "coalitions",
+    "declared_index",
     "game_of",
     "index_of",
     "interaction_matrix",
@@ -51,7 +56,18 @@ INDICES: dict[str, Index] = {
     "owen": Owen(),
     "deeplift": DeepLift(),
     "aumann_shapley": AumannShapley(),
+    **MOBIUS_INDICES,
 }
+
+
+def declared_index(name: str, order: int | None, game: Game | None = None) -> Index:
+    """The index that an explainer with this declaration must give in the game."""
+    if game is not None and game.hierarchy is not None:
+        return OwenValues(is_flat=True, hierarchy=game.hierarchy)
+    index = INDICES[name]
+    if isinstance(index, MobiusIndex):
+        return replace(index, order=int(order or index.order), is_flat=True)
+    return index
 
 
 def game_of(background: Any) -> Game:

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from shapcheck.contract.arrays import Bools, Floats, Ints
+from shapcheck.games.hierarchy import Merges, linkage, pruned
 from shapcheck.games.table import coalitions
 from shapcheck.tables.containers import take
 
@@ -25,14 +26,18 @@ class Game(ABC):
     """A subclass defines v(S) in `values`, and has a `stored_as` tag so that cases can hold it.
 
     Attributes:
+        waived: The names of the checks that do not hold in it.
         background: The rows that the game draws on, if any, in the same form as the explained rows.
         groups: The columns of each player. With None, each column is a player.
+        hierarchy: The clusters of the columns, if Owen values are wanted.
     """
 
     name: ClassVar[str]
+    waived: ClassVar[frozenset[str]] = frozenset()
 
     background: Floats | None = None
     groups: tuple[tuple[int, ...], ...] | None = None
+    hierarchy: Merges | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def values(self, model: Playable, X: Floats, known: Bools) -> Floats:
@@ -51,10 +56,15 @@ class Game(ABC):
         """The size on which the rounding of a `total` depends, from that of its prediction."""
         return size
 
+    def stand_ins(self, X: Floats) -> Floats:
+        """Rows whose cells are as large as any that take the place of an unknown feature."""
+        return X if self.background is None else self.background
+
     def arguments(self) -> dict[str, Any]:
         """What an explainer is told of the game, by the names of its arguments."""
         groups = None if self.groups is None else list(map(list, self.groups))
-        return {"background": self.background, "groups": groups}
+        hierarchy = None if self.hierarchy is None else linkage(self.hierarchy)
+        return {"background": self.background, "groups": groups, "hierarchy": hierarchy}
 
     @property
     def is_plain(self) -> bool:
@@ -83,4 +93,7 @@ class Game(ABC):
         place = {column: at for at, column in enumerate(keep)}
         kept = (tuple(place[j] for j in group if j in place) for group in self.groups or ())
         background = None if self.background is None else self.background[:, list(keep)]
-        return replace(self, background=background, groups=tuple(filter(None, kept)) or None)
+        groups, hierarchy = tuple(filter(None, kept)), pruned(self.hierarchy or (), keep)
+        return replace(
+            self, background=background, groups=groups or None, hierarchy=hierarchy or None
+        )

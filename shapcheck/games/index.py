@@ -33,6 +33,7 @@ class Index(ABC):
     Attributes:
         title: What its values are called in a sentence.
         waived: The names of the checks that do not hold for it.
+        order: The size of the largest sets of players that have a term.
         least_steps: If it is an integral along a path: the fewest steps that are accepted.
     """
 
@@ -41,6 +42,7 @@ class Index(ABC):
     least_steps: ClassVar[int | None] = None
 
     interactions: bool = False
+    order: int = 1
 
     def is_known_for(self, form: Form) -> bool:
         """Whether `of_table` gives what a right explainer returns for such a model."""

@@ -14,24 +14,27 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.terms import taken_apart, term_count
 from shapcheck.games.table import coalitions, mobius
 
 MAX_SETS, MAX_NUMBERS = 10**6, 2**28
+# From the Möbius coefficients `(games, K, 2^d)`, their players and a size: the terms of that size.
+Rule = Callable[[Floats, Ints, int], Floats]
 
 
 class TermSums:
-    """`shares(s, most)` gives the part of m(T) for a subset of size s, by the size of T."""
+    """The terms of each set of up to `order` players, by the rule of an index."""
 
     def __init__(
         self,
         order: int,
-        shares: Callable[[int, int], Floats],
+        rule: Rule,
         rows: int,
         players: int,
         outputs: int,
     ) -> None:
-        self._sizes, self._shares = range(1, min(order, players) + 1), shares
-        sets = sum(comb(players, size) for size in self._sizes)
+        self._sizes, self._rule = range(1, min(order, players) + 1), rule
+        sets = term_count(players, order)
         if sets > MAX_SETS or sets * rows * outputs > MAX_NUMBERS:
             raise UsageError(
                 f"Order {order} of {players:,} players has {sets:,} terms for each row. The limits "
@@ -60,30 +63,37 @@ class TermSums:
             np.add.at(self.base, rows, table[..., 0])
         coefficients = mobius(table) if width else table
         for size in self._sizes[:width]:
-            members, masks, sizes = _sets(width, size)
-            sums = _over_supersets(coefficients * self._shares(size, width)[sizes], width)
-            found, places = np.moveaxis(sums[..., masks], 1, 2), self._places(players[..., members])
+            found = np.moveaxis(self._rule(coefficients, players, size), 1, 2)
+            places = self._places(players[..., _sets(width, size)[0]])
             if isinstance(rows, slice):
                 self._terms[size][rows, places] += found[kinds]
             else:
                 np.add.at(self._terms[size], (rows[:, None], places), found)
 
-    def attribution(self, *, interactions: bool) -> Attribution:
+    def attribution(self, *, interactions: bool, is_flat: bool) -> Attribution:
         """The matrix has the single terms on its diagonal, and half of each pair's term."""
-        terms: dict[tuple[int, ...], Floats] = {}
-        for size, array in self._terms.items():
-            sets = list(combinations(range(self._players), size))
-            places = self._places(np.array(sets)).tolist()
-            terms |= {each: array[:, place] for each, place in zip(sets, places, strict=True)}
-        values, matrix = self._terms[1], None
+        players, matrix = self._players, None
+        arrays = [
+            array[:, self._places(np.array(list(combinations(range(players), size))))]
+            for size, array in self._terms.items()
+        ]
         if interactions:
-            matrix = values[:, None] * np.eye(self._players)[..., None]
-            for i, j in combinations(range(self._players), 2) if 2 in self._terms else ():
-                matrix[:, i, j] = matrix[:, j, i] = terms[i, j] / 2
-        return Attribution(values, self.base, matrix, terms=terms)
+            matrix = arrays[0][:, None] * np.eye(players)[..., None]
+            for pairs in arrays[1:2]:
+                first, second = np.triu_indices(players, 1)
+                matrix[:, first, second] = matrix[:, second, first] = pairs / 2
+        found = Attribution(np.concatenate(arrays, axis=1), self.base, matrix)
+        return found if is_flat else taken_apart(found, players)
 
     def _places(self, sets: Ints) -> Ints:
         return np.asarray(self._binomials[np.arange(sets.shape[-1]), sets].sum(axis=-1))
+
+
+def by_size(coefficients: Floats, shares: Floats, size: int) -> Floats:
+    """For each set S of this size, the sum over T ⊇ S of shares[|T|] · m(T)."""
+    width = len(shares) - 1
+    _, masks, sizes = _sets(width, size)
+    return _over_supersets(coefficients * shares[sizes], width)[..., masks]
 
 
 @cache

@@ -79,7 +79,7 @@ class Enumeration:
             sums = self._index.sums(count, players, outputs)
             for games in parts:
                 sums.add(games.rows, games.players, games.table)
-            return sums.attribution(interactions=self._index.interactions), self._largest
+            return self._index.of_sums(sums), self._largest
         if not isinstance(self._index, Shapley):
             return self._index.of_table(self.table()), self._largest
         shape = (count, players, players, outputs)

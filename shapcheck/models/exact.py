@@ -7,7 +7,8 @@ from typing import Any
 from shapcheck import models
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.games import index_of
+from shapcheck.contract.terms import taken_apart
+from shapcheck.games import MobiusIndex, index_of
 from shapcheck.models import Model, Problem, Truth, arguments
 from shapcheck.models.model import TIME_LIMIT, Work
 from shapcheck.models.origin import ModelOutput
@@ -106,4 +107,7 @@ def labelled(truth: Truth) -> Attribution:
     """The answer, with the names of the players, and the rows if each column is a player."""
     problem = truth.problem
     data = problem.X if problem.game.groups is None else None
-    return replace(truth.attribution, data=data, feature_names=problem.player_names)
+    found, index = truth.attribution, problem.index
+    if isinstance(index, MobiusIndex) and index.is_flat:
+        found = taken_apart(found, problem.n_players)
+    return replace(found, data=data, feature_names=problem.player_names)

@@ -43,7 +43,7 @@ class Formula(Model):
         return self.evaluate(rows), size[:, None]
 
     def extent(self, X: Floats, game: Game) -> Floats:
-        return self.oracle.scale(X, X if game.background is None else game.background)[:, None]
+        return self.oracle.scale(X, game.stand_ins(X))[:, None]
 
     def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
         if not (isinstance(game, Interventional) and game.is_plain and isinstance(index, Shapley)):

@@ -157,7 +157,7 @@ class Problem:
         if isinstance(index, MobiusIndex):
             sums = index.sums(X.shape[0], self.n_players, model.n_outputs)
             if model.add_parts(sums, X, game):
-                found = sums.attribution(interactions=index.interactions)
+                found = index.of_sums(sums)
         if found is None or found.base is None or self.offset is None:
             return found
         return replace(found, base=found.base + self.offset)

@@ -195,7 +195,8 @@ class Truth:
     def _relative_bound(self, precision: Precision) -> float:
         model, players = self.problem.model, self.problem.n_players
         chain, scattered = model.term_counts
-        return relative_bound(
+        # A term of s players is a mean of differences between 2^s coalitions.
+        return (1 << min(self.problem.index.order, players) - 1) * relative_bound(
             coarser(precision, model.precision),
             chain=chain + players + self.problem.game.background_size,
             scattered=scattered + (2 ** min(players, 20) if players <= _ENUMERABLE else players**2),

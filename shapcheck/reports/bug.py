@@ -10,6 +10,7 @@ from shapcheck.cases.containers import CONTAINERS
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.faults import Fault, Mismatch
+from shapcheck.contract.terms import term_names
 from shapcheck.contract.words import number
 from shapcheck.engine.limits import is_built_in
 from shapcheck.engine.results import Failure, Result
@@ -44,9 +45,9 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
         "boundary": failure.boundary,
         "model": Code(model_text(case), wraps=True),
         "rows": _rows(case.X, case.containers[0], mismatch.where[0] if mismatch else 0),
-        "background": background or "none: the path-dependent game",
+        "background": background or f"none: the {case.game.name.replace('_', '-')} game",
         **_settings(case),
-        **(_comparison(mismatch) if mismatch else {}),
+        **(_comparison(mismatch, _column_names(case, mismatch)) if mismatch else {}),
         "baseline": _DIFFERS if result.change == "differs" else None,
         "note": None if is_built_in(result.explainer) else _advice(failure),
         "replay": failure.command and Code(failure.command, wraps=True),
@@ -54,7 +55,7 @@ def document(result: Result, *, full: bool = False) -> Iterator[Block]:
     yield Paragraph(fault.message)
     yield Facts({label: value for label, value in facts.items() if value})
     if full and mismatch:
-        yield mismatch_figure(mismatch)
+        yield mismatch_figure(mismatch, _column_names(case, mismatch))
     yield from traceback(fault, full=full)
     if full and failure.test:
         long = Paragraph("It is too long to show. Add --write-test FILE to the replay command.")
@@ -110,7 +111,15 @@ def _rows(rows: Floats, container: str, keep: int = 0, unit: str = "features") -
     return Code("\n".join(lines))
 
 
-def _comparison(mismatch: Mismatch) -> dict[str, str | Code]:
+def _column_names(case: Case, mismatch: Mismatch) -> tuple[str, ...]:
+    """Those of the features, of the groups, or of the terms of an index."""
+    groups = case.game.groups
+    stem, players = ("group ", len(groups)) if groups else ("x", case.n_features)
+    count = mismatch.actual.shape[1] if "feature" in mismatch.axes else 0
+    return term_names([f"{stem}{at}" for at in range(players)], count)
+
+
+def _comparison(mismatch: Mismatch, names: Sequence[str]) -> dict[str, str | Code]:
     """The numbers for the worst row and output, around the worst feature."""
     picks = [
         _around(at, size, _MAX_COLUMNS // mismatch.axes.count(axis)) if axis == "feature" else [at]
@@ -128,13 +137,16 @@ def _comparison(mismatch: Mismatch) -> dict[str, str | Code]:
     )
     lines = _aligned([[f"{cell + 0:.{digits}g}" for cell in row] for row in tidy])
     place = ", ".join(
-        f"x{at}" if axis == "feature" else f"{axis} {at}"
+        names[at] if axis == "feature" else f"{axis} {at}"
         for axis, at in zip(mismatch.axes, mismatch.where, strict=True)
     )
     features = [p for p, axis in zip(picks, mismatch.axes, strict=True) if axis == "feature"]
     if features and len(features[-1]) < mismatch.actual.shape[1]:
-        place += f" (x{features[-1][0]} to x{features[-1][-1]} are shown)"
+        place += f" ({names[features[-1][0]]} to {names[features[-1][-1]]} are shown)"
+    columns = {at: names[at] for each in features[-1:] for at in each}
+    is_plain = all(name == f"x{at}" for at, name in columns.items())
     return {
+        "columns": "" if is_plain else ", ".join(columns.values()),
         "expected": Code("\n".join(lines[: len(expected)])),
         "actual": Code("\n".join(lines[len(expected) :])),
         "error": f"{mismatch.error:.3g} at {place}; the bound is {mismatch.bound:.2g}",

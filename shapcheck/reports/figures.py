@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def plane_figure(result: Result) -> Figure | None:
     """The wrong values of a two-feature model, in the plane of its features."""
     failure = result.failure
     if result.check != "values" or not failure or not (mismatch := failure.fault.mismatch):
+        return None
+    if failure.case.n_features != 2 or failure.case.game.groups is not None:
         return None
     shown = failure.plane or Plane(failure.case.X, mismatch.expected, mismatch.actual)
     if mismatch.actual.shape[1:] != (2,) or not np.isfinite(shown.X).all():
@@ -46,7 +49,7 @@ def image(drawing: Any, caption: str) -> Markup:
     return tag("img", src=f"data:image/png;base64,{data}", alt=caption)
 
 
-def mismatch_figure(mismatch: Mismatch) -> Figure:
+def mismatch_figure(mismatch: Mismatch, names: Sequence[str]) -> Figure:
     """An SVG with a line for each feature of the worst row, or for each row of base values."""
     varying = "feature" if "feature" in mismatch.axes else "row"
     places = list(zip(mismatch.axes, mismatch.where, strict=True))
@@ -62,7 +65,7 @@ def mismatch_figure(mismatch: Mismatch) -> Figure:
     for line, entry in enumerate(shown):
         y = _LINE * (line + 1.5)
         at = np.unravel_index(entry, both.shape[1:])
-        label = ", ".join(f"x{j}" if varying == "feature" else f"row {j}" for j in at)
+        label = ", ".join(names[j] if varying == "feature" else f"row {j}" for j in at)
         marks += [_text(label, _LEFT - 10, y, "end"), tag("line", x1=_LEFT, x2=_RIGHT, y1=y, y2=y)]
         marks += [
             *_pair(expected[line], actual[line], y),

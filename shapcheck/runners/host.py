@@ -15,6 +15,7 @@ import numpy as np
 from shapcheck.cases import Case
 from shapcheck.checks.trial import Reply, Request
 from shapcheck.contract.arrays import Floats
+from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import (
     OracleError,
     ShapcheckError,
@@ -23,7 +24,8 @@ from shapcheck.contract.errors import (
     UsageError,
 )
 from shapcheck.contract.explainer import Explainer
-from shapcheck.games import Index
+from shapcheck.contract.terms import side_by_side
+from shapcheck.games import Index, MobiusIndex
 from shapcheck.models import Model, Truth
 from shapcheck.runners.calls import Caller
 from shapcheck.runners.forked import attempt
@@ -106,11 +108,11 @@ class Host:
             X, background = built.refilled(case)
             built.remember()
         reply = self._caller.call(
-            partial(case.model.attribution, shape=request.shape),
+            partial(_attribution, request),
             model=built.source,
             X=X,
             background=background,
-            interactions=request.index.interactions,
+            interactions=request.index.interactions or request.index.order > 1,
             seed=request.seed,
             budget=request.budget,
             **case.settings(),
@@ -138,6 +140,16 @@ class Host:
             return _Built(_private_copy(self._user_model))
         source = case.build()
         return _Built(source, case.model.read(source, case.model_class))
+
+
+def _attribution(request: Request, returned: object) -> Attribution:
+    """What the explainer returned, in the layout of the truth."""
+    case, (rows, _, *outputs) = request.case, request.shape
+    players = case.game.player_count(case.X.shape[1])
+    found = case.model.attribution(returned, (rows, players, *outputs))
+    if isinstance(request.index, MobiusIndex):
+        return side_by_side(found, request.index.order)
+    return found
 
 
 def _pickled(model: Any) -> bytes:

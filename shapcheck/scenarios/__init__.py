@@ -6,7 +6,9 @@ from shapcheck.scenarios import (
     analytic,
     backgrounds,
     containers,
+    correlations,
     estimators,
+    players,
     scales,
     settings,
     shapes,
@@ -37,6 +39,8 @@ _MODULES = (
     categories,
     fitted_sizes,
     settings,
+    players,
+    correlations,
 )
 
 

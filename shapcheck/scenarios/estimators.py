@@ -27,7 +27,7 @@ def _samplers(scope: Scope) -> bool:
 
 
 def _needs_terms(scope: Scope) -> bool:
-    return scope.is_function and not scope.is_additive
+    return scope.is_function and not scope.is_additive and scope.game != "conditional"
 
 
 @declare(edges=["all", "three", "correlated", "wide"], fits=_samplers, groups=["deep"], search=0)

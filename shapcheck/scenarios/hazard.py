@@ -15,7 +15,17 @@ from shapcheck.scenarios.scope import Scope
 
 # What part of a case a hazard is in. A mixture applies its hazards in this order.
 Aspect = Literal[
-    "size", "option", "tree", "output", "scale", "value", "container", "rows", "weights", "link"
+    "size",
+    "option",
+    "tree",
+    "output",
+    "scale",
+    "value",
+    "container",
+    "rows",
+    "weights",
+    "link",
+    "players",
 ]
 _SIDES = {"X": "rows", "background": "background"}
 

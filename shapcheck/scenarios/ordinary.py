@@ -1,5 +1,6 @@
 """Ordinary models that need no training, and ordinary rows for them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from shapcheck.cases import Analytic, Case, ModelSpec, Written
@@ -69,6 +70,12 @@ def ordinary_model(
     if scope.model_class == kinds.LINEAR:
         terms += [Product(one_of(draw, WEIGHTS) / axis.unit, (Power(j),)) for j in used]
         return analytic(terms, width, intercept)
+    if scope.game == "conditional":
+        sets = (
+            [[j] for j in used] + [some(1) * 2] + ([] if scope.is_additive else [some(2), some(2)])
+        )
+        terms += [Product(one_of(draw, WEIGHTS), _monomial(each, axis)) for each in sets]
+        return analytic(terms, width, intercept)
     if not scope.is_additive:
         steps = tuple(map(step, some(between(draw, 3, 4))))
         terms.append(Product(one_of(draw, WEIGHTS), steps, one_of(draw, JOINS)))
@@ -78,6 +85,10 @@ def ordinary_model(
         terms += [Product(one_of(draw, WEIGHTS) / 2, tuple(powers)), Product(0.5, (square,))]
     terms += [Product(one_of(draw, WEIGHTS), (step(j),)) for j in used]
     return analytic(terms, width, intercept)
+
+
+def _monomial(features: list[int], axis: Axis) -> tuple[Power, ...]:
+    return tuple(Power(j, count, axis.shift, axis.unit) for j, count in Counter(features).items())
 
 
 def analytic(terms: Sequence[Term], width: int, intercept: float = 0.0) -> Analytic:

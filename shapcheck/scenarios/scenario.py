@@ -12,7 +12,7 @@ from shapcheck.scenarios.draws import one_of
 from shapcheck.scenarios.scope import Scope
 from shapcheck.trees.formats import WRITABLE
 
-Maker = Callable[[st.DrawFn, Scope, Any], Case]
+Maker = Callable[[st.DrawFn, Scope, Any], Case | None]
 Fits = Callable[[Scope], bool]
 
 
@@ -114,7 +114,8 @@ class Scenario:
 
 @st.composite
 def _attempts(draw: st.DrawFn, make: Maker, scope: Scope, edges: list[Any]) -> Case | None:
-    return scope.admit(make(draw, scope, one_of(draw, edges)))
+    case = make(draw, scope, one_of(draw, edges))
+    return case and scope.admit(case)
 
 
 def declare(

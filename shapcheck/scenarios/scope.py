@@ -6,8 +6,13 @@ from shapcheck.cases import Case, Stacked
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import in_float32
 from shapcheck.contract.explainer import NETWORK_INDICES, TRAITS, Explainer, GameName, Probability
-from shapcheck.games import PathDependent
+from shapcheck.contract.terms import term_count
+from shapcheck.games import SHAPLEY, Index, PathDependent, declared_index
+from shapcheck.scenarios import gaussian
 from shapcheck.trees import formats
+
+# A wider case would have too many terms in a row to be quick.
+_MAX_TERMS = 20_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Scope:
     min_features: int | None = None
     # Whether the method follows layers or gradients, so that its models must be real networks.
     reads_layers: bool = False
+    index: Index = SHAPLEY
 
     @classmethod
     def of(cls, explainer: Explainer, model_class: str) -> "Scope":
@@ -36,7 +42,10 @@ class Scope:
             explainer.sampling,
             min_features=explainer.min_features,
             reads_layers=explainer.index in NETWORK_INDICES,
+            index=declared_index(explainer.index, explainer.order),
         )
+        if explainer.game == "conditional":
+            scope = replace(scope, max_features=scope.width(gaussian.MAX_FEATURES))
         return replace(scope, settings=explainer.settings, probability=explainer.probability)
 
     @property
@@ -79,7 +88,12 @@ class Scope:
     def admit(self, case: Case) -> Case | None:
         """The case cut down to the limits, or None if it cannot be."""
         if self.game == "path_dependent":
-            case = case.with_game(PathDependent(groups=case.game.groups))
+            players = case.game
+            case = case.with_game(PathDependent(groups=players.groups, hierarchy=players.hierarchy))
+        if self.game == "conditional":
+            if (conditional := gaussian.as_conditional(case)) is None:
+                return None
+            case = conditional
         if self.game != case.game.name:
             return None
         if self.model_class == kinds.MULTI_OUTPUT and "multi_output" not in case.traits:
@@ -96,5 +110,7 @@ class Scope:
             background = None if case.background is None else in_float32(case.background)
             case = replace(case, X=in_float32(case.X), background=background)
         width = self.width(case.n_features)
+        if term_count(width, self.index.order) > _MAX_TERMS:
+            return None
         narrow = case if width >= case.n_features else case.with_features(range(width))
         return None if narrow is None or self.excess(narrow) else narrow

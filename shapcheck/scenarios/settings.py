@@ -241,5 +241,14 @@ near_repeats = Hazard(
 
 # The scenarios of a callable with several outputs, for an explainer that also gets those with one.
 FOR_SEVERAL_OUTPUTS = frozenset(
-    {"ordinary", "small-shapes", "mixed", weights.name, link.name, outputs.name}
+    {
+        "ordinary",
+        "small-shapes",
+        "mixed",
+        "groups",
+        "hierarchy",
+        weights.name,
+        link.name,
+        outputs.name,
+    }
 )

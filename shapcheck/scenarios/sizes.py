@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from shapcheck.cases import Case, ModelSpec, Written
 from shapcheck.contract import kinds
+from shapcheck.games import MobiusIndex
 from shapcheck.oracles import Power, Product, Step
 from shapcheck.scenarios.backgrounds import has_background
 from shapcheck.scenarios.composition import ordinary_case
@@ -32,6 +33,8 @@ _MORE = (2049, 4097, 10_001)
 # An ordinary case has up to five features and six background rows.
 WIDE, LONG_BACKGROUND = {"max_features": 6}, {"max_background": 7}
 _MAX_OBLIVIOUS_DEPTH = 9
+# The truth of an index with an order goes through every coalition of a path's features.
+_LONGEST_ENUMERATED = 15
 _ONE_OF_EACH_LIBRARY = ("sklearn.DecisionTreeRegressor", "xgboost.Booster", "lightgbm.Booster")
 
 
@@ -78,8 +81,10 @@ def many_unused_features(draw: st.DrawFn, scope: Scope, width: int) -> Case:
     ladder=Ladder("features", (193,), "max_features", steep=13),
     least=WIDE,
 )
-def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case:
+def long_path(draw: st.DrawFn, scope: Scope, width: int) -> Case | None:
     """Up to 129 features in one AND, or along one path of a tree."""
+    if isinstance(scope.index, MobiusIndex) and width > _LONGEST_ENUMERATED:
+        return None
     # The rows pass every test, all but two, and only the first.
     X = np.full((3, width), 0.75)
     X[1, shuffled(draw, width)[:2]] = X[2, 1:] = 0.25

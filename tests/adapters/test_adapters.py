@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from shapcheck import Unsupported, UsageError, adapters, models, oracles
+from shapcheck import Unsupported, UsageError, adapters, check, exact, models, oracles
+from shapcheck.adapters import shapiq_approximators
 from shapcheck.adapters.refusals import refuse_if_deliberate
 from shapcheck.adapters.shapiq import _class_indices
 from shapcheck.cases import Analytic, Case
@@ -108,6 +109,24 @@ def test_every_background_row_counts(name, model_class):
     assert_true(name, replace(case, background=rows), ALL[:2])
 
 
+@pytest.mark.parametrize(
+    ("name", "scenario"),
+    [
+        ("shap.partition", "hierarchy"),
+        ("shap.linear_conditional", "correlations"),
+        ("captum.shapley_values", "groups"),
+        ("captum.kernel_shap", "groups"),
+        *((each.name, "ordinary") for each in shapiq_approximators.EXPLAINERS),
+    ],
+)
+def test_other_games_and_indices(name, scenario):
+    for module in (*adapters.get(name).requires, "sklearn"):
+        pytest.importorskip(module)
+    options = {"profile": "quick", "isolate": False, "cases_dir": None}
+    report = check(name, select=[scenario, "values"], **options)
+    assert report.passed, report
+
+
 def test_kernel_keeps_more_than_ten_features():
     model = Analytic(oracles.linear(np.arange(1.0, 12).tolist()))
     assert_true("shap.kernel", Case(model, np.ones((1, 11)), np.zeros((1, 11))), ALL[:2])
@@ -128,9 +147,12 @@ def test_samplers_follow_their_seed_and_budget_and_leave_the_global_generator_al
     )
 
 
-def test_another_interaction_index_is_refused_and_not_judged():
-    with pytest.raises(Unsupported, match="Shapley-Taylor"):
-        explain("shap.exact", drawn("shap.exact", scenario="many-way"), interactions=True)
+def test_the_interactions_of_shap_exact_are_shapley_taylor_indices():
+    case = drawn("shap.exact", scenario="ordinary")
+    found = explain("shap.exact", case, interactions=True).interactions
+    taylor = exact(case.build(), case.X, case.background, index="stii", interactions=True)
+    np.testing.assert_allclose(found, taylor.interactions, atol=1e-12)
+    assert not np.allclose(found, case.truth().interactions)
 
 
 @pytest.mark.parametrize("model_class", list(filter(kinds.is_tree, kinds.KIND_OF)))

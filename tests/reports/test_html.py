@@ -83,7 +83,7 @@ def test_the_chart_shows_the_worst_entry(shape, axes, label, wrong):
     expected, actual = np.zeros(shape), np.zeros(shape)
     actual.flat[-1] = wrong
     fault = Comparison("", expected, actual, np.zeros(shape), axes).fault()
-    page = Page(mismatch_figure(fault.mismatch).draw())
+    page = Page(mismatch_figure(fault.mismatch, [f"x{j}" for j in range(129)]).draw())
     assert f"{label}{wrong:.3g}" in page.text
     assert len(page.elements) < 100
     assert all(0 <= float(x) <= 370 for x in page.all("cx") + page.all("x2"))

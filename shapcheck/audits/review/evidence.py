@@ -16,6 +16,7 @@ from shapcheck.checks import Comparison, Trial
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.explainer import Precision
 from shapcheck.contract.tolerance import coarser
+from shapcheck.games import MobiusIndex
 from shapcheck.models import Truth
 from shapcheck.patterns.inputs import names_of
 from shapcheck.tables.containers import is_frame
@@ -52,6 +53,7 @@ def _method(truth: Truth, precision: Precision) -> Method:
     assert model.origin is not None
     columns = names_of(X, None if is_frame(X) else model.schema.names, X.shape[1])
     players = zip(problem.names or (), problem.game.groups or (), strict=False)
+    index = problem.index
     closed: Literal["formula", "trees"] = "formula" if model.trees is None else "trees"
     solver: Literal["formula", "trees", "enumeration"]
     solver = closed if truth.seen is None else "enumeration"
@@ -65,4 +67,5 @@ def _method(truth: Truth, precision: Precision) -> Method:
         is_pipeline=model.origin.encoding is not None,
         outputs=model.origin.all_outputs or model.n_outputs,
         output=model.origin.chosen_output,
+        index=f"{index.title} of order {index.order}" if isinstance(index, MobiusIndex) else None,
     )

@@ -125,6 +125,7 @@ class Method:
         groups: The players that hold several columns, each with the names of those.
         is_pipeline: Whether the rows are transformed before the model's last step sees them.
         outputs: How many the model has, of which `output` may be the only one that was checked.
+        index: What the values are, in words, if not Shapley values.
     """
 
     solver: Literal["trees", "formula", "enumeration", "sampling"]
@@ -136,6 +137,7 @@ class Method:
     is_pipeline: bool
     outputs: int
     output: int | None
+    index: str | None = None
 
 
 @stored_as("Review")

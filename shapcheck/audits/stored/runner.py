@@ -1,6 +1,7 @@
 """Stored values in the place of an explainer."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from shapcheck.checks.tolerance import Tolerance
 from shapcheck.checks.trial import Reply, Request
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.explainer import explainer
-from shapcheck.games import SHAPLEY
+from shapcheck.contract.terms import with_players
+from shapcheck.games import INDICES, SHAPLEY
 from shapcheck.models import Truth
 
 _RENAME = "Give the columns the names from model[:-1].get_feature_names_out(), and audit again."
@@ -22,10 +24,14 @@ _RENAME = "Give the columns the names from model[:-1].get_feature_names_out(), a
 class StoredRunner(AuditRunner):
     """Replies with the stored values of the case's rows, with their players in the given order."""
 
-    explainer = explainer(game="interventional", name="stored values")(lambda interactions: None)
-
     def __init__(self, stored: Stored, players: Ints, tolerance: Tolerance) -> None:
         super().__init__()
+        index = stored.problem.index
+        name: Any = next(name for name, kind in INDICES.items() if type(kind) is type(index))
+        declare = explainer(
+            game="interventional", name="stored values", index=name, order=index.order
+        )
+        self.explainer = declare(lambda interactions: None)
         self._stored, self._players, self._tolerance = stored, players, tolerance
         if stored.is_summed and (tolerance.decimals is not None or tolerance.share):
             # The declared error is that of one interaction. A sum of many can be further off.
@@ -34,7 +40,7 @@ class StoredRunner(AuditRunner):
     def call(self, request: Request) -> Reply:
         assert isinstance(request.case, UserCase)
         rows, second = request.case.positions, self._stored.second_base
-        found = self._stored.attribution.indexed(rows).with_columns(self._players)
+        found = with_players(self._stored.attribution.indexed(rows), self._players)
         if second is None or found.base is None or np.array_equal(found.base, second[rows]):
             return Reply(found)
         # Both bases are judged, through the one that is further off.

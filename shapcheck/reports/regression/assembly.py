@@ -13,6 +13,7 @@ from shapcheck.checks.statistics import spaced_seeds
 from shapcheck.contract import extensions
 from shapcheck.engine.results import Failure, Result
 from shapcheck.engine.settings import Settings
+from shapcheck.games import MobiusIndex, declared_index
 from shapcheck.reports.bug import model_text
 from shapcheck.reports.regression import explainers, harness
 from shapcheck.reports.regression.copying import Copier
@@ -47,7 +48,7 @@ def regression_test(target: Target, result: Result) -> str:
 def _file(target: Target, result: Result, failure: Failure) -> str:
     code = _code_of(result.check)
     test = _test(target, result, failure, statements(target.explainer, code, failure))
-    named = set(re.findall(r"\w+", test))
+    named = set(re.findall(r"\w+", test + _explain(target, "", failure)))
     numbers = _constants(failure, code, named)
     case = "\n\n\n".join(_case(target.explainer.settings, failure, named, numbers))
     imports = {"import numpy as np", *map(str.strip, _IMPORT.findall(case))}
@@ -169,11 +170,15 @@ def _explain(target: Target, name: str, failure: Failure) -> str:
     given = ", ".join(f"{a}={a}" for a in explainer.arguments if a not in explainer.settings)
     if explainer.settings:
         sampling, given = f"{sampling}, **other", f"{given}, **settings() | other"
-    sizes = ", ".join(map(str, failure.truth.values.shape[1:]))
+    case, index = failure.case, declared_index(explainer.index, explainer.order)
+    shape = case.game.player_count(case.n_features), *failure.truth.values.shape[2:]
+    result = f"unpack(returned, shape=(X.shape[0], {', '.join(map(str, shape))}))"
+    if isinstance(index, MobiusIndex):
+        result = f"with_terms({result}, returned, order={index.order})"
     return (
-        f"def explain(model, X, background, interactions=False{sampling}):\n"
+        f"def explain(model, X, background, interactions={index.order > 1}{sampling}):\n"
         f"    returned = {name}({given})\n"
-        f"    return unpack(returned, shape=(X.shape[0], {sizes}))"
+        f"    return {result}"
     )
 
 

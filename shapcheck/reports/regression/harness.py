@@ -1,6 +1,7 @@
 """Functions that regression tests are given copies of. They need only NumPy."""
 
 import faulthandler
+import itertools
 import os
 import subprocess
 import sys
@@ -31,6 +32,22 @@ def unpack(returned: Any, shape: tuple[int, ...]) -> Any:
     assert matrix is None or matrix.shape == (rows, features, features, *outputs), matrix.shape
     base = base if base is None else np.broadcast_to(base, (rows, *outputs))
     return SimpleNamespace(values=values, base=base, interactions=matrix)
+
+
+def with_terms(result: Any, returned: Any, order: int) -> Any:
+    """The values become all the terms: those of single players, then of pairs, and so on."""
+    values, terms = result.values, getattr(returned, "terms", None)
+    players = range(values.shape[1])
+    sets = [each for k in range(1, order + 1) for each in itertools.combinations(players, k)]
+    if terms is None and min(order, len(players)) > 1:
+        assert order == 2, "got no terms"
+        assert result.interactions is not None, "got no terms"
+        terms = {(i, j): 2 * result.interactions[:, i, j] for i, j in sets[len(players) :]}
+    terms = {(j,): values[:, j] for j in players} | dict(terms or {})
+    assert set(terms) <= set(sets), f"got terms for {set(terms) - set(sets)}"
+    result.values = np.stack([terms.get(each, np.zeros_like(values[:, 0])) for each in sets], 1)
+    assert np.allclose(result.values[:, players], values, 1e-6, 0, equal_nan=True), "single terms"
+    return result
 
 
 def copies(result: Any) -> list[Any]:

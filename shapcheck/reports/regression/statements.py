@@ -5,6 +5,7 @@ from shapcheck.checks.statistics import ACCUSE_T, BRIEF, RARE, SEEDS
 from shapcheck.checks.trial import FIRST_BUDGET
 from shapcheck.contract.explainer import Explainer
 from shapcheck.engine.results import Failure
+from shapcheck.games import MOBIUS_INDICES
 from shapcheck.reports.regression.text import indented
 
 _STAND_IN = "# The check has no code for this file. A comparison with the truth stands in for it.\n"
@@ -15,7 +16,7 @@ def statements(explainer: Explainer, code: Regression | None, failure: Failure) 
         code = code(failure.fault, failure.truth)
     if code is None:
         exact = EXACT_VALUES if failure.truth.interactions is None else EXACT_MATRIX
-        code = exact if explainer.index == "shapley" else EFFICIENCY
+        code = exact if explainer.index in ("shapley", *MOBIUS_INDICES) else EFFICIENCY
         text = _STAND_IN + _equality(code, explainer, failure, is_own=False)
     elif isinstance(code, Equality):
         text = _equality(code, explainer, failure, is_own=True)

@@ -29,7 +29,7 @@ def blocks(audit: Audit, method: Method) -> Iterator[Block]:
     yield Heading("Method")
     yield Facts(
         {
-            "SHAP values": _SHAPLEY,
+            "SHAP values": f"Here they are {method.index}." if method.index else _SHAPLEY,
             "the game": " ".join(_game(audit, method)),
             "true values": f"{_SOLVERS[method.solver]} {_INDEPENDENT}",
             "the verdict": " ".join(_rule(audit, method)),
