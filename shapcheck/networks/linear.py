@@ -25,7 +25,8 @@ class Dense(Layer):
     bias: Floats
 
     def apply(self, x: Floats) -> Floats:
-        return x @ self.weight.T + self.bias
+        outputs: Floats = x @ self.weight.T + self.bias
+        return outputs
 
     def slopes(self, units: int) -> Floats:
         return self.weight
