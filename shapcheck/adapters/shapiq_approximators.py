@@ -10,14 +10,17 @@ from shapcheck.contract.explainer import Explainer, IndexName, explainer
 def _approximator(
     name: str, index: IndexName, order: int, kind: str, /, **options: Any
 ) -> Explainer:
+    # A regression test can copy a tuple, and not a dict.
+    fixed = tuple(options.items())
+
     def shapiq_approximator(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
         import shapiq
 
         count, base = X.shape[1], np.mean(model(background))
         found = [
-            getattr(shapiq.approximator, kind)(n=count, random_state=seed, **options).approximate(
-                budget * count, _game(model, row, background, base)
-            )
+            getattr(shapiq.approximator, kind)(
+                n=count, random_state=seed, **dict(fixed)
+            ).approximate(budget * count, _game(model, row, background, base))
             for row in X
         ]
         values = np.array([[each[(j,)] for j in range(count)] for each in found])

@@ -41,7 +41,7 @@ def _twin_equality(fault: Fault, truth: Attribution) -> Equality:
 def symmetry(trial: Trial) -> Verdict:
     """Features that are interchangeable in every coalition get equal values."""
     actual = trial.values
-    trial.require_shapley()
+    trial.require_truth()
     expected = actual.copy()
     twins = _twins(trial)
     if not twins:

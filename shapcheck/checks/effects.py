@@ -18,7 +18,7 @@ _DIAGONAL = Equality("diagonal(result.interactions)", "diagonal(INTERACTIONS)", 
 def main_effects(trial: Trial) -> Verdict:
     """The diagonal equals the exact main effects."""
     actual = diagonal(trial.matrix)
-    trial.require_shapley()
+    trial.require_truth()
     message = "The main effects, on the diagonal of the interaction matrix, are wrong."
     return trial.compare(message, diagonal(trial.true_matrix), actual, VALUES, terms=2)
 
@@ -27,7 +27,7 @@ def main_effects(trial: Trial) -> Verdict:
 def marginal_effects(trial: Trial) -> Verdict:
     """The diagonal equals v(i) − v(∅), where no three features interact."""
     actual, problem = diagonal(trial.matrix), trial.truth.problem
-    trial.require_shapley()
+    trial.require_truth()
     if not problem.has_table:
         raise NotApplicable("the model is too wide for a table of coalitions")
     dividends = np.moveaxis(games.mobius(problem.table), 1, -1)

@@ -75,7 +75,7 @@ def _comparisons(trial: Trial, answer: Attribution, call: str) -> Iterator[tuple
             continue
         with suppress(NotApplicable):
             if part != "base":
-                trial.require_shapley()
+                trial.require_truth()
             is_matrix = part == "interactions"
             true = trial.true_matrix if is_matrix else getattr(trial.truth, part)
             message = f"{call} gave {_WRONG[part]}."

@@ -43,7 +43,7 @@ def matrix_shape(trial: Trial) -> Verdict:
 def off_diagonals(trial: Trial) -> Verdict:
     """Each off-diagonal entry equals half of its pair's Shapley interaction."""
     actual = trial.matrix
-    trial.require_shapley()
+    trial.require_truth()
     # The diagonal has its own check.
     whole = trial.compare("The interaction values are wrong.", trial.true_matrix, actual, MATRICES)
     is_diagonal = np.zeros(actual.shape, dtype=np.bool_)

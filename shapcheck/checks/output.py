@@ -36,7 +36,7 @@ def shape(trial: Trial) -> Verdict:
 def values(trial: Trial) -> Verdict:
     """The values equal the exact Shapley values, or every term of the declared index."""
     actual = trial.values
-    trial.require_shapley()
+    trial.require_truth()
     return trial.compare(f"The {trial.index.title} are wrong.", trial.truth.values, actual, VALUES)
 
 

@@ -100,7 +100,7 @@ def _share(multiple: float, budget: int) -> float:
 def _error(runs: Sequence[Trial]) -> float:
     """The root mean square of the errors, or the spread where the truth is not known."""
     try:
-        runs[0].require_shapley()
+        runs[0].require_truth()
     except NotApplicable:
         return _spread(runs)
     errors = np.array([run.values - run.truth.values for run in runs])

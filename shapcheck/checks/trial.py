@@ -189,7 +189,7 @@ class Trial:
         """What the truth is computed as. With an order, every term is among the values."""
         return self.declared if isinstance(self.declared, MobiusIndex) else SHAPLEY
 
-    def require_shapley(self) -> None:
+    def require_truth(self) -> None:
         """An explainer is held to the truth only where its own index must equal that."""
         problem = self.truth.problem
         is_softmax = isinstance(problem.model, Linked) and problem.model.link == "softmax"

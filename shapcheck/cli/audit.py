@@ -55,6 +55,8 @@ def add(subparsers: Any) -> None:
     option("--top", type=int, default=3, metavar="N", help="reason codes to compare (default: 3)")
     option("--model-output", choices=_SCALES, default="raw", help="the scale that is explained")
     option("--link", choices=("identity", "logit"), help="applied to the background's mean")
+    option("--index", metavar="NAME", help="as for `exact` (default: the explainer's, or shapley)")
+    option("--order", type=int, metavar="K", help="the size of the index's largest sets")
     option("--background-weights", metavar="COLUMN|FILE", help="one for each background row")
     for flag, (form, text) in _REPEATED.items():
         option(flag, action="append", default=[], metavar=form, help=f"{text} (repeatable)")
@@ -97,6 +99,8 @@ def run(args: argparse.Namespace) -> int:
             output=args.output,
             model_output=args.model_output,
             link=args.link,
+            index=args.index,
+            order=args.order,
             time_limit=args.time_limit,
             precision=args.precision,
             decimals=args.decimals,
@@ -155,13 +159,19 @@ def _progress_bar() -> "Iterator[Progress]":
 def _write(args: argparse.Namespace, report: "AuditReport") -> None:
     from shapcheck.cli.files.values import write_exact, write_reasons
 
-    if args.write_exact and report.exact:
+    has_sets = report.exact and any(each[1:] for each in report.exact.terms or ())
+    if args.write_exact and report.exact and not has_sets:
         write_exact(args.write_exact, report.exact)
     if args.write_reasons:
         write_reasons(args.write_reasons, report.reason_codes())
     for path, text in ((args.json, report.to_json), (args.html, report.to_html)):
         if path:
             write_text(path, text())
+    if args.write_exact and has_sets:
+        raise UsageError(
+            f"{args.write_exact} is not written, since it cannot hold the terms of sets of "
+            "features. Take them from shapcheck.exact."
+        )
     if args.write_exact and not report.exact:
         raise UsageError(
             f"{args.write_exact} is not written, since the exact values of all rows would take too "

@@ -242,7 +242,7 @@ def _observe(trial: Trial, part: Part) -> list[Observation]:
     runs = reseeded(trial, SEEDS, _SAMPLER_BUDGET) if trial.explainer.sampling else [trial]
     try:
         if part == "interactions":
-            trial.require_shapley()
+            trial.require_truth()
         outputs = [getattr(run.answer(interactions=part == "interactions"), part) for run in runs]
         if outputs[0] is None:
             return []
@@ -266,7 +266,7 @@ def _observe(trial: Trial, part: Part) -> list[Observation]:
         for rows in chosen
     ]
     try:
-        trial.require_shapley()
+        trial.require_truth()
     except NotApplicable:
         # Another index has other values, but the same base and the same sum.
         return [each.summed() for each in seen] if part == "values" else seen

@@ -17,6 +17,7 @@ from shapcheck.contract.attribution import as_attribution
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.extras import require
+from shapcheck.games import MOBIUS_INDICES
 from shapcheck.models.exact import problem_of
 from shapcheck.oracles import Oracle
 from shapcheck.patterns.decomposition import table_of
@@ -95,6 +96,8 @@ class NoisyFit:
         """
         if not isinstance(explainer, Explainer) or explainer.sampling:
             raise UsageError("assess() takes an exact explainer, declared by shapcheck.explainer.")
+        if explainer.index in MOBIUS_INDICES:
+            raise UsageError(f'assess() compares Shapley values, not index="{explainer.index}".')
         read, rows = models.read(self.model), table_of("X", X)
         if read.schema.model_class not in explainer.classes:
             raise UsageError(

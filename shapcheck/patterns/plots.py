@@ -13,6 +13,7 @@ from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.kinds import CALLABLE, is_tree
 from shapcheck.contract.words import number
+from shapcheck.games import declared_index
 from shapcheck.oracles import Oracle, as_tree_model
 from shapcheck.oracles.marginals import midpoints
 from shapcheck.patterns import panels
@@ -114,6 +115,11 @@ def compare(explainer: Explainer, oracle: Oracle) -> Figure:
     """Run an explainer on a grid over a two-feature oracle, and draw its `comparison`."""
     if not isinstance(explainer, Explainer) or not isinstance(oracle, Oracle):
         raise UsageError("compare() takes a function under shapcheck.explainer, then an oracle.")
+    if (
+        explainer.game == "conditional"
+        or declared_index(explainer.index, explainer.order).order > 1
+    ):
+        raise UsageError(f"{explainer.name} declares another game or order than this plot's.")
     _need_two(oracle.n_features)
     trees = [name for name in explainer.classes if is_tree(name)]
     model: Any = oracle

@@ -36,6 +36,12 @@ def verdict(options=""):
     return audit(f"m.skops rows.csv --background background.csv --values values.csv {options}")
 
 
+def test_stored_values_of_another_index():
+    save(pipeline(), X[:8], index="banzhaf")
+    assert verdict("--index banzhaf")[0] == 0
+    assert verdict()[0] == 1
+
+
 def test_a_pipeline_keeps_its_text_in_any_file():
     model = pipeline()
     save(model)

@@ -232,6 +232,22 @@ def test_a_failure_is_saved_and_has_a_regression_test(wrong, right, scenario, tm
     test["test_values"]()
 
 
+def test_a_copied_explainer_keeps_its_terms():
+    @declare(index="sii", max_features=2)
+    def doubled(model, X, background):
+        found = games.terms_of(games.sii, games.table_of(model, X, background), 2)
+        pairs = {each: 2 * term for each, term in found.terms.items() if each[1:]}
+        return shapcheck.Attribution(found.values, found.base, terms=pairs)
+
+    text = failure_of(check(doubled, "and", "values")).test
+    wrong, mended = {"__name__": "test"}, {"__name__": "test"}
+    exec(text, wrong)
+    with pytest.raises(AssertionError, match="off by"):
+        wrong["test_values"]()
+    exec(text.replace("2 * term for", "term for"), mended)
+    mended["test_values"]()
+
+
 def test_a_plain_declaration_gets_none_of_these_scenarios():
     explainer = declare()(lambda model, X, background: blackbox.exact(model, X, background))
     report = check(explainer, "and", "groups", "hierarchy", "correlations", "values")

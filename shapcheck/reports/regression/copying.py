@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from itertools import accumulate, count
 from numbers import Real
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from shapcheck.contract.attribution import Attribution
@@ -76,8 +76,9 @@ class Copier:
             parent = "ValueError" if issubclass(value, ValueError) else "Exception"
             return f"class {name}({parent}):\n    pass"
         if value is Attribution:
-            body = "return values, base, interactions"
-            return f"def {name}(values, base=None, interactions=None, *_, **__):\n    {body}"
+            fields = "base=None, interactions=None, data=None, feature_names=None, terms=None"
+            body = f"return {self.name(SimpleNamespace, 'SimpleNamespace')}(**locals())"
+            return f"def {name}(values, {fields}):\n    {body}"
         if isinstance(value, FunctionType):
             return self._function(value, name)
         if hasattr(value, "cache_parameters"):
