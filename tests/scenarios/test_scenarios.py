@@ -71,6 +71,8 @@ def test_a_case_survives_json_and_source_text(scenario, scope):
 def test_declared_limits_are_respected(scenario, scope):
     hazards = scenario.traits - {"interacting"}
     declined = frozenset(TRAITS) - {"interacting"} - hazards
+    if scenario.name == "column-dtypes":  # Each of its variants has one of these.
+        declined -= {"integer", "nullable"}
     limited = replace(scope, max_features=2, max_background=1, unsupported=declined)
     cases = drawn(scenario, limited)
     assert cases
