@@ -32,7 +32,8 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: str) -> list[T]:
 @cache
 def _require_backend() -> None:
     """Try each kind of choice, so that a change in Hypothesis is not blamed on a scenario."""
-    choices = st.tuples(st.booleans(), st.integers(), st.floats(), st.text(), st.binary())
+    # Without an alphabet, Hypothesis takes seconds to list the characters that UTF-8 can hold.
+    choices = st.tuples(st.booleans(), st.integers(), st.floats(), st.text("ab"), st.binary())
     try:
         first, again, other = (_draw(choices, 2, seed) for seed in ("one", "one", "two"))
     except Exception as error:
