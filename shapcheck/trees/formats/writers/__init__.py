@@ -37,7 +37,11 @@ def write(ensemble: Ensemble, model_class: str) -> Any:
     Raises:
         UsageError: if the format cannot hold the ensemble.
     """
-    return _recipe(ensemble, model_class).build()
+    recipe = _recipe(ensemble, model_class)
+    require(model_class.partition(".")[0], f"Writing a {model_class}")
+    if model_class in ("xgboost.XGBRegressor", "lightgbm.LGBMRegressor"):
+        require("sklearn", f"Writing a {model_class}")
+    return recipe.build()
 
 
 def source(ensemble: Ensemble, model_class: str) -> str:
@@ -48,9 +52,6 @@ def source(ensemble: Ensemble, model_class: str) -> str:
 def _recipe(ensemble: Ensemble, model_class: str) -> Construction:
     if model_class not in _WRITERS:
         raise unknown("writable model class", model_class, WRITABLE)
-    require(model_class.partition(".")[0], f"Writing a {model_class}")
-    if model_class in ("xgboost.XGBRegressor", "lightgbm.LGBMRegressor"):
-        require("sklearn", f"Writing a {model_class}")
     if ensemble.n_outputs > 1 and "multi_output" not in capabilities(model_class):
         raise UsageError(f"A {model_class} has one output, not {ensemble.n_outputs}.")
     return _WRITERS[model_class](checked(ensemble), model_class)
