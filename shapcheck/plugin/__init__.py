@@ -1,6 +1,10 @@
 """The pytest plugin. Every pytest run loads this module, so the rest waits for the flag."""
 
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import pytest
 
@@ -28,11 +32,26 @@ def pytest_configure(config: pytest.Config) -> None:
     asked = ("shapcheck", "shapcheck_explainer", "shapcheck_update_baseline")
     by_id = any(map(NAMED_ID.fullmatch, config.args if hasattr(config, "args") else ()))
     if by_id or any(map(config.getoption, asked)):
-        from shapcheck.plugin.collection import Collection
-        from shapcheck.plugin.configuration import Configuration
-        from shapcheck.plugin.reporting import Reporting
+        with _plain_imports(config):
+            from shapcheck.plugin.collection import Collection
+            from shapcheck.plugin.configuration import Configuration
+            from shapcheck.plugin.reporting import Reporting
 
         configuration = Configuration.of(config)
         collection = Collection(configuration)
         config.pluginmanager.register(collection, "shapcheck-collection")
         config.pluginmanager.register(Reporting(configuration, collection), "shapcheck-reporting")
+
+
+@contextmanager
+def _plain_imports(config: pytest.Config) -> Iterator[None]:
+    """pytest takes seconds to rewrite the asserts of plugins, such as shapcheck and Hypothesis."""
+    hook: Any = config.pluginmanager.rewrite_hook
+    places = [at for at, finder in enumerate(sys.meta_path) if finder is hook]
+    for at in places:
+        del sys.meta_path[at]
+    try:
+        yield
+    finally:
+        for at in places:
+            sys.meta_path.insert(at, hook)
