@@ -1,7 +1,8 @@
 """The time of a default run, passing and failing, and shapcheck's own share of it.
 
-Run `python -m benchmarks.run_time`. It needs XGBoost. Times are CPU seconds on one thread. The
-exit code is 1 if a goal is missed.
+Run `python -m benchmarks.run_time`. It needs XGBoost and LightGBM. Times are CPU seconds on one
+thread, with those of child processes, so the machine may be busy. The exit code is 1 if a goal is
+missed.
 """
 
 import os
@@ -9,7 +10,9 @@ import os
 # These are read when the libraries load.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
+import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
 from functools import wraps
@@ -29,6 +32,17 @@ RUNS = {
     ),
 }
 MAX_RATIO = 3
+# The arguments of Python for a whole run, with its imports and its worker.
+DOORS = {
+    "shapcheck run lightgbm": ["-m", "shapcheck", "run", "lightgbm"],
+    "pytest --shapcheck-explainer lightgbm": ["-m", "pytest", "--shapcheck-explainer", "lightgbm"],
+}
+
+
+def cpu_seconds():
+    """Those of this process, and of its children that have ended."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def timed(explainer):
@@ -44,9 +58,26 @@ def timed(explainer):
         finally:
             inside += time.process_time() - start
 
-    start = time.process_time()
+    start = cpu_seconds()
     report = shapcheck.check(replace(explainer, function=function), cases_dir=None)
-    return report, time.process_time() - start, inside
+    return report, cpu_seconds() - start, inside
+
+
+def timed_in_empty_folder(arguments):
+    """The seconds of a run that has no cache and no saved case, as in CI."""
+    start, path = cpu_seconds(), os.pathsep.join(sys.path)
+    with tempfile.TemporaryDirectory() as folder:
+        ended = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": path},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    if "(profile default, seed 0)" not in ended.stdout:
+        sys.exit(f"The run gave no verdict.\n{ended.stdout}{ended.stderr}")
+    return cpu_seconds() - start
 
 
 def main():
@@ -68,6 +99,9 @@ def main():
             figures = f"{seconds:.1f} | {1 - inside / seconds:.0%} | {ratio:.1f}"
             wanted += "" if met else ", MISSED"
             print(f"| {kind} | {name} | {verdict} | {figures} | {wanted} |", flush=True)
+    print("\n| Command | Seconds |\n|---|---|")
+    for name, arguments in DOORS.items():
+        print(f"| `{name}` | {timed_in_empty_folder(arguments):.1f} |", flush=True)
     return int(not all_met)
 
 
