@@ -90,7 +90,9 @@ def linearity(trial: Trial) -> Verdict:
     first, second = (trial.on(replace(trial.case, model=part)) for part in parts)
     message = "The values of a sum of two models differ from the sum of their values."
     compared = trial.compare(message, first.values + second.values, whole, VALUES)
-    bound = trial.bound + first.bound + second.bound
+    # One run's bound also serves a sampler's other runs, whose errors may be larger.
+    error = None if trial.explainer.sampling else trial.truth.gathered(compared.error)
+    bound = trial.bound_for(error) + first.bound_for(error) + second.bound_for(error)
     compared = replace(compared, bound=trial.truth.spread(bound, whole), passing=None)
     for name, part in () if compared.wrong.any() else (("first", first), ("second", second)):
         if fault := wrong_output(trial, part, part.answer(), f"A call on the {name} part"):

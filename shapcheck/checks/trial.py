@@ -1,6 +1,7 @@
 """One case put to one explainer. The checks share its calls."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 from shapcheck.cases import Case
@@ -128,7 +129,7 @@ class Trial:
         assert matrix is not None
         return matrix
 
-    @property
+    @cached_property
     def tolerance(self) -> Tolerance:
         own = self.stated or Tolerance(precision_for(self.explainer, self.case))
         # A sampler's budget is its steps, so its error must vanish.
@@ -137,7 +138,12 @@ class Trial:
     @property
     def bound(self) -> Floats:
         """The error allowed for rounding and quadrature, for each row and output."""
-        return self.truth.bound(self.tolerance.precision) + self.tolerance.quadrature(self.truth)
+        return self.bound_for(None)
+
+    def bound_for(self, error: Floats | None) -> Floats:
+        """Like `bound`, but a quick lower estimate serves where it covers the error."""
+        tolerance = self.tolerance
+        return self.truth.bound(tolerance.precision, error) + tolerance.quadrature(self.truth)
 
     def request(self, *, interactions: bool = False) -> Request:
         wanted = interactions and "interactions" in self.explainer.arguments

@@ -105,7 +105,7 @@ class Problem:
         assert isinstance(game, Interventional)
         return Enumeration(model, X, game, self.index, self.offset, work or Work())
 
-    @property
+    @cached_property
     def unused(self) -> list[int]:
         """The players that the model is known never to read."""
         players = self.encoded.game.players(self.model.width)

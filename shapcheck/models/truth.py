@@ -129,6 +129,10 @@ class Truth:
         return self._at_least(encoded.model.reach(encoded.X, encoded.game))
 
     @cached_property
+    def _least_reach(self) -> Floats:
+        return self._at_least(self.size)
+
+    @cached_property
     def path_variation(self) -> Floats:
         """For each prediction, the V of `games.paths`. A sum, which has two terms, counts half."""
         return self.variation_on(paths.COARSE)
@@ -153,7 +157,7 @@ class Truth:
         unit = self._relative_bound(precision)
         if error is None:
             return unit * self.reach
-        bound = unit * self._at_least(self.size)
+        bound = unit * self._least_reach
         if (rows := np.flatnonzero(~(error <= bound).reshape(len(self), -1).all(axis=1))).size:
             bound[rows] = unit * (self.reach[rows] if len(self) <= _FEW_ROWS else self[rows].reach)
         return bound

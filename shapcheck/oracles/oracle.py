@@ -112,26 +112,26 @@ class Oracle:
 
     def values(self, X: ArrayLike, background: ArrayLike | None = None) -> Floats:
         """The Shapley values, `(n, M)`."""
-        rows = self._rows(X)
-        total = np.zeros(rows.shape)
-        for part, features, game in self._games(rows, background):
-            total[part, features] += game.values()
-        return total
+        return self.explain(X, background, interactions=False).values
 
     def interactions(self, X: ArrayLike, background: ArrayLike | None = None) -> Floats:
         """The interaction matrices, `(n, M, M)`, with half pairs and the main effects."""
-        rows = self._rows(X)
-        total = np.zeros((*rows.shape, self.n_features))
-        for part, features, game in self._games(rows, background):
-            total[part, np.array(features)[:, None], features] += game.interactions()
-        return total
+        matrices = self.explain(X, background).interactions
+        assert matrices is not None
+        return matrices
 
     def explain(
         self, X: ArrayLike, background: ArrayLike | None = None, *, interactions: bool = True
     ) -> Attribution:
-        matrices = self.interactions(X, background) if interactions else None
-        base = self.v(X, (), background)
-        return Attribution(self.values(X, background), base, matrices, data=self._rows(X))
+        rows = self._rows(X)
+        values, base = np.zeros(rows.shape), np.full(len(rows), self.intercept, dtype=np.float64)
+        matrices = np.zeros((*rows.shape, self.n_features)) if interactions else None
+        for part, features, game in self._games(rows, background):
+            base[part] += game.v(np.zeros((1, len(features)), dtype=np.bool_))[:, 0]
+            values[part, features] += game.values()
+            if matrices is not None:
+                matrices[part, np.array(features)[:, None], features] += game.interactions()
+        return Attribution(values, base, matrices, data=rows)
 
     def scale(self, X: Floats, background: Floats) -> Floats:
         """For each row, the size of the terms that any of its coalitions adds up."""

@@ -6,6 +6,7 @@ It ends its worker when the line to the main process closes, however that proces
 
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import socket
@@ -41,6 +42,8 @@ def main(descriptor: int) -> None:
                 # The worker meets the same error, and can report it.
                 with contextlib.suppress(Exception):
                     import_module(library)
+            # Otherwise each full collection in the worker goes through all of those libraries.
+            gc.freeze()
             worker = os.fork()
             if not worker:
                 control.close()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -151,9 +151,14 @@ def _intercept(xgboost: Any, dump: dict[str, Any], forest: dict[str, Any], width
     learner = dump["learner"] | {"gradient_booster": {"name": "gbtree", "model": zeroed}}
     learner |= {"feature_names": [], "feature_types": []}
     text = json.dumps(dump | {"learner": learner}, default=np.ndarray.tolist)
+    return np.array(_margin(xgboost, text, width), dtype=np.float64).ravel()
+
+
+# Many models of a run differ only in their trees.
+@lru_cache(maxsize=256)
+def _margin(xgboost: Any, text: str, width: int) -> Any:
     bare = xgboost.Booster({"nthread": 1}, model_file=bytearray(text, "utf-8"))
-    margin = bare.inplace_predict(np.zeros((1, width)), predict_type="margin")
-    return np.array(margin, dtype=np.float64).ravel()
+    return bare.inplace_predict(np.zeros((1, width)), predict_type="margin").tolist()
 
 
 def _labels(stored: dict[str, Any]) -> tuple[Any, ...]:
