@@ -1,4 +1,16 @@
-"""Tells whether a SHAP explainer is right."""
+"""Tells whether a SHAP explainer is right.
+
+    explainer   Declares a function, for `pytest --shapcheck` or `check`.
+    check       Tests an explainer on generated models.
+    audit       Tests an explainer, or stored values, on your own model and rows.
+    exact       Gives the true values of your model.
+    replay      Runs a saved failing case again.
+    accuracy    Compares estimators by their error for the same work.
+    structure   Reads AND, OR and sum rules from interaction values.
+
+For n rows and M features, values are `(n, M)`, the base is `(n,)` and interactions are `(n, M, M)`.
+A model with several outputs adds a last axis to each.
+"""
 
 # pytest imports this module in every run, so each name is loaded on first use.
 from importlib import import_module

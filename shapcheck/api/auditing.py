@@ -60,6 +60,9 @@ def audit(
 ) -> AuditReport:
     """Check an explainer on this model and these rows, or check values that were computed before.
 
+    They are compared with the exact values, and each row is judged by its own size. On a tree
+    model, an explainer is also tried on generated rows that reach the model's splits.
+
     Args:
         model: A tree model, a pipeline or other fitted estimator, a torch module, or a function.
         X: The rows, as an array, a DataFrame or a sparse matrix.
@@ -73,9 +76,16 @@ def audit(
         key: The column of X, or a list of them, that names each row and joins stored values to it.
         top: How many reason codes of each row are compared.
         output: The one class or target to check, counted from 0.
-        model_output: As for `exact`, like `link`, `groups`, `background_weights` and `offset`.
-        index: With `order`, as for `exact`. The default is what the explainer declares, or else
-            "shapley". Every term is judged.
+        model_output: "raw" is the margin where the model has one, else `predict_proba`, else
+            `predict`. The others are "probability", and "response", which is `predict`.
+        link: With "logit", a coalition is worth the log-odds of its mean over the background.
+        groups: Names to lists of columns. A group is one player, in the place of its first column.
+        background_weights: One weight for each background row.
+        offset: The `base_margin` or `init_score` of each row of X. An explainer is not told it, and
+            so is judged without it.
+        index: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii". The default is what the
+            explainer declares, or else "shapley".
+        order: The size of the largest sets of players that get a term. Every term is judged.
         precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
             for stored values.
         decimals: The values were rounded to this many decimals.
@@ -93,9 +103,18 @@ def audit(
         timeout: In a worker, the seconds that a call may take beyond the time for its work.
         memory: In a worker, the megabytes that it may hold.
 
+    Returns:
+        A report that is true if it passed. If it is false and `failures` is empty, the verdict is
+        COULD NOT JUDGE. Print it for the reason, the cause and the next step. `exact` has the true
+        values, `reason_codes()` the rows whose reasons differ, and `save(path)` writes a file.
+
     Raises:
         UsageError: for input that cannot be read, or that the explainer does not claim.
         OracleError: if the exact values would disagree with the model's own prediction.
+
+    Example:
+        report = shapcheck.audit(model, X, background, values=export, key="id", decimals=4)
+        assert report, report
     """
     _check_subject(explainer, values, base)
     settings = Settings(seed=seed, timeout=timeout or 1, memory=memory or 1)

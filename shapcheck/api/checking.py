@@ -27,9 +27,13 @@ def check(
     isolate: bool = False,
     cases_dir: str | os.PathLike[str] | None = CASES_DIR,
 ) -> CheckReport:
-    """Check an explainer, or one that is named as on the command line.
+    """Test an explainer on generated models, with the items that `pytest --shapcheck` runs.
+
+    A wrong explainer raises nothing here. Its failures are in the report.
 
     Args:
+        explainer: A function that is declared with `shapcheck.explainer`, a built-in name such as
+            "shap.tree", or a name such as "package.module:function".
         seed: For the random search. The default is 0, and a fresh one in the thorough profile.
         profile: "quick", "default" or "thorough".
         search_time: The seconds for which the thorough profile's steered search goes on.
@@ -38,6 +42,17 @@ def check(
         include: The names of other packages' oracles, scenarios and checks to add.
         isolate: Whether to call the explainer in a worker, so that a crash or a hang is a failure.
         cases_dir: Where failing cases are saved and looked for. With None, nothing is.
+
+    Returns:
+        A report that is true if it passed. Print it, or read `findings` (the failures, grouped by
+        cause) and `results` (one for each item). `save(path)` writes JSON, Markdown or HTML.
+
+    Raises:
+        UsageError: for an unknown name or option, or if no item is selected.
+
+    Example:
+        report = shapcheck.check("shap.linear", profile="quick")
+        assert report, report
     """
     target = target_of(explainer)
     if isolate and target.locator is None:

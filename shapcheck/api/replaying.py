@@ -29,10 +29,21 @@ def replay(
     timeout: float = Settings.timeout,
     memory: float = Settings.memory,
 ) -> CheckReport:
-    """Put a saved case to an explainer.
+    """Put one saved failing case to an explainer again.
 
-    Without `explainer`, it is the one that the file names, and the file can have nothing imported
-    but a built-in explainer's library.
+    Args:
+        path: The case's JSON file, which a failure names. By default it is under .shapcheck/cases.
+        explainer: A declared explainer or its name. The default is the one that the file names,
+            if that is built in or imported already. The file can have no other module imported.
+        isolate: Whether to call the explainer in a worker, so that a crash or a hang is a failure.
+        timeout: In a worker, the seconds that one call may take.
+        memory: In a worker, the megabytes that it may hold.
+
+    Returns:
+        A report of that one item, as from `check`. It is true if the case now passes.
+
+    Raises:
+        UsageError: for a damaged file, or a case that the explainer does not claim.
     """
     try:
         with nullcontext() if explainer else extensions.barred():

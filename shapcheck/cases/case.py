@@ -28,7 +28,13 @@ _ORDINARY_BYTES = 100_000
 class Case:
     """A model, rows to explain, and a background, or None for the path-dependent game.
 
+    A scenario draws cases, and a failure holds its smallest one. `build()` gives the model object,
+    `inputs()` the rows and background as an explainer gets them, and `truth()` the exact answer.
+
     Attributes:
+        model: The model as data: a formula, trees, or a recipe with training data.
+        X: The rows to explain, `(n, M)`.
+        background: The background rows, if the game has any.
         model_class: What the model is built as: "callable", or a class such as "xgboost.Booster".
         containers: The forms in which X and the background are passed.
         model_output: What is explained, if not the raw output.
@@ -107,6 +113,7 @@ class Case:
         return self.model.build(self.model_class)
 
     def truth(self, *, interactions: bool = True) -> Truth:
+        """The exact answer, with `values`, `base` and the model's own `prediction`."""
         return self.solve(self.model.read(self.build(), self.model_class), Shapley(interactions))
 
     def solve(self, model: Model, index: Index) -> Truth:

@@ -22,12 +22,19 @@ _FORMS = (
 @stored_as("Attribution")
 @dataclass(frozen=True, eq=False)
 class Attribution:
-    """Values `(n, M)`, base `(n,)` and interactions `(n, M, M)`.
+    """SHAP values for n rows and M features. `exact` returns one, and an explainer may too.
 
-    A model with several outputs adds a trailing axis to each. An off-diagonal entry holds half of
-    its pair's interaction. `data` and `feature_names` only serve `to_shap`. `data` can be the
-    caller's own rows, since a dense copy with labels can be larger than the values.
-    For an index with an order, `terms` maps each sorted tuple of players to its whole term, `(n,)`.
+    A model with several outputs adds a last axis to each array.
+
+    Attributes:
+        values: `(n, M)`, with one value for each row and feature.
+        base: `(n,)`, the output when no feature is known.
+        interactions: `(n, M, M)`. An off-diagonal entry holds half of its pair's interaction, and
+            the diagonal has the main effects.
+        data: The explained rows, for `to_shap`. They can be the caller's own object, since a dense
+            copy with labels can be larger than the values.
+        feature_names: One name for each column of the values.
+        terms: For an index with an order, each sorted tuple of players and its whole term, `(n,)`.
     """
 
     values: Floats

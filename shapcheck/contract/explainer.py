@@ -53,7 +53,10 @@ _EXAMPLE = '@shapcheck.explainer(game="interventional", models="callable")'
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """A function under test. Calling it calls the function unchanged."""
+    """A function under test, with what it claims to do. Calling it calls the function unchanged.
+
+    Make one with `shapcheck.explainer`, whose options are the fields here.
+    """
 
     function: Callable[..., Any] = field(repr=False)
     name: str
@@ -200,17 +203,26 @@ def explainer(
 ) -> Callable[[Callable[..., Any]], Explainer]:
     """Declare a function as an explainer for shapcheck to check.
 
+    The function gets, by keyword, those of `model`, `X`, `background` and `interactions` that it
+    names. If it names `background_weights`, `link`, `model_output`, `groups` or `hierarchy`, it
+    also gets the scenario that varies that argument, which is None elsewhere.
+
+    It returns `values`, `(values, base)`, `(values, base, interactions)`, an `Attribution` or a
+    `shap.Explanation`. It raises `Unsupported` to refuse a case. Any other exception is a failure.
+
     Args:
         game: "interventional" (the mean over background rows), "path_dependent" (covers), or
             "conditional" (Gaussian features, whose `mean` and `covariance` the function takes).
-        models: "callable", "multi_output_callable", a tree library such as "xgboost", or a class
-            such as "sklearn.RandomForestRegressor"; or a list of these.
+        models: "callable", "multi_output_callable", "torch", a tree library such as "xgboost", or a
+            class such as "sklearn.RandomForestRegressor"; or a list of these.
         sampling: True for an estimator. Its function also takes `seed` and `budget`.
         min_features: The fewest features that it claims to handle.
         max_features: The most features that it claims to handle.
         max_background: The most background rows that it claims to handle.
-        unsupported: Input traits that it does not claim, such as "nan" or "sparse".
-        precision: The precision of its arithmetic. Tolerances follow from it.
+        unsupported: Input that it does not claim: any of "nan", "inf", "categorical", "dataframe",
+            "nullable", "sparse", "integer", "float32", "float64", "strided", "multi_output" and
+            "interacting".
+        precision: That of its arithmetic, "float32" or "float64". The tolerance follows from it.
         index: "banzhaf", "sii", "k-sii", "stii" or "fsii". Or "owen", "deeplift" or
             "aumann_shapley" (integrated gradients), which are Shapley values only on some models.
         order: The size of the largest sets that get a term, as in `shapcheck.exact`.
@@ -219,6 +231,17 @@ def explainer(
         probability: What it returns for `model_output="probability"`: the "exact" Shapley values
             of the probability, or those of the margin "rescaled" for each background row.
         name: Its name in reports. The default is the function's name.
+
+    Returns:
+        A decorator that makes an `Explainer`, for `pytest --shapcheck`, `check` or `audit`.
+
+    Raises:
+        UsageError: for an unknown option, or an argument that shapcheck cannot supply.
+
+    Example:
+        @shapcheck.explainer(game="path_dependent", models="lightgbm")
+        def mine(model, X):
+            return my_library.shap_values(model, X)
     """
     for option in unknown_options:
         known = inspect.signature(explainer).parameters.values()

@@ -34,9 +34,12 @@ def exact(
 ) -> Attribution:
     """The exact SHAP values of a fitted model, in the order of the columns of X.
 
+    Trees and linear models can have any number of features, also in a pipeline. Any other model is
+    enumerated, which needs a background and doubles in time with each feature, up to 20.
+
     Args:
-        model: A tree model, a pipeline or other fitted estimator, any function of rows, or the
-            result of `shapcheck.trees.formats.read`.
+        model: A tree model, a pipeline or other fitted estimator, a torch module, any function of
+            rows, or the result of `shapcheck.trees.formats.read`.
         X: The rows to explain, as an array, a DataFrame or a sparse matrix.
         background: The rows of the interventional game, all of which are used. With None, the
             game is path-dependent.
@@ -54,10 +57,19 @@ def exact(
         progress: Called with the work done and the total.
         time_limit: The most seconds that an enumeration may be estimated to take.
 
+    Returns:
+        An `Attribution` with `values` `(n, M)`, `base` `(n,)`, `feature_names`, and `interactions`
+        `(n, M, M)` if they were asked for. Several outputs add a last axis to each array.
+        `to_shap()` converts it for shap's plots.
+
     Raises:
         UsageError: for a model or rows that cannot be read, or a result that cannot fit in memory.
         TooCostly: a `UsageError`, for an enumeration beyond the time limit.
         OracleError: if the result would disagree with the model's own prediction.
+
+    Example:
+        truth = shapcheck.exact(model, X, background=X[:100])
+        truth.base + truth.values.sum(axis=1)  # the model's raw output for X
     """
     work = Work(n_jobs, progress, time_limit)
     problem = problem_of(

@@ -30,6 +30,9 @@ def structure(
 ) -> Structure:
     """Read how two features combine, from the output of any explainer in either game.
 
+    A few hundred rows are best. Those with NaN or infinity in the pair's features or attributions
+    are left out.
+
     Args:
         X: The explained rows, `(n, M)`.
         values: Their Shapley values, `(n, M)`.
@@ -37,7 +40,12 @@ def structure(
         pair: Two features, by index or by name.
         feature_names: Names for the rule. The default is a DataFrame's columns.
 
-    Rows with NaN or infinity in the pair's features or attributions are left out.
+    Returns:
+        A `Structure`, which prints as its rule, such as "age > 52.5 AND dose < 0.4". Its `relation`
+        is "and", "or", "sum", "none" or "unknown". A rule says where the output is higher.
+
+    Raises:
+        UsageError: for shapes that do not match, no interactions, or several outputs.
     """
     data = explained(X, values, interactions, feature_names)
     return _read(data, data.pair(pair))

@@ -35,6 +35,7 @@ class AccuracyReport(Printable):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "AccuracyReport":
+        """Read a report that was saved as JSON."""
         return cls(CURVES_FORMAT.load(path))
 
     @property

@@ -23,16 +23,19 @@ class Printable(ABC):
     """A result that can be printed, shown in a notebook, and saved."""
 
     @abstractmethod
-    def to_json(self) -> str: ...
+    def to_json(self) -> str:
+        """The report as JSON, which `load` reads again."""
 
     @abstractmethod
     def _document(self, *, full: bool) -> Document:
         """A file has the full document, and a terminal the short one."""
 
     def to_markdown(self) -> str:
+        """The report as Markdown, as for a CI job summary."""
         return markdown.write(self._document(full=True))
 
     def to_html(self) -> str:
+        """The report as one HTML page, which runs no script and loads nothing."""
         return html.page(self._document(full=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -52,7 +55,15 @@ class Printable(ABC):
 
 
 class Report(Printable):
-    """It is true if it passed, so `assert report, report` is a test. `str()` is the full text."""
+    """The verdict of `check`, `replay` or `audit`. `str()` is its text.
+
+    It is true if it passed, so `assert report, report` is a test.
+
+        Verdict          passed  failures
+        PASSED           True    empty
+        FAILED           False   not empty
+        COULD NOT JUDGE  False   empty
+    """
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "CheckReport | AuditReport":
@@ -63,7 +74,8 @@ class Report(Printable):
 
     @property
     @abstractmethod
-    def passed(self) -> bool: ...
+    def passed(self) -> bool:
+        """Whether enough was checked, and nothing was wrong."""
 
     @property
     @abstractmethod
@@ -76,7 +88,7 @@ class Report(Printable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckReport(Report):
-    """The results of the test suite."""
+    """The results of the test suite. It is true if it passed, and `str()` is its text."""
 
     run: Run
 
@@ -86,6 +98,7 @@ class CheckReport(Report):
 
     @property
     def results(self) -> tuple[Result, ...]:
+        """One result for each item, with its `id`, `status`, `reason` and `failure`."""
         return self.run.results
 
     @property
@@ -95,7 +108,7 @@ class CheckReport(Report):
 
     @property
     def findings(self) -> list[Finding]:
-        """The failures, grouped by cause."""
+        """The failures, grouped by cause. Each has a `headline`, `results` and a `failure`."""
         return self.run.findings()
 
     def to_json(self) -> str:
@@ -107,7 +120,12 @@ class CheckReport(Report):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AuditReport(Report):
-    """The verdict on one model. `exact` has the true values for X, and is not saved."""
+    """The verdict on one model. It is true if it passed, and `str()` is its text.
+
+    Attributes:
+        audit: All that the JSON report holds, such as its `notes`.
+        exact: The true values for X. None if they were too costly, and in a report that was loaded.
+    """
 
     audit: Audit
     exact: Attribution | None = None
@@ -129,6 +147,7 @@ class AuditReport(Report):
 
     @property
     def failures(self) -> list[Outcome]:
+        """The outcomes that failed: one for the user's rows, and one for each hazard."""
         return self.audit.failures
 
     def reason_codes(self) -> Any:

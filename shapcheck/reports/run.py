@@ -34,11 +34,13 @@ class Finding:
 
     @property
     def failure(self) -> Failure:
+        """The smallest failing `case`, with its `cause`, `truth` and regression `test`."""
         assert self.first.failure is not None
         return self.first.failure
 
     @property
     def headline(self) -> str:
+        """The cause, or else the fault, in one line."""
         return limits.headline(self.results) if self.failure.limit else self.failure.headline
 
     @property
