@@ -1,6 +1,6 @@
 """How a check is written in a regression test, which runs without shapcheck.
 
-docs/extending.md lists the names that this code may use.
+docs/reference.md lists the names that this code may use.
 """
 
 from collections.abc import Callable
