@@ -158,7 +158,8 @@ def _log_odds(problem: Problem) -> Conventions:
     )
     yield plain, text
     with np.errstate(all="ignore"):
-        weights = (chances - chances.mean()) / (_LOGIT(chances) - _LOGIT(chances.mean()))
+        mean = chances.mean(keepdims=True)
+        weights = (chances - mean) / (_LOGIT(chances) - _LOGIT(mean))
     text = (
         "These values are right for shap's linearised logit link, which takes a weighted mean of "
         'the log-odds. link="logit" is the log-odds of the mean. For that, build the explainer '

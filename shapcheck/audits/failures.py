@@ -171,4 +171,4 @@ def _other_rows(whole: Trial, small: UserCase | None, _: Trial) -> Iterator[Tria
     assert isinstance(whole.case, UserCase)
     assert small is not None
     rows = np.flatnonzero(~np.isin(whole.case.positions, small.positions))
-    return (whole.instead(whole.case.with_rows([row])) for row in rows[:_OTHER_ROWS])
+    return (whole.instead(whole.case.with_rows([row])) for row in rows[:_OTHER_ROWS].tolist())

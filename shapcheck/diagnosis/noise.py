@@ -8,6 +8,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats
 from shapcheck.diagnosis.observation import Observation
+from shapcheck.models.estimate import paired_orders
 
 NOISE = "sampling noise"
 TEXT = (
@@ -57,9 +58,7 @@ def _follows_orders(seen: Observation) -> float:
     rows = slice(2 * LEAST_ROWS)
     size = max(1, _PREDICTIONS // (2 * LEAST_ROWS * 2 * _ORDERS * (players + 1)))
     problem = seen.over(background[:size]).with_rows(rows)
-    ranks = np.random.default_rng(0).random((_ORDERS, players)).argsort(axis=1)
-    ranks = np.stack([ranks, players - 1 - ranks], axis=1)
-    known = ranks[:, :, None] < np.arange(players + 1)[:, None]
+    ranks, known = paired_orders(np.random.default_rng(0), _ORDERS, players)
     steps = problem.values(known.reshape(-1, players))[:, -1].reshape(-1, *known.shape[:3])
     gains = np.take_along_axis(np.diff(steps), ranks[None], axis=-1).mean(axis=2)
     apart = gains - gains.mean(axis=1, keepdims=True)

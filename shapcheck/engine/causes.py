@@ -194,6 +194,12 @@ class Causes:
         return self._habits[name]
 
 
+def shows_cause(check: Check, trial: Trial, group: str, text: str | None) -> bool:
+    """Whether the checked output is the wrong answer of a cause that was confirmed before."""
+    cause = diagnose(_observe(trial, check.part or "values"), only=group)
+    return cause is not None and cause.text == text
+
+
 def at_boundary(check: Check, trial: Trial, boundary: str) -> Suspicion:
     """Just past a limit, a guess may fit that did not further out. Else the limit is the group."""
     part = check.part or "values"

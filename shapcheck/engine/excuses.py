@@ -8,7 +8,7 @@ from shapcheck.checks import CHECKS, Fault, Trial
 from shapcheck.contract.attribution import Part
 from shapcheck.engine import symptoms
 from shapcheck.engine.baseline import Baseline, KnownFinding, KnownItem
-from shapcheck.engine.causes import Suspicion
+from shapcheck.engine.causes import Suspicion, shows_cause
 from shapcheck.engine.evidence import result_of
 from shapcheck.engine.investigation import failure_of
 from shapcheck.engine.judging import verdict_of
@@ -75,9 +75,13 @@ class KnownItemJudge:
 
     def _changed(self, reading: symptoms.Reading) -> Result:
         """The first failure that does not have the known cause, or else the last."""
+        entry = self.known.finding
         for trial, fault in reading.failing:
             failure = self.investigate(trial, fault)
-            if not _has_cause_of(self.known.finding, failure):
+            # After a partial fix, fresh cases may be right, and so not confirm the cause again.
+            if not failure.cause and shows_cause(self.item.check, trial, entry.group, entry.cause):
+                failure = replace(failure, group=entry.group, cause=entry.cause, unexplained=None)
+            if not _has_cause_of(entry, failure):
                 break
         return replace(result_of(self.item, "failed", failure.fault.message), failure=failure)
 

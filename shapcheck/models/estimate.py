@@ -21,7 +21,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.games import Interventional
 from shapcheck.games.interventional import batch_size
 from shapcheck.models.problem import Problem
@@ -96,13 +96,18 @@ def margin_of(variance: Floats, span: Floats, draws: int, L: float) -> Floats:
     return np.where(span > 0, margin, np.inf)
 
 
+def paired_orders(random: np.random.Generator, count: int, players: int) -> tuple[Ints, Bools]:
+    """Random orders beside their reverses: each player's rank, and who is known after each step."""
+    forward: Ints = random.random((count, players)).argsort(axis=1)
+    ranks: Ints = np.stack([forward, players - 1 - forward], axis=1)
+    return ranks, ranks[:, :, None] < np.arange(players + 1)[:, None]
+
+
 def _draws(problem: Problem, drawn: Ints, random: np.random.Generator) -> tuple[Floats, Floats]:
     """A draw for each of these background rows, as `(draws, P, K)`, and the outputs behind them."""
     encoded, players = problem.encoded, problem.n_players
     model, game = encoded.model, encoded.game
-    ranks = random.random((len(drawn), players)).argsort(axis=1)
-    ranks = np.stack([ranks, players - 1 - ranks], axis=1)
-    known = ranks[:, :, None] < np.arange(players + 1)[:, None]
+    ranks, known = paired_orders(random, len(drawn), players)
     if getattr(game, "link", None):
         outputs = problem.values(known.reshape(-1, players))[0].T
     else:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shapcheck
-from fixtures import games
+from fixtures import games, small
 from shapcheck import UsageError
 
 RANDOM = np.random.default_rng(0)
@@ -91,4 +91,4 @@ def test_missing_terms_and_contradictions_are_no_pass():
     with pytest.raises(UsageError, match="with `terms`"):
         audit(values=singles, index="sii")
     with pytest.raises(UsageError, match="gives Shapley values"):
-        audit(explainer="shap.exact", index="sii")
+        audit(explainer=small.right, index="sii")

@@ -58,6 +58,12 @@ def damaged(draw, whole):
     return whole[:start] + new + whole[end:]
 
 
+def errors_of(line):
+    """The exit code, and the error stream without the line of progress."""
+    code, _, err = command(*line.split())
+    return code, re.sub(r"^Running up to .*\n", "", err)
+
+
 def survives_damage(file, line):
     """Damage can leave a file that is valid, so any verdict will do."""
     refused = []
@@ -66,13 +72,13 @@ def survives_damage(file, line):
     @given(damaged(Path(file).read_bytes()))
     def run(contents):
         Path(file).write_bytes(contents)
-        code, _, err = command(*line.split())
+        code, err = errors_of(line)
         if err:
             assert (code, err.count("\n")) == (2, 1), err
             assert err.startswith("shapcheck: error: ")
             refused.append(err)
 
-    assert command(*line.split())[2] == ""
+    assert errors_of(line)[1] == ""
     run()
     assert refused
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapcheck.audits.review.batch import Batch, place_in, shortened
 from shapcheck.audits.review.records import Errors, FeatureError, Status, WorstValue
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, Ints
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
 _FEATURES, _ROWS = 20, 10
@@ -43,9 +43,10 @@ class ErrorSums:
         if not self._lines:
             return None
         sums = self._largest, self._total / self._lines, self._size / self._lines
+        order: Ints = np.lexsort((-self._largest, self._wrong_rows == 0))
         features = tuple(
             FeatureError(self._names[j], int(self._wrong_rows[j]), *(shortened(s[j]) for s in sums))
-            for j in np.lexsort((-self._largest, self._wrong_rows == 0))[:_FEATURES]
+            for j in order[:_FEATURES].tolist()
         )
         lines = np.concatenate([self._drawn, self._far])[:, 1:]
         points = np.unique([[shortened(x, _POINT_DIGITS) for x in line] for line in lines], axis=0)
