@@ -1,26 +1,28 @@
-"""Run every built-in explainer, and rewrite the conformance table in docs/findings.md.
+"""Run the built-in explainers, and rewrite a conformance table in docs/findings.md.
 
-Run `python -m benchmarks.conformance [FOLDER]`. It needs all the extras. With a folder, the JSON
-report of each explainer is kept there, and one that is there already is used again.
+Run `python -m benchmarks.conformance`. It needs the `all` extra. The explainers of torch modules
+have a table of their own: `--torch` needs the extras `shap` and `captum`.
 """
 
+import argparse
 import os
 import re
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from shapcheck import Report, adapters
 from shapcheck.checks import CHECKS
 from shapcheck.reports.run import installed_versions
+from shapcheck.scenarios.networks.catalogue import NETWORK_SCENARIOS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
-TABLE = re.compile(r"(<!-- conformance -->\n).*(<!-- /conformance -->)", re.DOTALL)
 # These take too long for a random search.
-QUICK = "shapiq.* woodelf*"
+QUICK = "shapiq.* woodelf* captum.kernel_shap"
 # A scenario belongs to the first family that has a pattern for it, and otherwise to Plain.
 FAMILIES = {
     "Categories": "*categor*",
@@ -34,7 +36,7 @@ FAMILIES = {
     "Mixed": "*mixed",
     "Fitted": "fitted-*",
 }
-COLUMNS = ("Plain", *reversed(FAMILIES), "Interactions")
+COLUMNS = ("Plain", "Layers", *reversed(FAMILIES), "Interactions")
 LETTERS = {"sklearn": "S", "xgboost": "X", "lightgbm": "L", "catboost": "C"}
 
 
@@ -63,6 +65,8 @@ def run_of(name, folder):
 def column_of(result):
     if CHECKS[result.check].part == "interactions":
         return "Interactions"
+    if result.scenario in NETWORK_SCENARIOS:
+        return "Layers"
     return next((f for f in FAMILIES if matches(result.scenario, FAMILIES[f])), "Plain")
 
 
@@ -103,18 +107,28 @@ def row(name, run):
     )
 
 
-def main(folder):
+def main(folder, is_torch, jobs):
     folder.mkdir(parents=True, exist_ok=True)
-    rows = [row(name, run_of(name, folder)) for name in adapters.NAMES]
+    names = [name for name in adapters.NAMES if ("torch" in adapters.get(name).classes) == is_torch]
+    with ThreadPoolExecutor(jobs) as pool:
+        rows = list(pool.map(lambda name: row(name, run_of(name, folder)), names))
     header = ("Explainer", "Passed / failed / refused", *COLUMNS)
-    lines = ["| " + " | ".join(cells) + " |" for cells in (header, *rows)]
-    lines.insert(1, "|---" * len(header) + "|")
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    lines = ["| " + " | ".join(cells) + " |" for cells in zip(*columns, strict=True)]
+    lines.insert(1, "|---" * len(columns) + "|")
     versions = ", ".join(f"{name} {version}" for name, version in installed_versions().items())
     table = "\n".join([*lines, "", f"Versions: {versions}.", ""])
-    PAGE.write_text(TABLE.sub(rf"\g<1>{table}\g<2>", PAGE.read_text("utf-8")), "utf-8")
+    mark = "conformance of networks" if is_torch else "conformance"
+    place = re.compile(f"(?<=<!-- {mark} -->\n).*(?=<!-- /{mark} -->)", re.DOTALL)
+    PAGE.write_text(place.sub(lambda _: table, PAGE.read_text("utf-8")), "utf-8")
     print(table)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", help="keeps the JSON reports, to resume from")
+    parser.add_argument("--torch", action="store_true", help="the explainers of torch modules")
+    parser.add_argument("--jobs", type=int, default=1, help="explainers to run at once")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch).resolve())
+        main(Path(args.folder or scratch).resolve(), args.torch, args.jobs)

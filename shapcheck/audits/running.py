@@ -174,7 +174,8 @@ def _suspects(problem: Problem, stored: Stored | None) -> Ints:
     if stored.attribution.base is not None:
         gaps += stored.attribution.base
     with np.errstate(invalid="ignore"):
-        errors = np.nan_to_num(np.abs(gaps - np.nanmedian(gaps, axis=0)), nan=np.inf)
+        gaps -= np.nanmedian(gaps, axis=0)
+        errors = np.nan_to_num(abs(gaps), nan=np.inf)
     return np.argsort(-errors.reshape(len(errors), -1).max(axis=1), kind="stable")[:_SUSPECTS]
 
 

@@ -32,7 +32,8 @@ def _twin_equality(fault: Fault, truth: Attribution) -> Equality:
     if found := fault.mismatch:
         row, feature, *output = found.where
         earlier: tuple[int | slice, ...] = (row, slice(feature), *output)
-        gaps = np.nan_to_num(np.abs(found.actual[earlier] - found.expected[found.where]))
+        apart = found.actual[earlier] - found.expected[found.where]
+        gaps = np.nan_to_num(abs(apart))
         twin = int((gaps + np.abs(truth.values[earlier] - truth.values[found.where])).argmin())
     return Equality("result.values", f"result.values[:, [{twin}] * X.shape[1]]", terms=None)
 

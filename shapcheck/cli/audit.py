@@ -68,7 +68,7 @@ def add(subparsers: Any) -> None:
     option("--precision", choices=("float32", "float64"), help="the arithmetic to allow for")
     option("--decimals", type=int, metavar="N", help="the values were rounded to N decimals")
     option("--tolerance", type=float, metavar="SHARE", help="of a row's largest value, to accept")
-    option("--explainer", metavar="NAME", help="as for `run` (default: shap's TreeExplainer)")
+    option("--explainer", metavar="NAME", help="as for `run` (default: shap's for the model)")
     for flag, text in _SWITCHES.items():
         option(flag, action="store_true", help=text)
     option("--time-limit", type=float, default=60, metavar="SECONDS", help="for the truth (60)")

@@ -68,7 +68,8 @@ def _row_by_row(seen: Observation) -> Floats:
 def rescaled(seen: Observation) -> Floats:
     exact = seen.solved(seen.problem)
     assert exact.base is not None
-    gap, low = exact.values.sum(axis=1), _logistic(exact.base)
+    gap: Floats = exact.values.sum(axis=1)
+    low = _logistic(exact.base)
     secant, tangent = (_logistic(exact.base + gap) - low) / gap, low * (1 - low)
-    slope = np.where(np.abs(gap) > 1e-9, secant, tangent)
-    return np.asarray(exact.values * slope[:, None])
+    slope: Floats = np.where(np.abs(gap) > 1e-9, secant, tangent)
+    return exact.values * slope[:, None]

@@ -105,7 +105,9 @@ class Trees(Model):
         else:
             empty = game.values(Trees(sizes), X[:1], np.zeros((1, self.width), np.bool_))[..., 0]
         assert empty is not None
-        return np.asarray(np.maximum(sizes.base + np.abs(found.values).sum(axis=1), empty))
+        total: Floats = np.abs(found.values).sum(axis=1)
+        total += sizes.base
+        return np.maximum(total, empty)
 
     def solve(self, X: Rows, game: Game, index: Index, work: Work) -> Attribution | None:
         if not (isinstance(index, Shapley) and _adds_over_leaves(game)):

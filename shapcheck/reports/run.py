@@ -18,7 +18,7 @@ from shapcheck.reports.doubts import lack_of_evidence
 
 _LIBRARIES = (
     *("shapcheck", "numpy", "shap", "shapiq", "woodelf-explainer", "scikit-learn"),
-    *("xgboost", "xgboost-cpu", "lightgbm", "catboost"),
+    *("xgboost", "xgboost-cpu", "lightgbm", "catboost", "torch", "captum"),
 )
 
 

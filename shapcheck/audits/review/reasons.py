@@ -112,8 +112,8 @@ class Reasons:
         sides = {"true": changed[3:5], "given": changed[5:7]}
         for side, (features, values) in sides.items():
             for at in range(self.top):
-                reasons = names[np.where(values[:, at] == 0, -1, features[:, at])]
-                columns[f"{side}_reason_{at + 1}"] = reasons
+                named: Ints = np.where(values[:, at] == 0, -1, features[:, at])
+                columns[f"{side}_reason_{at + 1}"] = names[named]
                 columns[f"{side}_value_{at + 1}"] = values[:, at]
         table = pandas.DataFrame(columns)
         if is_frame(self.X) and not _only_counts(self.X.index, pandas):

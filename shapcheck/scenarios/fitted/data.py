@@ -122,7 +122,9 @@ def near_100(data: Data) -> None:
 def weighted(data: Data) -> None:
     """Weights that differ from leaf to leaf, so that covers differ from row counts."""
     data.weights = data.random.choice((0.75, 1.0, 1.25), len(data.X))
-    data.weights *= 3.0 ** np.sign(data.plain[:, 0]) * np.where(data.plain[:, -1] > 0, 2.5, 1.0)
+    by_first: Floats = 3.0 ** np.sign(data.plain[:, 0])
+    by_last: Floats = np.where(data.plain[:, -1] > 0, 2.5, 1.0)
+    data.weights *= by_first * by_last
 
 
 def partly_weightless(data: Data) -> None:
