@@ -292,7 +292,8 @@ BOUNDARIES = {
 }
 
 IN_FULL = ("brute_force_float32", "lightgbm_paths", "one_row_per_order")
-ONLY_FITTED = ("isolation_paths",)
+OF_PROBABILITIES = ("with_probabilities", "with_rescaled_probabilities")
+ONLY_FITTED = ("isolation_paths", *OF_PROBABILITIES)
 NEEDS = dict.fromkeys(["dataframes", "column-dtypes", "mixed"], "pandas")
 NEEDS |= dict.fromkeys(["sparse", "sparse-storage"], "scipy")
 
@@ -411,6 +412,11 @@ def test_boundary_is_named(mutant):
 @pytest.mark.parametrize("name", IN_FULL)
 def test_right_explainer_passes_the_default_profile(name):
     assert_passes(RIGHT[name])
+
+
+@pytest.mark.parametrize("name", OF_PROBABILITIES)
+def test_right_explainer_of_probabilities_passes(name):
+    assert_passes(RIGHT[name], "fitted-probability", "fitted-binary", profile="quick")
 
 
 @pytest.mark.parametrize("name", [name for name in RIGHT if name not in (*IN_FULL, *ONLY_FITTED)])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from shapcheck.checks import Check, Fault, Trial
 from shapcheck.checks.trial import Runner
 from shapcheck.contract.errors import OracleError, UnsuitableCase
+from shapcheck.contract.kinds import is_tree
 from shapcheck.engine.judging import verdict_of
 from shapcheck.engine.plan import Unit, units
 from shapcheck.engine.searching import searched
@@ -20,7 +21,9 @@ from shapcheck.scenarios.mixture import Mixture
 
 # Each of a sampler's cases takes many calls. The first mixtures hold most of the pairs.
 _FOR_SAMPLERS = 24
-_SEEDS, _REDRAWS = 3, 24
+# The cases that must pass without a hazard before it counts as needed. Trees cost more to build.
+_SEEDS, _SEEDS_FOR_TREES = 8, 3
+_REDRAWS = 24
 
 
 class Mixer:
@@ -54,7 +57,8 @@ class Mixer:
                 found, self._mixtures[other.case.key] = (other, verdict), fewer
             return found[0] is other
 
-        mixture.needed(fails, 1 if trial.explainer.sampling or fault.is_fatal else _SEEDS)
+        seeds = _SEEDS_FOR_TREES if is_tree(trial.case.model_class) else _SEEDS
+        mixture.needed(fails, 1 if trial.explainer.sampling or fault.is_fatal else seeds)
         return found
 
     def redrawn(self, trial: Trial) -> Iterator[Trial]:

@@ -85,7 +85,7 @@ def _needed(failure: Failure) -> str | None:
 
 def _hazards(case: Case) -> str:
     names = case.hazards
-    return f"{' + '.join(names)}: it takes them together" if len(names) > 1 else "".join(names)
+    return f"{' + '.join(names)}: no case failed with fewer" if len(names) > 1 else "".join(names)
 
 
 def _settings(case: Case) -> dict[str, Code]:

@@ -116,7 +116,7 @@ def test_the_report_of_a_mixed_failure_names_its_hazards():
 
     explainer, select = declared(infinity_beside_nan), ["mixed", "values"]
     (result,) = shapcheck.check(explainer, select=select, cases_dir=None).results
-    assert "inf + nan: it takes them together" in bug_report(result)
+    assert "inf + nan: no case failed with fewer" in bug_report(result)
 
 
 def test_the_design_goes_round_what_the_explainer_refuses():
@@ -164,7 +164,9 @@ def test_the_steered_search_finds_what_no_hazard_holds():
 
     assert not failures(search_time=600)
     (found,) = failures(profile="thorough", search_time=600)
-    assert found.failure.case.hazards == ("drawn-values",)
+    # Hypothesis's draws depend on the modules that are loaded, and so do the other hazards.
+    assert "drawn-values" in found.failure.case.hazards
+    assert ((found.failure.case.X != 0) & (np.abs(found.failure.case.X) < 1e-60)).any()
 
 
 def test_the_search_is_steered_by_the_share_of_the_bound_and_ends_with_its_time(monkeypatch):
