@@ -11,7 +11,7 @@ from shapcheck.cases import Case, ModelSpec
 from shapcheck.cases.spec import Dimension
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution, as_attribution
-from shapcheck.contract.errors import BadOutput
+from shapcheck.contract.errors import BadOutput, Unsupported
 from shapcheck.contract.kinds import CALLABLE, TORCH
 from shapcheck.games import Index
 from shapcheck.models import Model, Problem, Truth
@@ -67,12 +67,26 @@ class UserModel(ModelSpec):
 
     def attribution(self, returned: object, shape: tuple[int, ...]) -> Attribution:
         """For a chosen output, an explainer may return all the outputs or that one."""
-        if self.output is None or self.outputs == 1:
-            return as_attribution(returned, shape)
         try:
             return as_attribution(returned, shape)
         except BadOutput:
-            return as_attribution(returned, (*shape, self.outputs)).indexed(..., self.output)
+            if self.outputs > 1 and (first := self._first_output(returned, shape)):
+                return first
+            if self.output is None or self.outputs == 1:
+                raise
+        return as_attribution(returned, (*shape, self.outputs)).indexed(..., self.output)
+
+    def _first_output(self, returned: object, shape: tuple[int, ...]) -> Attribution | None:
+        """An axis of one output. CatBoost explains only the mean of an uncertainty model."""
+        try:
+            first = as_attribution(returned, (*shape[:2], 1)).indexed(..., 0)
+        except BadOutput:
+            return None
+        if self.output != 0:
+            raise Unsupported(
+                f"It explains only the first of the model's {self.outputs} outputs. Pass output=0."
+            )
+        return first
 
     def present(self, rows: Any, container: str) -> object:
         if isinstance(rows, np.ndarray):

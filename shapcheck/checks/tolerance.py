@@ -21,6 +21,8 @@ _FEW_ROUNDINGS = 1 / 4
 _OWN_NOISE = 2.0**-46
 # A coarse grid can explain an error of up to this many times its allowance, in this many rows.
 _NEAR, _FEW = 8, 16
+# Values are exchanged if sorting them leaves no more than this share of their error.
+_LEFT_BY_SORTING = 2.0**-20
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Tolerance:
         with np.errstate(invalid="ignore"):
             error = (truth.gathered(np.abs(actual - expected)) - declared) / terms
         bound = truth.bound(self.precision, error)
+        if expected is truth.values:
+            self._tighten_if_exchanged(truth, actual, error, bound)
         passing = _passing_value(truth, error, bound) if is_value else self._passing_total(truth)
         coarse, fine = (
             truth.spread(terms * each + declared, expected)
@@ -99,11 +103,28 @@ class Tolerance:
 
     def _passing_total(self, truth: Truth) -> Floats:
         """A base or a sum is as large as the output, and cannot be finer than its rounding."""
-        coarsest = coarser(self.precision, truth.problem.model.precision)
-        few = _FEW_ROUNDINGS * relative_bound(coarsest, chain=0, scattered=0)
         own = np.abs(truth.values.sum(axis=1) + truth.base - truth.prediction)
-        size = np.maximum(truth.size, np.abs(truth.base))
-        return np.asarray(PASSING_SHARE * np.abs(truth.values).sum(axis=1) + few * size + own)
+        few = self._few_roundings(truth) * np.maximum(truth.size, np.abs(truth.base))
+        return np.asarray(PASSING_SHARE * np.abs(truth.values).sum(axis=1) + few + own)
+
+    def _few_roundings(self, truth: Truth) -> float:
+        coarsest = coarser(self.precision, truth.problem.model.precision)
+        return _FEW_ROUNDINGS * relative_bound(coarsest, chain=0, scattered=0)
+
+    def _tighten_if_exchanged(
+        self, truth: Truth, actual: Floats, error: Floats, bound: Floats
+    ) -> None:
+        """Errors that pile up do not put the exact values in each other's places.
+
+        A few roundings can, where two values are neighbours on the grid of the arithmetic.
+        """
+        few = self._few_roundings(truth)
+        is_open = (error > few * truth.largest) & (error <= bound)
+        rows = np.flatnonzero(is_open.reshape(len(truth), -1).any(axis=1))
+        left: Floats = np.sort(actual[rows], axis=1) - np.sort(truth.values[rows], axis=1)
+        is_exchanged = is_open[rows] & (truth.gathered(abs(left)) <= _LEFT_BY_SORTING * error[rows])
+        if is_exchanged.any():
+            bound[rows] = np.where(is_exchanged, few * truth[rows].reach, bound[rows])
 
 
 def _passing_value(truth: Truth, error: Floats, bound: Floats) -> Floats:

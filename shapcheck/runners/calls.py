@@ -73,9 +73,11 @@ def _is_ours(file: Path) -> bool:
     return file.is_relative_to(_PACKAGE) and "adapters" not in file.parts
 
 
-def _outcome(read: Callable[[object], Attribution], returned: object) -> Attribution | Fault:
+def _outcome(read: Callable[[object], Attribution], returned: object) -> Attribution | Fault | str:
     try:
         return read(returned)
+    except Unsupported as refusal:
+        return str(refusal)
     except BadOutput as error:
         return Fault("malformed", str(error), name=error.name)
 

@@ -374,3 +374,21 @@ def test_a_built_in_explainer_runs_in_a_worker_by_default(monkeypatch):
     model, X = fitted("lightgbm labels")
     monkeypatch.setattr(Host, "call", None)
     assert shapcheck.audit(model, X, explainer="lightgbm").own.rows == len(X)
+
+
+@pytest.mark.parametrize("name", ["catboost", "shap.tree"])
+def test_the_mean_of_an_uncertainty_model_is_its_only_explained_output(name):
+    pytest.importorskip("shap")
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    model = pytest.importorskip("catboost").CatBoostRegressor(
+        8, depth=3, loss_function="RMSEWithUncertainty", verbose=False, allow_writing_files=False
+    )
+    model.fit(rows, rows[:, 0] * rows[:, 1])
+
+    def audit(output):
+        return shapcheck.audit(model, rows, explainer=name, output=output, isolate=False)
+
+    assert audit(0).passed
+    for report in map(audit, (None, 1)):
+        assert str(report).startswith("COULD NOT JUDGE")
+        assert "Pass output=0." in " ".join(str(report).split())

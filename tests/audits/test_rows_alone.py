@@ -82,6 +82,19 @@ def test_a_row_whose_values_cancel_to_zero(offset, noise, verdict):
     assert status(model, rows, -rows, np.array([[noise, -noise]])) == verdict
 
 
+@pytest.mark.parametrize(("gap", "verdict"), [(2.0**-23, "passed"), (2.0**-17, "failed")])
+def test_exact_values_in_each_others_places_are_no_rounding(gap, verdict):
+    def model(rows):
+        return rows[:, 0] + (1 + gap) * rows[:, 1]
+
+    rows, background = np.ones((1, 2)), np.zeros((1, 2))
+    report = shapcheck.audit(model, rows, background, values=np.array([[1 + gap, 1]]))
+    assert report.own.status == verdict
+    assert "rows are in another order" not in str(report)
+    # An error of the same size that is no exchange can come from rounding.
+    assert status(model, rows, background, np.array([[1 - gap, 1 + 2 * gap]])) == "passed"
+
+
 def test_a_row_that_equals_its_background_must_get_zero():
     model = MODELS["offset"]
     assert status(model, X[:1], X[:1], np.zeros((1, 4))) == "passed"

@@ -39,6 +39,7 @@ class Batch:
         unmarked = np.zeros(truth.values.shape, dtype=np.bool_)
         marks = (unmarked, unmarked) if compared is None else (compared.wrong, compared.doubtful)
         bound = truth.bound(trial.tolerance.precision, np.zeros_like(truth.largest))
+        bound = bound if compared is None else np.minimum(bound, truth.gathered(compared.bound))
         rounding = np.minimum(bound, PASSING_SHARE * truth.largest) + _NOISE * truth.size
         rounding = rounding if truth.margin is None else rounding + truth.margin
         outputs = rounding.size // len(truth)

@@ -23,10 +23,13 @@ def is_reordered(truth: Truth, given: Floats, wrong: Ints, tolerance: Tolerance)
     largest = truth.largest.reshape(len(truth), -1).max(axis=1)
     slack = (PASSING_SHARE + (tolerance.share or 0)) * largest
     slack += 0 if tolerance.decimals is None else 0.5 * 10.0**-tolerance.decimals
-    for row in given[wrong[:: -(-len(wrong) // _TRIED)]]:
+    for at in wrong[:: -(-len(wrong) // _TRIED)]:
+        row = given[at]
         j = np.abs(row).argmax()
-        near = np.flatnonzero(np.abs(true[:, j] - row[j]) <= slack)
-        if not (np.abs(true[near] - row) <= slack[near, None]).all(axis=1).any():
+        # A small error leaves a row near its own values, and so near those of a row like it.
+        allowed = np.minimum(slack, np.abs(true[at] - row).max() / 2)
+        near = np.flatnonzero(np.abs(true[:, j] - row[j]) <= allowed)
+        if not (np.abs(true[near] - row) <= allowed[near, None]).all(axis=1).any():
             return False
     gaps = (
         np.abs(np.sort(ours) - np.sort(theirs))
