@@ -26,8 +26,12 @@ def target_for(given: Any, problem: Problem, declared: Mapping[str, Any]) -> Tar
 def _default(problem: Problem) -> str:
     """What `shap.Explainer` would choose for this model, with all of the background."""
     model, game = problem.model, problem.game
-    if model.trees is not None and model.schema.model_class in KIND_OF and game.is_plain:
-        return "shap.tree" if game.background is None else "shap.tree_interventional"
+    if model.schema.model_class in KIND_OF and game.is_plain:
+        # shap passes a CatBoost model with target statistics on to CatBoost, but not a background.
+        if game.background is None:
+            return "shap.tree"
+        if model.trees is not None:
+            return "shap.tree_interventional"
     if game.background is None:
         raise UsageError(
             f"The default explainer for this {model.schema.model_class} needs a background: some "

@@ -76,6 +76,11 @@ def test_its_own_values_are_judged_by_its_convention(model):
     assert shapcheck.audit(model, ROWS, explainer="catboost", isolate=False)
 
 
+def test_the_default_explainer_is_shaps_for_trees(model):
+    pytest.importorskip("shap")
+    assert str(shapcheck.audit(model, ROWS, isolate=False)).startswith("PASSED: shap.tree ")
+
+
 def test_the_convention_has_no_interactions(model):
     with pytest.raises(shapcheck.UsageError, match="Pass a background"):
         shapcheck.exact(model, ROWS, interactions=True)
