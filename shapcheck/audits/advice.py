@@ -83,7 +83,8 @@ def for_failure(
             "Cast the rows and the background to float32 before you predict and explain: these "
             "rows are then right."
         )
-    steps.append(f"{'Or else' if steps else 'Do not use these values:'} {_EXACT}.")
+    opening = "Do not use these values:" if miss else "For these rows,"
+    steps.append(f"{'Or else' if steps else opening} {_EXACT}.")
     if is_generated:
         steps.append("If such rows cannot occur, pass search=False, or --no-search.")
     return " ".join(steps)

@@ -171,6 +171,11 @@ def _advice(part: str, got: tuple[int, ...], want: tuple[int, ...]) -> str:
         return "Give one base value for each row, or one for all rows; outputs go on the last axis."
     if len(got) == len(want) > 1 and got[0] == want[0] and got[1] == want[1] + 1:
         return "If the last column is the base value, use shapcheck.from_bias_column."
+    if part == "values" and len(want) == 3 and got == (want[0], want[2] * (want[1] + 1)):
+        return (
+            "If this is LightGBM's pred_contrib, use "
+            f"shapcheck.from_bias_column(array.reshape(-1, {want[2]}, {want[1] + 1}))."
+        )
     if len(want) > 2 and got == (want[-1], *want[:-1]):
         return "If outputs come first, use shapcheck.from_class_first."
     axes = "(rows, features)" if part == "values" else "(rows, features, features)"

@@ -68,3 +68,10 @@ def test_the_layout_helpers_reach_the_one_layout():
     assert np.array_equal(shapcheck.from_class_first([values[..., k] for k in range(3)]), values)
     matrix = shapcheck.from_whole_pairs([[[9, 4], [4, 9]]], [[5, 1]])
     assert matrix.tolist() == [[[3, 2], [2, -1]]]
+
+
+def test_the_advice_on_lightgbms_flat_layout_gives_the_right_shape():
+    flat = np.zeros((5, 3 * 7))
+    with pytest.raises(BadOutput, match=r"from_bias_column\(array.reshape\(-1, 3, 7\)\)"):
+        as_attribution(flat, (5, 6, 3))
+    assert shapcheck.from_bias_column(flat.reshape(-1, 3, 7))[0].shape == (5, 6, 3)
