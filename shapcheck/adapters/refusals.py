@@ -8,6 +8,7 @@ _DELIBERATE = (
     r"not (yet |currently )?(supported|implemented)|(does not|doesn't|don't|do not) support"
     r"|can only handle|supported only|only (\w+ )*supported|only supports|^Unsupported "
     r"|^Model does not have a known objective"  # shap, asked for probabilities.
+    r"|^Unknown instance type"  # shap, of sparse arrays. It documents sparse matrices.
     r"|^Expected CatBoost JSON model with an 'oblivious_trees'"  # shapiq, of other trees.
 )
 

@@ -182,7 +182,11 @@ def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool, l
 
 def _regression(kernel: Any, X: Any, coalitions: int) -> Any:
     """By default `l1_reg` keeps 10 of the features."""
-    values = kernel.shap_values(X, nsamples=coalitions, l1_reg=False, silent=True)
+    try:
+        values = kernel.shap_values(X, nsamples=coalitions, l1_reg=False, silent=True)
+    except AssertionError as error:
+        refuse_if_deliberate(error)
+        raise
     return values, kernel.expected_value
 
 

@@ -118,9 +118,7 @@ def on_average(
         return Judgement()
     screen = sample(*stages[0])
     if not np.isfinite(screen.errors).all():
-        return Judgement(
-            next(run.fault() for run in screen.runs if not np.isfinite(run.actual).all())
-        )
+        return Judgement(next(run.fault() for run in screen.runs if np.isinf(run.error).any()))
     if screen.is_constant:
         if screen.runs[0].fault() is None:
             return Judgement()

@@ -42,7 +42,9 @@ def _misread(
     text = (
         f"{_OTHER_WAY} it is read as x {theirs} threshold, and the model uses x {ours} threshold."
     )
-    yield "ties", text, each(lambda _: {}, strict=not model.strict)
+    # At an infinite threshold, the other comparison looks just like a threshold that was clipped.
+    if not _has_infinite_tie(seen.problem, model):
+        yield "ties", text, each(lambda _: {}, strict=not model.strict)
     if model.float32:
         text = f"{_OTHER_WAY} the model rounds rows to float32, and the explainer does not."
         yield "no float32", text, each(lambda _: {}, float32=False)
@@ -80,6 +82,13 @@ def _misread(
         is_base = seen.part == "base"
         text = f"The base value comes from {some}." if is_base else f"Only {some} are explained."
         yield "tree prefix", text, partial(replace, model, trees=model.trees[:count])
+
+
+def _has_infinite_tie(problem: Problem, model: Ensemble) -> bool:
+    sides = (rows for rows in (problem.X, problem.game.background) if rows is not None)
+    return any(np.isinf(rows).any() for rows in sides) and any(
+        np.isinf(tree.threshold[tree.feature != LEAF]).any() for tree in model.trees
+    )
 
 
 def _by_steps(model: Ensemble) -> Callable[[Tree], dict[str, Any]]:

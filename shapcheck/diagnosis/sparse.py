@@ -38,8 +38,14 @@ def guesses(seen: Observation) -> Iterator[Guess]:
 
 
 def _swapped(problem: Problem, old: float, new: float, sides: tuple[str, ...]) -> Problem:
+    trees = problem.model.trees
+    assert trees is not None
+    # A misrouted category 0 goes the way of a missing value too, but for another reason.
+    coded = [tree.feature[node] for tree in trees.trees for node in tree.categories if old == 0]
+    is_open = ~np.isin(np.arange(problem.X.shape[1]), coded)
+
     def swap(rows: Floats) -> Floats:
-        return np.where(np.isnan(rows) if np.isnan(old) else rows == old, new, rows)
+        return np.where(is_open & (np.isnan(rows) if np.isnan(old) else rows == old), new, rows)
 
     game = problem.game
     if game.background is not None and "b" in sides:

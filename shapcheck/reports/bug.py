@@ -8,7 +8,7 @@ import numpy as np
 from shapcheck.cases import Case
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.contract import kinds
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, in_float32
 from shapcheck.contract.faults import Fault, Mismatch
 from shapcheck.contract.terms import term_names
 from shapcheck.contract.words import number
@@ -99,6 +99,8 @@ def _settings(case: Case) -> dict[str, Code]:
 
 def _rows(rows: Floats, container: str, keep: int = 0, unit: str = "features") -> Code:
     """Inputs are exact, since the last digit can decide a split."""
+    if "float32" in CONTAINERS[container].traits:
+        rows = in_float32(rows)
     shown = _around(keep, len(rows), _MAX_ROWS)
     columns = range(min(rows.shape[1], _MAX_COLUMNS))
     lines = _aligned([[number(rows[i, j]) for j in columns] for i in shown])

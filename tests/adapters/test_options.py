@@ -7,6 +7,7 @@ from types import ModuleType
 import numpy as np
 import pytest
 
+import shapcheck
 from shapcheck.cli import main
 
 shap = pytest.importorskip("shap")
@@ -57,3 +58,22 @@ def test_a_regression_turns_the_run_red(
     setattr(fork, attribute, broken)
     assert main(command) == 1
     assert cause in " ".join(capsys.readouterr().out.split())
+
+
+def test_kernel_refuses_sparse_arrays():
+    report = shapcheck.check("shap.kernel", select=["sparse", "runs"], cases_dir=None)
+    assert report.results
+    assert not report.failures
+
+
+@pytest.mark.parametrize(
+    ("scenario", "check", "words"),
+    [("fitted-pandas-categories", "values", "Zeros are read"), ("fitted-inf", "base", "x < ")],
+)
+def test_a_cause_that_only_looks_the_same_is_not_named(scenario, check, words):
+    pytest.importorskip("lightgbm")
+    select = ["lightgbm", scenario, check]
+    report = shapcheck.check("shap.tree_interventional", select=select, cases_dir=None)
+    if not report.failures:
+        pytest.skip("this release of shap does not show the fault")
+    assert words not in (report.failures[0].failure.cause or "")

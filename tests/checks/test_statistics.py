@@ -75,3 +75,12 @@ def test_a_small_bias_without_noise_is_seen():
 def test_seeds_lie_far_apart():
     seeds = sorted(each.seed for each in reseeded(trial(None, 0), SEEDS, 256))
     assert np.diff(seeds).min() > 256
+
+
+def test_a_nan_among_the_expected_numbers_is_a_fault():
+    """Some checks expect what the sampler gave in another call."""
+
+    def judge(trial):
+        return trial.compare("", np.full((1, 4), np.nan), trial.values, ("row", "feature"))
+
+    assert on_average(judge, trial(partial(events, 0.25), 0), BRIEF).fault.kind == "wrong"

@@ -146,3 +146,31 @@ def test_interactions_beside_a_constant_column():
 def test_interactions_of_the_background_row():
     X = np.ones((1, 2))
     assert shap.ExactExplainer(total, X)(X, interactions=2).values.shape == (1, 2, 2)
+
+
+@fault("shap")
+def test_nan_in_sparse_rows():
+    def model(X):
+        return 1.0 * ((X.toarray() if hasattr(X, "toarray") else X)[:, 0] > 0)
+
+    sparse = pytest.importorskip("scipy.sparse").csr_matrix
+    X, background = np.array([[1.0, 1.0]]), np.array([[np.nan, 1.0]])
+    assert_close(kernel(model, sparse(X), sparse(background)), shapley(model, X, background))
+
+
+@pytest.mark.parametrize(
+    "explain",
+    [pytest.param(each, marks=fault("shap", raises=TypeError)) for each in (exact, permutation)],
+)
+def test_nullable_columns(explain):
+    frame = pytest.importorskip("pandas").DataFrame
+    X, background = np.array([[5.0, 1.0]]), np.zeros((1, 2))
+    given = (frame(each).astype("Float64") for each in (X, background))
+    values = explain(lambda rows: total(np.asarray(rows, dtype=float)), *given)
+    assert_close(values, shapley(total, X, background))
+
+
+@fault("shap", only_in=["0.54.1"])
+def test_several_outputs_of_the_background_row():
+    X = np.ones((1, 2))
+    assert exact(lambda rows: 2 * rows, X, X).shape == (1, 2, 2)

@@ -127,3 +127,11 @@ def test_long_path():
     X, y = long_and(80)
     model = fitted(X, y, rounds=1, num_leaves=81, learning_rate=1)
     assert_close(model.predict(X, pred_contrib=True).sum(axis=1), model.predict(X))
+
+
+@fault("shap", "lightgbm")
+def test_infinity_at_a_split_on_missing_values():
+    X = np.append(np.arange(-20.0, 20), np.full(20, np.nan))[:, None]
+    model = fitted(X, np.isnan(X[:, 0]).astype(float), num_leaves=2)
+    background = np.array([[np.inf]])
+    assert_close(tree_explainer(model, background).expected_value, model.predict(background)[0])

@@ -184,3 +184,20 @@ def test_many_nodes():
         print(shap.TreeExplainer(model, X[:1]).shap_values(X[-1:], check_additivity=False).item())
     """
     assert printed_by(script) == "19999.0"
+
+
+@fault("shap", "sklearn")
+def test_classifier_of_two_targets():
+    X, y = sample()
+    model = ensemble.RandomForestClassifier(1, max_depth=2, random_state=0)
+    model.fit(X, np.column_stack([y > 0, X[:, 1] > 0]))
+    expected = shapley(lambda rows: model.predict_proba(rows)[0][:, 1], X[:3], X[3:9])
+    assert_close(shap(model, X[:3], X[3:9])[..., 1], expected)
+
+
+@fault("shap", "sklearn")
+def test_targets_with_unequal_numbers_of_classes():
+    X, y = sample()
+    model = ensemble.RandomForestClassifier(1, max_depth=2, random_state=0)
+    model.fit(X, np.column_stack([y > 0, np.digitize(X[:, 1], [-0.5, 0.5])]))
+    assert shap(model, X[:3], None).shape[-1] == np.hstack(model.predict_proba(X[:3])).shape[1]
