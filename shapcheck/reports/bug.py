@@ -80,6 +80,9 @@ def model_text(case: Case) -> str:
 def _needed(failure: Failure) -> str | None:
     """Where no cause is known, what sets the failure apart from the ordinary cases."""
     hazard = failure.unexplained.hazard if failure.unexplained else None
+    # Of several hazards, one may only have made the failure more likely.
+    if hazard and len(failure.case.hazards) > 1:
+        return "Not known. Ordinary cases pass."
     return hazard and f"Not known. Ordinary cases pass, and the failure needs the hazard {hazard}."
 
 

@@ -174,3 +174,13 @@ def test_nullable_columns(explain):
 def test_several_outputs_of_the_background_row():
     X = np.ones((1, 2))
     assert exact(lambda rows: 2 * rows, X, X).shape == (1, 2, 2)
+
+
+@fault("shap")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_output_without_noise():
+    def model(X):
+        return np.column_stack([total(X), X.prod(axis=1)])
+
+    X, background = np.ones((1, 2)), np.zeros((1, 2))
+    assert_close(sampling(model, X, background)[..., 0], shapley(total, X, background))
