@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.stored import rows
-from shapcheck.audits.stored.choice import lacking_columns
+from shapcheck.audits.stored.choice import LackingColumns, lacking_columns
 from shapcheck.audits.stored.columns import Table, table_of
 from shapcheck.audits.stored.encodings import encoded_layouts
 from shapcheck.audits.stored.layout import Export, Layout
@@ -74,9 +74,11 @@ def read_stored(problem: Problem, values: Any, base: Any, key: Sequence[Any] = (
             return replace(found, notes=(note, *found.notes))
     nearest = min(errors, key=lambda error: getattr(error, "share", 0))
     columns = f"the pipeline's {counted(encoded.n_players, 'transformed column')}"
-    if nearest is errors[0]:
+    if nearest is not errors[0]:
+        raise UsageError(f"The stored values seem to be of {columns}. {nearest}")
+    if isinstance(nearest, LackingColumns) or table_of(values) is None:
         raise UsageError(f"{nearest} Values of {columns} are taken too.")
-    raise UsageError(f"The stored values seem to be of {columns}. {nearest}")
+    raise nearest
 
 
 def _read(problem: Problem, layout: Layout, values: Any, base: Any, key: Sequence[Any]) -> Stored:
