@@ -15,8 +15,7 @@ from shapcheck.checks import Check, Trial
 from shapcheck.checks.tolerance import PASSING_SHARE
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.words import counted
-from shapcheck.diagnosis import categories, conditional, noise, rescaling, sparse
-from shapcheck.diagnosis.outputs import decimals_of
+from shapcheck.diagnosis import categories, conditional, noise, outputs, rescaling, sparse
 from shapcheck.engine.judging import verdict_of
 from shapcheck.games import SHAPLEY
 from shapcheck.models.cost import cost_of
@@ -35,6 +34,7 @@ _BY_CAUSE = {
     conditional.CONDITIONAL: "If you mean that game, this audit does not apply. If not, build the "
     "explainer with shap.maskers.Independent.",
     noise.NOISE: "Give the sampler a larger budget, or audit the explainer to test it for a bias.",
+    outputs.PERMUTED: "Check the order and the names of the columns of the values against X.",
     rescaling.RESCALED: 'Explain the margin, with model_output="raw".',
     sparse.ABSENT_ZERO: _SAME_FORM,
     sparse.ZEROS_MISSING: _SAME_FORM,
@@ -111,7 +111,7 @@ def distance_to_probability(miss: Miss) -> str:
 def _options(miss: Miss, outcome: Outcome) -> Iterator[str]:
     """The option of `audit` under which these errors would pass, if one fits them."""
     compared, stated = miss.compared, miss.trial.tolerance
-    decimals = decimals_of(compared.expected, compared.actual, compared.bound)
+    decimals = outputs.decimals_of(compared.expected, compared.actual, compared.bound)
     share = max(tally.share for tally in outcome.tallies if tally.aspect == miss.aspect)
     if decimals is not None and decimals != stated.decimals:
         yield f"If the numbers were rounded on purpose, pass decimals={decimals}."

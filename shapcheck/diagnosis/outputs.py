@@ -17,6 +17,7 @@ _NOUNS = {"values": "values are", "base": "base value is", "interactions": "inte
 _SMALL = "Small values are set to zero."
 _MAX_ROWS = 200
 _MAX_DECIMALS = 8
+PERMUTED = "features in another order"
 
 
 _LINKS: dict[str, Callable[[Floats], Floats]] = {
@@ -111,10 +112,20 @@ def _rearranged(seen: Observation) -> Iterator[Guess]:
     for step in (1, -1):
         text = "The features are shifted by one place."
         yield Guess("shifted features", text, partial(np.roll, true, step, features))
+    if seen.part == "values":
+        text = "The numbers are right, but they are given to other features, alike in every row."
+        yield Guess(PERMUTED, text, partial(_permuted, seen), free=1)
     yield Guess("first row", "Every row gets the result of the first row.", lambda: true[:1])
     for output in {0, true.shape[-1] - 1} if true.shape[-1] > 1 else ():
         text = "Every output gets the result of one output."
         yield Guess("one output", text, partial(np.take, true, [output], -1))
+
+
+def _permuted(seen: Observation) -> Floats:
+    """The true columns, each in the place of the given column that has its weighted sum."""
+    weights = np.random.default_rng(0).random((len(seen.true), 1, seen.true.shape[-1]))
+    ours, theirs = ((each * weights).sum(axis=(0, 2)) for each in (seen.true, seen.actual))
+    return seen.true[:, ours.argsort()[theirs.argsort().argsort()]]
 
 
 def _scales(seen: Observation) -> Iterator[Guess]:

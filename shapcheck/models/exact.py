@@ -107,6 +107,8 @@ def problem_of(
     if interactions not in (True, False):
         raise UsageError(f"interactions must be True or False, not {interactions!r}.")
     X, background = model.schema.tables(X, background)
+    # Columns that do not fit the model are named before anything else is held against them.
+    model.schema.places("X", X)
     members, names = arguments.players_of(groups, X, model.schema)
     game = replace(arguments.game_with(background, background_weights, link), groups=members)
     shift = arguments.offset_of(offset, X, model)

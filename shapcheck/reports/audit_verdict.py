@@ -38,6 +38,8 @@ def verdict_of(audit: Audit) -> tuple[str, str]:
             f"value off on {yours}, with no bias above {percent(own.noise.unseen)}."
         )
     right = f"{who_is} right{_fineness(audit)} on {yours}"
+    if audit.reference and audit.reference.sampled_rows:
+        right = f"no error is seen in {who}{_fineness(audit)} on {yours}"
     if generated_fail:
         return "FAILED", f"{right}, but not on generated rows that this model also accepts."
     if not audit.passed:

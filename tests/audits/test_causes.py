@@ -33,6 +33,24 @@ def test_right_values_on_another_scale_name_the_option(declared, computed):
     assert shapcheck.audit(BOOSTER, ROWS, FEW, values=true.values[:, ::-1], **declared).failures
 
 
+@pytest.mark.parametrize("order", [[1, 0, 2, 3], [2, 0, 3, 1]])
+def test_columns_in_another_order_are_named(order):
+    values = shapcheck.exact(FOREST, ROWS).values
+    assert "other features" in shapcheck.audit(FOREST, ROWS, values=values[:, order]).own.cause
+    shuffled = np.random.default_rng(0).permuted(values, axis=1)
+    assert shapcheck.audit(FOREST, ROWS, values=shuffled).own.cause is None
+
+
+@pytest.mark.parametrize(("columns", "words"), [("abcde", "'e'.*Drop"), ("abc", "lack.*'d'")])
+def test_a_surplus_or_missing_column_is_named(columns, words):
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcd"))
+    model = ensemble.RandomForestRegressor(1, max_depth=2).fit(frame, TARGET)
+    rows = frame.assign(e=0.0)[list(columns)]
+    for given in ({"values": np.zeros((500, 4))}, {"explainer": lambda rows: rows}):
+        with pytest.raises(shapcheck.UsageError, match=words):
+            shapcheck.audit(model, rows, **given)
+
+
 def test_groups_in_any_column_order():
     frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcd"))
     model = ensemble.RandomForestRegressor(3, max_depth=4, random_state=0).fit(frame, TARGET)

@@ -94,6 +94,7 @@ def test_a_wide_function_is_judged_by_a_sampled_reference(caplog):
     assert report.exact is None
     found = report.audit.reference
     assert (found.exact_rows, found.sampled_rows) == (0, 2)
+    assert text(report).startswith("PASSED: no error is seen in ")
     assert f"by a sampled reference, to {found.resolution:.1%}" in text(report)
     true[1, :2] += np.array([1.1, -1.1]) * found.resolution * np.abs(true[1]).max()
     wrong = shapcheck.audit(wide_model, rows[1:], background, values=true[1:], time_limit=1e4)
