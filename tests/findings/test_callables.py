@@ -184,3 +184,21 @@ def test_output_without_noise():
 
     X, background = np.ones((1, 2)), np.zeros((1, 2))
     assert_close(sampling(model, X, background)[..., 0], shapley(total, X, background))
+
+
+@wrong_in(additive)
+def test_inputs_far_from_zero(explain):
+    def model(X):
+        return total((X - 1e9) ** 2)
+
+    X, background = np.array([[1e9 + 3, 1e9 + 1]]), np.array([[1e9 + 1, 1e9 + 2]])
+    assert_close(explain(model, X, background), shapley(model, X, background))
+
+
+@wrong_in(partition)
+def test_float32_background(explain):
+    def model(X):
+        return 1.0 * (X[:, 0].astype(float) <= 0.1)
+
+    X, background = np.array([[0.1, 1.0]]), np.ones((1, 2), dtype=np.float32)
+    assert_close(explain(model, X, background), shapley(model, X, background))

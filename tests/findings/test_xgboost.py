@@ -7,6 +7,7 @@ from fixtures.mutants import treeshap
 from fixtures.mutants.dumps import read_xgboost
 from tests.findings.common import (
     assert_close,
+    coded,
     long_and,
     sample,
     shap,
@@ -175,3 +176,11 @@ def test_long_path_error_is_that_of_a_quadrature(monkeypatch):
     assert np.abs(actual - treeshap.treeshap(forest, X)[0]).max() > 1e-4
     monkeypatch.setattr(treeshap, "gauss", lambda points: (u**2, 2 * u * weights))
     np.testing.assert_allclose(actual, treeshap.treeshap(forest, X)[0], rtol=0, atol=2e-6)
+
+
+@wrong_on("xgboost", shapiq)
+def test_negative_fraction_as_a_category(explain):
+    X, y = coded([0, 1, 2], [0])
+    model = fitted(X, y, feature_types=["c"], enable_categorical=True)
+    rows, background = np.array([[-0.5]]), np.array([[1.0]])
+    assert_close(explain(model, rows, background), shapley(model.predict, rows, background))
