@@ -9,12 +9,12 @@ import numpy as np
 
 from shapcheck.audits import advice
 from shapcheck.audits.case import UserCase
-from shapcheck.audits.columns import Column, columns_of
+from shapcheck.audits.columns import UserColumn, columns_of
 from shapcheck.audits.conventions import other_convention
 from shapcheck.audits.encoded import summed_columns
 from shapcheck.audits.failures import Failures
 from shapcheck.audits.results import Aspect, Outcome
-from shapcheck.audits.review.evidence import Evidence
+from shapcheck.audits.review.evidence import ReviewCollector
 from shapcheck.audits.row_sets import SAMPLE, USER_ROWS, is_hazard, spread
 from shapcheck.audits.runners import ExplainerRunner
 from shapcheck.audits.stored.runner import StoredRunner
@@ -48,7 +48,7 @@ class Auditor:
     names: tuple[str, ...]
     seed: int
     advance: Callable[[float], None]
-    evidence: Evidence
+    evidence: ReviewCollector
     budget: int = FIRST_BUDGET
     ordinary: UserCase | None = None
 
@@ -58,7 +58,7 @@ class Auditor:
         return self.case.with_rows(spread(len(self.truth), SAMPLE))
 
     @cached_property
-    def columns(self) -> list[Column] | None:
+    def columns(self) -> list[UserColumn] | None:
         """The ordinary values of each column, if the model has splits that define them."""
         model = self.case.model.read()
         is_bare = model.origin is not None and model.origin.encoding is None

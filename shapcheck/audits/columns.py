@@ -19,7 +19,7 @@ _TINY, _HUGE = 1e-30, 1e30
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class UserColumn:
     """`ordinary` has cells as the user writes them, and `codes` what the splits see of them.
 
     Attributes:
@@ -37,7 +37,7 @@ class Column:
         return self.domain.dtype
 
 
-def columns_of(model: Model, X: Any) -> list[Column]:
+def columns_of(model: Model, X: Any) -> list[UserColumn]:
     """`X` is a sample of the user's rows."""
     assert model.trees is not None
     assert model.origin is not None
@@ -60,7 +60,7 @@ def columns_of(model: Model, X: Any) -> list[Column]:
     table = np.column_stack([np.resize(np.array(d[2], dtype=object), height) for d in drafts])
     codes = model.trees.rounded(model.encode(built(table, X)))
     return [
-        Column(domain, is_categorical, ordinary, codes[: len(ordinary), j], seen)
+        UserColumn(domain, is_categorical, ordinary, codes[: len(ordinary), j], seen)
         for j, (domain, is_categorical, ordinary, seen) in enumerate(drafts)
     ]
 
@@ -101,7 +101,7 @@ def _between(thresholds: Floats, domain: Domain) -> list[Any]:
     return usable[:: -(-len(usable) // _MOST) or 1]
 
 
-def nearest(columns: list[Column], model: Model, rows: Any) -> Any:
+def nearest(columns: list[UserColumn], model: Model, rows: Any) -> Any:
     """For each cell, the place of the ordinary value that is most like it."""
     encoded = model.encode(rows)
     places = np.empty(encoded.shape, dtype=np.int64)
@@ -113,7 +113,7 @@ def nearest(columns: list[Column], model: Model, rows: Any) -> Any:
     return places
 
 
-def ordinary_cells(columns: list[Column], places: Any) -> Cells:
+def ordinary_cells(columns: list[UserColumn], places: Any) -> Cells:
     cells = np.empty(places.shape, dtype=object)
     for j, column in enumerate(columns):
         cells[:, j] = [column.ordinary[place] for place in places[:, j]]

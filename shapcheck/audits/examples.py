@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from shapcheck.audits.case import UserCase
-from shapcheck.audits.columns import Column, nearest, ordinary_cells
+from shapcheck.audits.columns import UserColumn, nearest, ordinary_cells
 from shapcheck.audits.results import Example, Number
 from shapcheck.audits.tallies import Miss
 from shapcheck.cases.spec import Dimension
@@ -37,7 +37,7 @@ class UnusualCells:
     cost = 1
 
     @classmethod
-    def of(cls, case: UserCase, columns: list[Column]) -> Self:
+    def of(cls, case: UserCase, columns: list[UserColumn]) -> Self:
         sides = {"X": case.X}
         if case.game.background_size == 1 and not case.is_background_fixed:
             sides["background"] = case.background

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.columns import Column
+from shapcheck.audits.columns import UserColumn
 from shapcheck.tables.domains import Domain
 from shapcheck.trees.ensemble import Tree
 
@@ -14,11 +14,11 @@ _UNSEEN_LABEL = "unseen"
 
 
 @dataclass(frozen=True)
-class Place:
+class SplitPlace:
     """A split's threshold, its column, and the categories that the model knows in that column."""
 
     threshold: float
-    column: Column
+    column: UserColumn
     known: tuple[Any, ...]
 
 
@@ -32,13 +32,13 @@ class ValueHazard:
     """
 
     name: str
-    cells: Callable[[Place], list[Any]]
+    cells: Callable[[SplitPlace], list[Any]]
     trait: str | None = None
     is_by_rule: Callable[[Tree], bool] = lambda tree: False
 
 
-def _near(numbers: Callable[[float, Domain], Any]) -> Callable[[Place], list[Any]]:
-    def cells(place: Place) -> list[Any]:
+def _near(numbers: Callable[[float, Domain], Any]) -> Callable[[SplitPlace], list[Any]]:
+    def cells(place: SplitPlace) -> list[Any]:
         if place.column.is_categorical or not abs(place.threshold) < np.finfo(np.float32).max / 2:
             return []
         return place.column.domain.held(numbers(place.threshold, place.column.domain))
@@ -65,11 +65,11 @@ def _least_steps(threshold: float, domain: Domain) -> Any:
     return domain.neighbours(on_it[0], 1) if on_it else domain.neighbours(threshold)
 
 
-def _special(*numbers: float) -> Callable[[Place], list[Any]]:
+def _special(*numbers: float) -> Callable[[SplitPlace], list[Any]]:
     return lambda place: [] if place.column.is_categorical else place.column.domain.held(numbers)
 
 
-def _rare(place: Place) -> list[Any]:
+def _rare(place: SplitPlace) -> list[Any]:
     """The rarest in the user's rows, one that they lack, and the lowest and highest codes."""
     column = place.column
     if not column.is_categorical:
@@ -79,7 +79,7 @@ def _rare(place: Place) -> list[Any]:
     return list(dict.fromkeys(rarest + ends))
 
 
-def _unseen(place: Place) -> list[Any]:
+def _unseen(place: SplitPlace) -> list[Any]:
     column = place.column
     known = {*place.known, *column.ordinary}
     if column.dtype.name == "category":
@@ -90,13 +90,13 @@ def _unseen(place: Place) -> list[Any]:
     return _codes(column, gap, max(known) + 1, max(known) + 300)
 
 
-def _negative(place: Place) -> list[Any]:
+def _negative(place: SplitPlace) -> list[Any]:
     column = place.column
     has_codes = column.dtype.name != "category" and not isinstance(column.ordinary[0], str)
     return _codes(column, -1, -2) if column.is_categorical and has_codes else []
 
 
-def _codes(column: Column, *codes: int) -> list[Any]:
+def _codes(column: UserColumn, *codes: int) -> list[Any]:
     return list(codes) if column.dtype == object else column.domain.held(codes)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.columns import Column, nearest, ordinary_cells
-from shapcheck.audits.hazards import HAZARDS, Place, ValueHazard
+from shapcheck.audits.columns import UserColumn, nearest, ordinary_cells
+from shapcheck.audits.hazards import HAZARDS, SplitPlace, ValueHazard
 from shapcheck.audits.sites import Bundle, Site, bundled, sites_of
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
@@ -37,14 +37,14 @@ class Probes:
 
     model: Model
     like: Any
-    columns: list[Column]
+    columns: list[UserColumn]
     bundles: list[Bundle]
     anchors: Cells
     is_short: bool
     seed: int
 
     @classmethod
-    def of(cls, model: Model, X: Any, columns: list[Column], rows: int, seed: int) -> "Probes":
+    def of(cls, model: Model, X: Any, columns: list[UserColumn], rows: int, seed: int) -> "Probes":
         """Each anchor is one of the user's rows, moved no more than it must be.
 
         Args:
@@ -115,12 +115,12 @@ class Probes:
         return True
 
 
-def _place(model: Model, columns: list[Column], site: Site) -> Place:
+def _place(model: Model, columns: list[UserColumn], site: Site) -> SplitPlace:
     known = model.origin.categories.get(site.feature, ()) if model.origin else ()
-    return Place(float(site.tree.threshold[site.node]), columns[site.feature], known)
+    return SplitPlace(float(site.tree.threshold[site.node]), columns[site.feature], known)
 
 
-def _for_lacking_hazards(model: Model, columns: list[Column], chosen: list[Site]) -> list[Site]:
+def _for_lacking_hazards(model: Model, columns: list[UserColumn], chosen: list[Site]) -> list[Site]:
     """Further sites for the hazards that a column can hold only at some of its thresholds."""
     assert model.trees is not None
     tried, further = set[tuple[str, int]](), []

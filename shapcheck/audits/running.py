@@ -12,7 +12,7 @@ from shapcheck.audits.auditor import Auditor
 from shapcheck.audits.case import UserCase, UserFunction, UserModel
 from shapcheck.audits.claims import check_claims, class_for
 from shapcheck.audits.results import Audit, Outcome
-from shapcheck.audits.review.evidence import Evidence
+from shapcheck.audits.review.evidence import ReviewCollector
 from shapcheck.audits.review.reasons import Reasons
 from shapcheck.audits.rules import rules_of
 from shapcheck.audits.runners import ExplainerRunner
@@ -76,7 +76,7 @@ def run_audit(problem: Problem, options: Options) -> tuple[Audit, Attribution | 
     implied = precision_for(target.explainer, case) if target else "float32"
     tolerance = Tolerance(options.precision or implied, options.decimals, options.tolerance)
     columns = term_names(features, term_count(len(features), problem.index.order))
-    evidence = Evidence((options.stored or problem).X, columns, options.top)
+    evidence = ReviewCollector((options.stored or problem).X, columns, options.top)
     advance = _meter(options.work.progress)
     with closing(_runner(case, order, tolerance, options)) as runner:
         work = replace(options.work, progress=_shares(advance, 0.2 if target else 0.4))

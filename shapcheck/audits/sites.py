@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from shapcheck.audits.columns import Column
+from shapcheck.audits.columns import UserColumn
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
 
@@ -108,7 +108,7 @@ class Bundle:
         self.places |= {j: fits & self.places.get(j, True) for j, fits in places.items()}
 
 
-def bundled(sites: Sequence[Site], columns: Sequence[Column], size: int) -> list[Bundle]:
+def bundled(sites: Sequence[Site], columns: Sequence[UserColumn], size: int) -> list[Bundle]:
     """Bundles of at most `size` sites. The first site of each feature is in the earliest ones."""
     firsts = list({site.feature: site for site in reversed(sites)}.values())[::-1]
     bundles: list[Bundle] = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from shapcheck.audits.results import Aspect, Distance, Tally
-from shapcheck.audits.review.evidence import Evidence
+from shapcheck.audits.review.evidence import ReviewCollector
 from shapcheck.checks import CHECKS, Check, Comparison, NotApplicable, Trial
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.errors import Unsupported
@@ -48,7 +48,7 @@ class Miss:
 class Tallies:
     """It keeps a few numbers for each row, so that the answers themselves need not be kept."""
 
-    evidence: Evidence | None = None
+    evidence: ReviewCollector | None = None
     rows: int = 0
     worst: Miss | None = None
     most_doubtful: Miss | None = None

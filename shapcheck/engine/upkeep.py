@@ -9,7 +9,7 @@ from shapcheck.engine.results import Result, Symptom
 
 
 @dataclass(frozen=True)
-class Review:
+class KnownItemChanges:
     """The ids of the known items that are not known failures of this run.
 
     Attributes:
@@ -23,7 +23,9 @@ class Review:
     unvisited: tuple[str, ...]
 
 
-def review(baseline: Baseline, results: Iterable[Result], planned: Collection[str]) -> Review:
+def review(
+    baseline: Baseline, results: Iterable[Result], planned: Collection[str]
+) -> KnownItemChanges:
     """`planned` has the ids of all the items of the run's explainers, selected or not."""
     by_id, kinds = {result.id: result for result in results}, set(map(_kind_of, planned))
     fixed, stale, unvisited = [], [], []
@@ -41,7 +43,7 @@ def review(baseline: Baseline, results: Iterable[Result], planned: Collection[st
             stale.append(item_id)
         elif not (result and result.failure):
             unvisited.append(item_id)
-    return Review(*map(tuple, (fixed, stale, unvisited)))
+    return KnownItemChanges(*map(tuple, (fixed, stale, unvisited)))
 
 
 def updated(baseline: Baseline, results: Sequence[Result], planned: Collection[str]) -> Baseline:

@@ -19,7 +19,7 @@ from shapcheck.models.model import Work
 from shapcheck.models.trees import Trees
 from shapcheck.tables.cells import Cells, cells_of
 from shapcheck.trees.ensemble import LEAF
-from shapcheck.trees.formats.readers.catboost_statistics import Inputs, Splits
+from shapcheck.trees.formats.readers.catboost_statistics import DistinctSplits, Inputs
 from shapcheck.trees.shapley import slices
 
 # The most leaves that are looked up at one time.
@@ -30,7 +30,7 @@ _LOOKUPS = 2**21
 class JointTrees:
     """`decode` turns encoded rows into the caller's."""
 
-    splits: Splits
+    splits: DistinctSplits
     inner: Trees
     game: Interventional
     decode: Callable[[Floats], Any]

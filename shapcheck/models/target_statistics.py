@@ -16,7 +16,7 @@ from shapcheck.models.trees import Trees
 from shapcheck.tables.codebook import Codebook
 from shapcheck.trees.formats.classes import class_of
 from shapcheck.trees.formats.readers.catboost import margin_of
-from shapcheck.trees.formats.readers.catboost_statistics import Splits, read_splits
+from shapcheck.trees.formats.readers.catboost_statistics import DistinctSplits, read_splits
 from shapcheck.trees.shapley import slices
 from shapcheck.trees.shapley.assembly import Rows
 
@@ -34,7 +34,7 @@ _CONVENTION = (
 class TargetStatistics(Model):
     """`inner` is the same model over the outcomes of its splits."""
 
-    splits: Splits
+    splits: DistinctSplits
     inner: Trees
     codebook: Codebook
     n_columns: int

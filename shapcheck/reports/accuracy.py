@@ -110,7 +110,7 @@ class AccuracyReport(Printable):
         yield blocks.Table(heads, list(map(_cells, curves.points)), numeric=(1, 3, 4, 5, 6))
         if curves.notes:
             yield blocks.Heading("Not measured")
-            yield blocks.Items([blocks.Item(note) for note in curves.notes])
+            yield blocks.Items([blocks.Bullet(note) for note in curves.notes])
         if full:
             versions = ", ".join(f"{name} {version}" for name, version in curves.versions.items())
             yield blocks.Paragraph(blocks.Span(f"Seed {curves.seed}; {versions}", "faint"))

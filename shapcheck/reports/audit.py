@@ -10,9 +10,9 @@ from shapcheck.reports import review
 from shapcheck.reports.audit_verdict import estimates_in, verdict_of
 from shapcheck.reports.blocks import (
     Block,
+    Bullet,
     Facts,
     Heading,
-    Item,
     Items,
     Line,
     Paragraph,
@@ -97,7 +97,7 @@ def _generated(audit: Audit, full: bool) -> Iterator[Block]:
     ]
     yield Heading("Generated rows")
     yield Table(["verdict", "hazard", ""], rows)
-    yield Items([Item(f"{each.name}: {each.reason}") for each in audit.generated if each.reason])
+    yield Items([Bullet(f"{each.name}: {each.reason}") for each in audit.generated if each.reason])
     for each, anchor in anchors.items():
         yield Section(f"Generated: {each.name}", list(_details(audit, each, full)), anchor)
 

@@ -56,7 +56,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Item:
+class Bullet:
     """An entry of a list, with further lines below it."""
 
     text: Line
@@ -64,7 +64,7 @@ class Item:
     anchor: str | None = None
 
 
-Fact = str | Code | Item
+Fact = str | Code | Bullet
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Items:
-    items: Sequence[Item]
+    items: Sequence[Bullet]
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def spans(line: Line) -> list[Span]:
 
 def first_items(lines: Sequence[str], most: int) -> Items:
     more = [f"… and {len(lines) - most:,} more"] if len(lines) > most else []
-    return Items([Item(clipped(line, 400)) for line in (*lines[:most], *more)])
+    return Items([Bullet(clipped(line, 400)) for line in (*lines[:most], *more)])
 
 
 def clipped(text: str, most: int = 50_000) -> str:

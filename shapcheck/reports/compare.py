@@ -6,7 +6,7 @@ from functools import cached_property
 
 from shapcheck.contract.errors import UsageError
 from shapcheck.engine.results import Result
-from shapcheck.reports.blocks import Block, Heading, Item, Items, Paragraph, Span, first_items
+from shapcheck.reports.blocks import Block, Bullet, Heading, Items, Paragraph, Span, first_items
 from shapcheck.reports.run import Finding, Run
 
 _FAILING = ("failed", "known")
@@ -59,7 +59,7 @@ class Changes:
     def document(self) -> Iterator[Block]:
         if settings := self._settings():
             yield Heading("The runs differ")
-            yield Items([Item(line) for line in settings])
+            yield Items([Bullet(line) for line in settings])
         for heading, results in self.items.items():
             yield Heading(f"{heading}: {len(results):,}")
             if heading in (NEW_FAILURES, OTHER_FAULT):
@@ -129,14 +129,14 @@ def _fault(result: Result) -> object:
     return result.failure and (result.failure.fault.kind, result.failure.cause)
 
 
-def _finding(finding: Finding) -> Item:
+def _finding(finding: Finding) -> Bullet:
     below = [Span(finding.headline)]
     if len(finding.results) > 1:
         below.append(Span(f"Also: {finding.other_items}"))
     if finding.failure.command:
         below.append(Span(finding.failure.command, "code"))
     known = " (known)" if finding.first.status == "known" else ""
-    return Item((Span(finding.first.id, "code"), known), below)
+    return Bullet((Span(finding.first.id, "code"), known), below)
 
 
 def _result(result: Result) -> str:

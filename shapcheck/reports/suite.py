@@ -6,11 +6,11 @@ from shapcheck.contract.words import counted
 from shapcheck.reports import bug, limits, matrix
 from shapcheck.reports.blocks import (
     Block,
+    Bullet,
     Code,
     Facts,
     Figure,
     Heading,
-    Item,
     Items,
     Paragraph,
     Section,
@@ -64,7 +64,7 @@ def finding_report(finding: Finding, *, full: bool = False) -> list[Block]:
         blocks.insert(1, Paragraph(Span(first.reason, "known")))
     if others := [result.name for result in finding.results if result is not first]:
         also, names = f"Also fails: {finding.other_items}.", first_items(others, _MAX_LISTED)
-        blocks.append(Section(also, [names], is_folded=True) if full else Items([Item(also)]))
+        blocks.append(Section(also, [names], is_folded=True) if full else Items([Bullet(also)]))
     return blocks
 
 
@@ -79,10 +79,10 @@ def verdict(run: Run) -> Title:
     return Title(word, "; ".join(limits_of_pass(run.results)), True)
 
 
-def _index_item(number: int, finding: Finding) -> Item:
+def _index_item(number: int, finding: Finding) -> Bullet:
     """Where a finding is not shown in full, the matrix links to this item."""
     link, own = (anchor(number), None) if number <= _MAX_FULL else (None, anchor(number))
-    return Item(_name(number, finding, link), [clipped(finding.headline, _MAX_HEADLINE)], own)
+    return Bullet(_name(number, finding, link), [clipped(finding.headline, _MAX_HEADLINE)], own)
 
 
 def _name(number: int, finding: Finding, link: str | None = None) -> tuple[Span, Span]:

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from shapcheck.reports import matrix, suite
-from shapcheck.reports.blocks import Block, Code, Heading, Item, Items, Paragraph, Section, clipped
+from shapcheck.reports.blocks import (
+    Block,
+    Bullet,
+    Code,
+    Heading,
+    Items,
+    Paragraph,
+    Section,
+    clipped,
+)
 from shapcheck.reports.remarks import remarks
 from shapcheck.reports.run import Run
 
@@ -27,13 +36,13 @@ def summary(run: Run, verbosity: int = 0) -> Iterator[Block]:
     for name in run.explainers if verbosity >= 0 else ():
         tally, lines = f"{name}: {matrix.tally(run.of(name))}", _remarks(run, name, verbosity)
         yield Heading(tally) if lines else Paragraph(tally)
-        yield Items([Item(line) for line in lines])
+        yield Items([Bullet(line) for line in lines])
     if verbosity >= 0 or not run.passed:
         yield from map(Paragraph, run.notes)
     for finding in [*(run.findings("known") if verbosity > 0 else ()), *run.findings()]:
         word = "known" if finding.first.status == "known" else "fails"
         yield Heading(f"{word} {finding.first.id}")
-        yield Items([Item(finding.headline)])
+        yield Items([Bullet(finding.headline)])
     # Not wrapped, so that a search of a log for the verdict also finds its limits.
     yield Code(f"{suite.verdict(run)} (profile {run.profile}, seed {run.seed})")
 

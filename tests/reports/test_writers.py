@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import shapcheck
 from shapcheck.reports import blocks
-from shapcheck.reports.blocks import Code, Item, Span
+from shapcheck.reports.blocks import Bullet, Code, Span
 from shapcheck.reports.writers import html as html_writer
 from shapcheck.reports.writers import markdown, text
 
@@ -34,7 +34,7 @@ def document(words):
         blocks.Paragraph(words()),
         blocks.Facts({words(): words(), "code": Code(words())}),
         blocks.Table([words(), "b"], [[words(), Span(words(), "code")]], numeric=[1]),
-        blocks.Items([Item(words(), [words()])]),
+        blocks.Items([Bullet(words(), [words()])]),
         blocks.Section(words(), [Code(words())], is_folded=True),
     ]
 

@@ -22,7 +22,7 @@ from shapcheck.patterns.inputs import names_of
 from shapcheck.tables.containers import is_frame
 
 
-class Evidence:
+class ReviewCollector:
     """`names` are those of the players, in the order of the values that it is given."""
 
     def __init__(self, X: Any, names: Sequence[str], top: int) -> None:

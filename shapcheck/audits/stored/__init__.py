@@ -11,7 +11,7 @@ import numpy as np
 
 from shapcheck.audits.stored import rows
 from shapcheck.audits.stored.choice import LackingColumns, lacking_columns
-from shapcheck.audits.stored.columns import Table, table_of
+from shapcheck.audits.stored.columns import StoredTable, table_of
 from shapcheck.audits.stored.encodings import encoded_layouts
 from shapcheck.audits.stored.layout import Export, Layout
 from shapcheck.audits.stored.long import widened
@@ -105,7 +105,7 @@ def _read(problem: Problem, layout: Layout, values: Any, base: Any, key: Sequenc
     return Stored(problem, layout.X, found, second, *traits, (*export.notes, *notes))
 
 
-def _shared_key(table: Table, X: Any) -> tuple[str, ...]:
+def _shared_key(table: StoredTable, X: Any) -> tuple[str, ...]:
     """The names of the index of X, if it names each row and the table has those columns."""
     if not is_frame(X) or None in X.index.names or not X.index.is_unique:
         return ()
@@ -113,7 +113,7 @@ def _shared_key(table: Table, X: Any) -> tuple[str, ...]:
     return names if set(map(folded, names)) <= set(map(folded, table.heads)) else ()
 
 
-def _from_table(table: Table, layout: Layout, base: str | None, key: Sequence[str]) -> Export:
+def _from_table(table: StoredTable, layout: Layout, base: str | None, key: Sequence[str]) -> Export:
     refusal: UsageError
     try:
         found = read_wide(table, layout, base, key)

@@ -37,7 +37,7 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class StoredTable:
     """`index` is a pandas index with a label for each row."""
 
     columns: Sequence[Column]
@@ -48,22 +48,22 @@ class Table:
         return [column.head for column in self.columns]
 
 
-def table_of(given: Any) -> Table | None:
+def table_of(given: Any) -> StoredTable | None:
     """The table, if it is one. The named levels of a pandas index count as columns too."""
-    if isinstance(given, Table):
+    if isinstance(given, StoredTable):
         return given
     if hasattr(given, "iloc") and not is_frame(given) and given.index.nlevels > 1:
         given = given.rename(given.name or "value").reset_index()
     if is_frame(given):
         index, columns = given.index, [Column.of(str(h), cells) for h, cells in given.items()]
         named = (name for name in index.names if name is not None and name not in given.columns)
-        return Table(
+        return StoredTable(
             [*columns, *(Column.of(str(n), index.get_level_values(n)) for n in named)], index
         )
     if hasattr(given, "column_names"):
-        return Table(list(map(Column.of, given.column_names, given.columns)))
+        return StoredTable(list(map(Column.of, given.column_names, given.columns)))
     if hasattr(given, "get_columns"):
-        return Table([Column.of(cells.name, cells) for cells in given.get_columns()])
+        return StoredTable([Column.of(cells.name, cells) for cells in given.get_columns()])
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.stored.columns import Column, Table, pandas
+from shapcheck.audits.stored.columns import Column, StoredTable, pandas
 from shapcheck.audits.stored.headings import WHERE, families, is_base, says_only_shap, says_shap
 from shapcheck.audits.stored.layout import Layout
 from shapcheck.audits.stored.wide import PAIR_MARK
@@ -22,7 +22,9 @@ _LABELS_EACH = 100
 _SAMPLE = 1000
 
 
-def widened(table: Table, layout: Layout, base: str | None, key: Sequence[str]) -> Table | None:
+def widened(
+    table: StoredTable, layout: Layout, base: str | None, key: Sequence[str]
+) -> StoredTable | None:
     """None if no column holds the names of the features. Two such columns give interactions."""
     naming = [column for column in table.columns if _names_features(column, layout)]
     if not 1 <= len(naming) <= 2:
@@ -61,7 +63,7 @@ def widened(table: Table, layout: Layout, base: str | None, key: Sequence[str]) 
         columns += [Column.of(column.head + end, matrix[at]) for at, end in enumerate(ends)]
     unread = [Column.of(column.head, ()) for column in rest if column not in ids]
     index = _index(ids[0], first) if ids and not key else None
-    return Table([*columns, *(labelled if key else ()), *unread], index)
+    return StoredTable([*columns, *(labelled if key else ()), *unread], index)
 
 
 def _names_features(column: Column, layout: Layout) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.stored.choice import lacking_columns
-from shapcheck.audits.stored.columns import Column, Table, table_of
+from shapcheck.audits.stored.columns import Column, StoredTable, table_of
 from shapcheck.audits.stored.layout import Export, Layout
 from shapcheck.audits.stored.shapiq import is_shapiq, read_shapiq
 from shapcheck.audits.stored.wide import read_wide
@@ -117,7 +117,7 @@ def _by_features(found: Export, given: Any, layout: Layout) -> Export:
 
 def _order(labels: Sequence[Any], layout: Layout) -> tuple[Any, bool]:
     """The place of each feature, and whether the labels name them and do not just count."""
-    places = Table([Column.of(str(label), np.array([at])) for at, label in enumerate(labels)])
+    places = StoredTable([Column.of(str(label), np.array([at])) for at, label in enumerate(labels)])
     single = replace(layout, outputs=1, chosen=None, classes=(), features={})
     if (found := read_wide(places, single, None, ())) is None:
         raise lacking_columns([], layout)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.audits.stored.choice import chosen_families, lacking_columns
-from shapcheck.audits.stored.columns import Column, Table
+from shapcheck.audits.stored.columns import Column, StoredTable
 from shapcheck.audits.stored.headings import WHERE, Family, families, is_base, numbered, says_shap
 from shapcheck.audits.stored.layout import Export, Layout
 from shapcheck.contract.errors import UsageError
@@ -22,7 +22,9 @@ _PAIR_MARKS = (PAIR_MARK, ":", "*", " * ", "_x_", "__", " & ", ",", ", ", "|")
 _DERIVED = re.compile(r"sum|total|pred|score|output|margin|abs|max|min|mean|err|resid")
 
 
-def read_wide(table: Table, layout: Layout, base: str | None, key: Sequence[str]) -> Export | None:
+def read_wide(
+    table: StoredTable, layout: Layout, base: str | None, key: Sequence[str]
+) -> Export | None:
     """None if no heading names a feature. `base` is the base's heading, if the user gave it."""
     columns, names = list(table.columns), layout.names
     pairs, matrix = _pairs(columns, layout)

@@ -35,7 +35,7 @@ class Roles:
     numbers: Sequence[str] = ()
 
 
-class Rows(NamedTuple):
+class LoadedRows(NamedTuple):
     """`numbers` has a column for each of `Roles.numbers`, if there are any."""
 
     rows: Any
@@ -43,7 +43,9 @@ class Rows(NamedTuple):
     numbers: Any = None
 
 
-def load_rows(path: Path, intake: Intake, dialect: Dialect, roles: Roles, like: Any = None) -> Rows:
+def load_rows(
+    path: Path, intake: Intake, dialect: Dialect, roles: Roles, like: Any = None
+) -> LoadedRows:
     """The features stay in the file's order. Those that `like` has too are spelled as there."""
     names, labelled = intake.schema.names or (), intake.trees.categories if intake.trees else ()
     sheet = read_table(path, Expected(names, {*labelled, *intake.labels}), dialect)
@@ -52,7 +54,9 @@ def load_rows(path: Path, intake: Intake, dialect: Dialect, roles: Roles, like: 
     for name in (name for name in (*roles.text, *roles.numbers) if name not in texts | numbers):
         raise UsageError(f"{path} has no column {name!r}.")
     if not isinstance(sheet, Sheet):
-        return Rows(intake.schema.as_table(str(path), sheet) if intake.schema.width else sheet, [])
+        return LoadedRows(
+            intake.schema.as_table(str(path), sheet) if intake.schema.width else sheet, []
+        )
     apart = {*keys.values(), *numbers.values()}
     places, notes = _places(sheet, intake, apart), list(sheet.notes)
     known = labels.tree_labels(intake.trees, sheet, places) if intake.trees else intake.labels
@@ -85,7 +89,7 @@ def load_rows(path: Path, intake: Intake, dialect: Dialect, roles: Roles, like: 
         frame.index = index
     beside = [sheet.numbers(numbers[name]) for name in roles.numbers]
     is_array = not (heads or names or (known and intake.trees))
-    return Rows(
+    return LoadedRows(
         frame.to_numpy() if is_array else frame, notes, np.column_stack(beside) if beside else None
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.stored.columns import Column, Table
+from shapcheck.audits.stored.columns import Column, StoredTable
 from shapcheck.audits.stored.writing import as_frame
 from shapcheck.cli.files.rows import listed
 from shapcheck.cli.files.sheets import Dialect, Expected, Sheet
@@ -42,7 +42,7 @@ def load_values(
     ]
     # An index can be matched only with one that the file of the rows has too.
     has_index = is_frame(X) and not isinstance(X.index, require("pandas", "A table").RangeIndex)
-    return Table(columns, sheet.index() if has_index else None), list(sheet.notes)
+    return StoredTable(columns, sheet.index() if has_index else None), list(sheet.notes)
 
 
 def load_base(given: str, dialect: Dialect) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shapcheck.audits.results import Audit
-from shapcheck.reports.blocks import Block, Fact, Facts, Heading, Item, Span
+from shapcheck.reports.blocks import Block, Bullet, Fact, Facts, Heading, Span
 from shapcheck.reports.review import coverage, errors, reasons, words
 from shapcheck.reports.review.reasons import reasons_in_short
 
@@ -19,7 +19,7 @@ def subject(audit: Audit) -> Iterator[Block]:
         facts["explainer"] = audit.explainer
     for each in audit.review.inputs:
         digest = Span(f"SHA-256 of {each.hashed}: ", "faint"), Span(each.sha256, "code")
-        facts[each.role] = Item(each.name, [digest])
+        facts[each.role] = Bullet(each.name, [digest])
     yield Heading("What was audited")
     yield Facts(facts)
 

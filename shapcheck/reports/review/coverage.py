@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shapcheck.audits.results import Audit
 from shapcheck.audits.review.records import Method
 from shapcheck.contract.words import counted, listed
-from shapcheck.reports.blocks import Block, Heading, Item, Items
+from shapcheck.reports.blocks import Block, Bullet, Heading, Items
 
 # What is said of each aspect if it was checked, and if it was not.
 _ASPECTS = {
@@ -19,9 +19,9 @@ _HAZARDS = 12
 
 def blocks(audit: Audit, method: Method) -> Iterator[Block]:
     yield Heading("What was checked")
-    yield Items([Item(line) for line in _checked(audit)] or [Item("Nothing.")])
+    yield Items([Bullet(line) for line in _checked(audit)] or [Bullet("Nothing.")])
     yield Heading("What was not checked")
-    yield Items([Item(line) for line in _unchecked(audit, method)])
+    yield Items([Bullet(line) for line in _unchecked(audit, method)])
 
 
 def _checked(audit: Audit) -> Iterator[str]:

@@ -63,12 +63,12 @@ def _block(block: Block) -> Markup | None:
 
 
 def _fact(value: blocks.Fact) -> object:
-    if isinstance(value, blocks.Item):
+    if isinstance(value, blocks.Bullet):
         return _line(value.text), [tag("div", _line(line)) for line in value.below]
     return _line(value) if isinstance(value, str) else _block(value)
 
 
-def _item(item: blocks.Item) -> Markup:
+def _item(item: blocks.Bullet) -> Markup:
     return tag("li", _fact(item), id=item.anchor)
 
 

@@ -60,7 +60,7 @@ def _block(block: Block) -> str:
 
 
 def _fact(value: blocks.Fact) -> str:
-    if isinstance(value, blocks.Item):
+    if isinstance(value, blocks.Bullet):
         return f" {_item(value)}"
     if isinstance(value, str):
         return f" {_line(value)}"
@@ -69,7 +69,7 @@ def _fact(value: blocks.Fact) -> str:
     return "\n" + textwrap.indent(_block(value), "  ")
 
 
-def _item(item: blocks.Item) -> str:
+def _item(item: blocks.Bullet) -> str:
     return "  \n  ".join(map(_prose, [item.text, *item.below]))
 
 

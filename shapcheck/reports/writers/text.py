@@ -44,12 +44,12 @@ def _fact(label: str, value: blocks.Fact) -> str:
     indent = " " * len(label)
     if isinstance(value, str):
         return _filled(value, label, indent)
-    if isinstance(value, blocks.Item):
+    if isinstance(value, blocks.Bullet):
         return f"\n{indent}".join([_filled(value.text, label, indent), *map(_plain, value.below)])
     return label + value.text.replace("\n", f"\n{indent}")
 
 
-def _item(item: blocks.Item) -> str:
+def _item(item: blocks.Bullet) -> str:
     # The lines below are not wrapped, so that a command can be pasted.
     return "\n    ".join([_filled(item.text, "  ", "    "), *map(_plain, item.below)])
 

@@ -34,7 +34,7 @@ class Inputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Splits:
+class DistinctSplits:
     """The distinct splits of a model of symmetric trees.
 
     Attributes:
@@ -62,7 +62,7 @@ class Splits:
         )
 
 
-def read_splits(model: Any) -> Splits:
+def read_splits(model: Any) -> DistinctSplits:
     dump = json_dump(model)
     if "oblivious_trees" not in dump:
         raise UnreadableModel(
@@ -88,7 +88,7 @@ def read_splits(model: Any) -> Splits:
     )
     ensemble = Ensemble(trees, len(number), np.zeros(trees[0].value.shape[1]) + (bias or 0))
     inputs = tuple(every[index] for index in number)
-    return Splits(model, ensemble, inputs, tuple(of_trees), np.array(places))
+    return DistinctSplits(model, ensemble, inputs, tuple(of_trees), np.array(places))
 
 
 def _all_inputs(features: dict[str, Any]) -> list[Inputs]:
