@@ -79,5 +79,6 @@ def test_an_audit_has_headings_and_tables_in_markdown(rendered):
     model = pytest.importorskip("sklearn.tree").DecisionTreeRegressor().fit(X, [0, 1, 2])
     page = rendered(shapcheck.audit(model, X, values=np.ones((3, 3))).to_markdown())
     assert "<h3>Your rows</h3>" in page
-    assert page.count("<table>") == 2
+    # The tallies, the example, the reason codes, the errors by feature and the worst rows.
+    assert page.count("<table>") == 5
     assert "<pre>" not in page
