@@ -18,18 +18,11 @@ from fnmatch import fnmatchcase
 from multiprocessing import get_context
 from typing import NamedTuple
 
+import catboost
+import lightgbm
 import numpy as np
-from catboost import CatBoostClassifier, CatBoostRegressor
-from lightgbm import LGBMRegressor
-from sklearn.ensemble import (
-    GradientBoostingClassifier,
-    GradientBoostingRegressor,
-    HistGradientBoostingRegressor,
-    IsolationForest,
-    RandomForestRegressor,
-)
-from sklearn.tree import DecisionTreeRegressor
-from xgboost import XGBRegressor
+import xgboost
+from sklearn import ensemble, tree
 
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG, blackbox
@@ -43,6 +36,13 @@ TESTS = ("shapcheck", "sum check", "brute force")
 FEATURES, BUDGET = 5, 1024
 # Usual tolerances. A sampler gets a twentieth of the largest true value.
 CLOSE, LOOSE = {"rtol": 1e-4, "atol": 1e-5}, 0.05
+LIBRARIES = {"sklearn": ensemble, "xgboost": xgboost, "lightgbm": lightgbm, "catboost": catboost}
+REGRESSORS = {"xgboost": "XGBRegressor", "lightgbm": "LGBMRegressor"}
+SMALL = {"n_estimators": 10, "max_depth": 4, "random_state": 0}
+QUIET = {
+    "lightgbm": {"verbose": -1},
+    "catboost": {"verbose": False, "allow_writing_files": False, "thread_count": 1},
+}
 
 
 class Verdicts(NamedTuple):
@@ -64,27 +64,20 @@ def additive_target(X):
 def ordinary_model(explainer, rng):
     if "callable" in explainer.classes:
         return additive_target if "interacting" in explainer.unsupported else target
-    forest = {"n_estimators": 10, "max_depth": 4, "random_state": 0}
-    quiet = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
-    regressors = {
-        "sklearn.RandomForestRegressor": RandomForestRegressor(**forest),
-        "sklearn.DecisionTreeRegressor": DecisionTreeRegressor(max_depth=4, random_state=0),
-        "sklearn.GradientBoostingRegressor": GradientBoostingRegressor(**forest),
-        "sklearn.HistGradientBoostingRegressor": HistGradientBoostingRegressor(max_iter=10),
-        "sklearn.IsolationForest": IsolationForest(n_estimators=10, random_state=0),
-        "xgboost.XGBRegressor": XGBRegressor(**forest),
-        "lightgbm.LGBMRegressor": LGBMRegressor(**forest, verbose=-1),
-        "catboost.CatBoostRegressor": CatBoostRegressor(**forest, **quiet),
-    }
-    classifiers = {
-        "sklearn.GradientBoostingClassifier": GradientBoostingClassifier(**forest),
-        "catboost.CatBoostClassifier": CatBoostClassifier(**forest, **quiet),
-    }
-    name = next(name for name in regressors | classifiers if name in explainer.classes)
+    # One output is the usual case, so regressors come first.
+    name = min(explainer.classes, key=lambda name: ("Regressor" not in name, "Booster" in name))
+    library, _, kind = name.partition(".")
     X = rng.normal(size=(500, FEATURES))
-    if name in classifiers:
-        return classifiers[name].fit(X, target(X) > 0)
-    return regressors[name].fit(X, target(X))
+    module = tree if hasattr(tree, kind) else LIBRARIES[library]
+    estimator = getattr(module, REGRESSORS[library] if kind == "Booster" else kind)
+    options = {
+        key: SMALL[key] for key in SMALL if library != "sklearn" or hasattr(estimator(), key)
+    }
+    model = estimator(**options | QUIET.get(library, {}))
+    model.fit(X, target(X) > 0 if "Classifier" in kind else target(X))
+    if kind == "Booster":
+        return model.get_booster() if library == "xgboost" else model.booster_
+    return model
 
 
 def truth(model, X, background):
@@ -94,7 +87,12 @@ def truth(model, X, background):
 
 
 def usual_tests(explainer, seed):
-    """Whether a sum check fails, and whether a comparison of all that is returned does."""
+    """Whether a sum check fails, and whether a comparison of all that is returned does.
+
+    Neither has a truth for another game or index.
+    """
+    if explainer.game == "conditional" or explainer.index != "shapley":
+        return False, False
     rng = np.random.default_rng(seed)
     model = ordinary_model(explainer, rng)
     X = rng.normal(size=(10, min(FEATURES, explainer.max_features or FEATURES)))
