@@ -1,5 +1,6 @@
 """shapiq's approximators, each on the interventional game of one row."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,11 @@ EXPLAINERS = (
     _approximator("svarm_banzhaf", "banzhaf", 1, "SVARM", index="BV"),
     _approximator("kernel_shap_iq", "k-sii", 2, "KernelSHAPIQ", index="k-SII", max_order=2),
     _approximator("shap_iq", "sii", 2, "SHAPIQ", index="SII", max_order=2),
-    _approximator("svarm_iq", "k-sii", 2, "SVARMIQ", index="k-SII", max_order=2),
+    # It visits every coalition for every pair. On 17 features, the test of bias takes too long.
+    replace(
+        _approximator("svarm_iq", "k-sii", 2, "SVARMIQ", index="k-SII", max_order=2),
+        max_features=12,
+    ),
     _approximator("permutation_stii", "stii", 2, "PermutationSamplingSTII", max_order=2),
     _approximator("regression_fsii", "fsii", 2, "RegressionFSII", max_order=2),
 )
