@@ -18,10 +18,15 @@ def _approximator(
         import shapiq
 
         count, base = X.shape[1], np.mean(model(background))
+        evaluations = budget * count
+        if kind == "PermutationSamplingSTII":
+            # It gives zeros unless it can pay for the single players and a whole permutation.
+            one = 2 * count * (count - 1)
+            evaluations = max(evaluations, count + 1 + one * max(1, budget // 16))
         found = [
             getattr(shapiq.approximator, kind)(
                 n=count, random_state=seed, **dict(fixed)
-            ).approximate(budget * count, _game(model, row, background, base))
+            ).approximate(evaluations, _game(model, row, background, base))
             for row in X
         ]
         values = np.array([[each[(j,)] for j in range(count)] for each in found])

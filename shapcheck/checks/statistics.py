@@ -14,6 +14,7 @@ from shapcheck.checks.trial import FIRST_BUDGET, Trial
 from shapcheck.checks.verdicts import Comparison, Judgement, Verdict
 from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.faults import Fault
+from shapcheck.contract.terms import term_count
 
 SEEDS = 32
 # Student's t with 31 degrees of freedom exceeds this size with a chance below 1e-10.
@@ -36,6 +37,8 @@ DEEP: Stages = ((SEEDS, 512), (SEEDS, 2048), (SEEDS, 8192))
 _EXACT_RUNS = 8
 # Below this budget, a run is too far from normal for the deep stages to be moved there.
 _LEAST_DEEP = 100
+# With more terms than this, the room for a vanishing bias grows in proportion.
+_TERMS_PER_PLAYER = 4
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,21 @@ def on_average(
     if not isinstance(first, Comparison):
         return Judgement(first)
     size = trial.truth.scale if span is None else np.full_like(trial.truth.size, span)
-    scale = trial.truth.spread(size, first.expected)
+    players = trial.truth.problem.n_players
+    # A unit of budget grows with the players, and the bias of a regression with its terms.
+    crowding = max(1.0, term_count(players, trial.index.order) / (_TERMS_PER_PLAYER * players))
+    scale = trial.truth.spread(crowding * size, first.expected)
+    judged = _in_stages(judge, trial, stages, first, scale)
+    return replace(judged, resolution=judged.resolution and crowding * judged.resolution)
+
+
+def _in_stages(
+    judge: Callable[[Trial], Verdict],
+    trial: Trial,
+    stages: Stages,
+    first: Comparison,
+    scale: Floats,
+) -> Judgement:
     # A small budget can hit the truth by chance, so the deep stages always run.
     if first.fault() is None and stages[0][1] == trial.budget:
         return Judgement()

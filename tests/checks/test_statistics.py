@@ -84,3 +84,19 @@ def test_a_nan_among_the_expected_numbers_is_a_fault():
         return trial.compare("", np.full((1, 4), np.nan), trial.values, ("row", "feature"))
 
     assert on_average(judge, trial(partial(events, 0.25), 0), BRIEF).fault.kind == "wrong"
+
+
+@pytest.mark.parametrize(("width", "is_vanishing", "passes"), [(65, True, True), (9, False, False)])
+def test_a_regression_on_pairs_has_room_for_the_bias_of_its_many_terms(width, is_vanishing, passes):
+    oracle = oracles.Oracle(oracles.and_model([0.5] * 2).terms, ((0.0, 1.0),) * width)
+    case = Case(Analytic(oracle), np.ones((1, width)), np.zeros((1, width)))
+
+    @shapcheck.explainer(game="interventional", sampling=True, index="fsii")
+    def shrunk(seed, budget):
+        terms = width * (width + 1) / 2
+        kept = 1 - terms / (terms + budget * width) if is_vanishing else 0.7
+        pair = kept + np.random.default_rng(seed).normal(0, 0.01, 1)
+        return shapcheck.Attribution(np.zeros((1, width)), np.zeros(1), terms={(0, 1): pair})
+
+    judged = on_average(CHECKS["values"].judge, Trial(shrunk, case, Host(shrunk), 0), BRIEF)
+    assert (judged.fault is None) is passes
