@@ -7,7 +7,7 @@ from typing import Any
 from shapcheck.audits.claims import is_linear
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer, explainer
-from shapcheck.contract.kinds import KIND_OF
+from shapcheck.contract.kinds import KIND_OF, is_tree
 from shapcheck.models import Problem
 from shapcheck.runners.targets import Target, target_of
 
@@ -26,7 +26,8 @@ def target_for(given: Any, problem: Problem, declared: Mapping[str, Any]) -> Tar
 def _default(problem: Problem) -> str:
     """What `shap.Explainer` would choose for this model, with all of the background."""
     model, game = problem.model, problem.game
-    if model.schema.model_class in KIND_OF and game.is_plain:
+    model_class = model.schema.model_class
+    if model_class in KIND_OF and is_tree(model_class) and game.is_plain:
         # shap passes a CatBoost model with target statistics on to CatBoost, but not a background.
         if game.background is None:
             return "shap.tree"
@@ -34,7 +35,7 @@ def _default(problem: Problem) -> str:
             return "shap.tree_interventional"
     if game.background is None:
         raise UsageError(
-            f"The default explainer for this {model.schema.model_class} needs a background: some "
+            f"The default explainer for this {model_class} needs a background: some "
             "rows to compare with. Pass one, or pass your own explainer or values."
         )
     is_narrow = problem.n_players <= _ENUMERATED
