@@ -34,7 +34,7 @@ class Setting:
         fresh: New trials like a given one, on which a cause must be confirmed. With None, it is
             confirmed on the given trial's other rows.
         is_mixed: Whether the new trials may have other faults too.
-        related: Trials of the setting's other variants. They tell rival guesses apart.
+        related: Other trials of the setting, which tell rival guesses apart.
     """
 
     name: str

@@ -8,9 +8,10 @@ from itertools import islice
 
 from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
+from shapcheck.contract.arrays import in_float32
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
-from shapcheck.contract.kinds import CALLABLES
+from shapcheck.contract.kinds import CALLABLES, is_tree
 from shapcheck.engine.causes import Causes, Setting, Suspicion, at_boundary, varied
 from shapcheck.engine.climbing import Attempter
 from shapcheck.engine.judging import is_statistical, verdict_of
@@ -44,7 +45,7 @@ class Investigator:
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
         if sweep.mixer:
             trial, fault = sweep.mixer.narrowed(item.check, trial, fault)
-        setting = _setting(sweep, trial.case)
+        setting = _setting(sweep, trial)
         suspicion = self._causes_for(item.unit).suspicion(item.check, trial, fault, setting)
         trial, fault, boundary = self._shrunk(item, suspicion, trial, fault)
         if boundary and not suspicion.cause:
@@ -124,20 +125,32 @@ def failure_of(item: Item, trial: Trial, fault: Fault, suspicion: Suspicion) -> 
     return Failure(fault, *fields, unexplained=suspicion.unexplained)
 
 
-def _setting(sweep: Sweep, case: Case) -> Setting:
+def _setting(sweep: Sweep, trial: Trial) -> Setting:
     unit, scenario = sweep.unit, sweep.unit.scenario
-    needed = " + ".join(case.hazards)
+    needed = " + ".join(trial.case.hazards)
     family = unit.kind if unit.kind in CALLABLES else unit.kind.partition("_")[0]
     hazard = f"{needed or scenario.hazard or scenario.name} in {family}"
     fresh = partial(_fresh, [sweep])
     if sweep.mixer:
-        return Setting(f"{scenario.name}: {needed}", hazard if needed else None, fresh)
+        setting = Setting(f"{scenario.name}: {needed}", hazard if needed else None, fresh)
+        return replace(setting, related=partial(_rounded_to_float32, trial))
     is_plain = scenario.is_plain or "deep" in scenario.groups
     setting = Setting(scenario.name, None if is_plain else hazard, fresh)
     # The other trials of a ladder or a sampler take too long to be evidence.
     if scenario.ladder or unit.target.explainer.sampling:
         return setting
     return replace(setting, related=partial(sweep.trials, interactions=False))
+
+
+def _rounded_to_float32(trial: Trial) -> Iterator[Trial]:
+    """A row that rounds onto a threshold fits a wrong comparison, and also a lack of rounding.
+
+    Once it is rounded, only the first still goes wrong.
+    """
+    case = trial.case
+    if is_tree(case.model_class) and "float64" in case.traits:
+        background = None if case.background is None else in_float32(case.background)
+        yield trial.instead(replace(case, X=in_float32(case.X), background=background))
 
 
 def _fresh(sweeps: Sequence[Sweep], trial: Trial) -> Iterator[Trial]:

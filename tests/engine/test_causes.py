@@ -63,3 +63,17 @@ def test_the_causes_of_shap(name, scenario, words):
     select = scenario, "callable", "values", "efficiency"
     report = shapcheck.check(name, select=select, cases_dir=None, isolate=False)
     assert words in report.findings[0].failure.cause
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("float32_cast_skipped", "rounds rows to float32"),
+        ("sklearn_ties_go_right", "x < threshold"),
+    ],
+)
+def test_a_row_that_rounds_onto_a_threshold_gets_the_true_cause(name, words):
+    pytest.importorskip("sklearn")
+    select = "sklearn_tree", "fitted-mixed", "values"
+    (result,) = shapcheck.check(WRONG[name], select=select, cases_dir=None).failures
+    assert words in result.failure.cause
