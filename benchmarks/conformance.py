@@ -33,7 +33,7 @@ FAMILIES = {
     "Outputs": "several-outputs fitted-multi* fitted-vector-leaves callable-outputs",
     "Options": "background-weights link fitted-probability groups hierarchy correlations",
     "Size": "many-[!w]* fitted-many-* long-path deep-tree huge-tree",
-    "Mixed": "*mixed",
+    "Mixed": "*mixed near-repeats",
     "Fitted": "fitted-*",
 }
 COLUMNS = ("Plain", "Layers", *reversed(FAMILIES), "Interactions")

@@ -170,6 +170,16 @@ def test_nullable_columns(explain):
     assert_close(values, shapley(total, X, background))
 
 
+@pytest.mark.parametrize(
+    "name", ["csr_matrix", pytest.param("csr_array", marks=fault("shap", raises=TypeError))]
+)
+def test_linear_with_sparse_rows(name):
+    sparse = getattr(pytest.importorskip("scipy.sparse"), name)
+    X, background = np.array([[5.0, 1.0]]), np.array([[0.0, 2.0]])
+    explainer = shap.LinearExplainer((np.ones(2), 0.0), sparse(background))
+    assert_close(explainer.shap_values(sparse(X)), shapley(total, X, background))
+
+
 @fault("shap", only_in=["0.54.1"])
 def test_several_outputs_of_the_background_row():
     X = np.ones((1, 2))

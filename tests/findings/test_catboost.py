@@ -66,6 +66,14 @@ def test_row_on_a_threshold(explain):
     assert_close(explain(model, X, background), shapley(model.predict, X, background))
 
 
+@wrong_on("catboost", woodelf)
+def test_scale(explain):
+    X, y = sample()
+    model = fitted(X, y)
+    model.set_scale_and_bias(2.5, 0.0)
+    assert_close(explain(model, X[:3], X[3:9]), shapley(model.predict, X[:3], X[3:9]))
+
+
 @wrong_on("catboost", shap, woodelf)
 def test_one_hot_splits(explain):
     X = pytest.importorskip("pandas").DataFrame({0: [1, 2, 3] * 9})

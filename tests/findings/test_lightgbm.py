@@ -43,6 +43,14 @@ def test_brute_force_agrees_on_plain_input(explain):
     assert_close(explain(model, X[:3], X[3:9]), shapley(model.predict, X[:3], X[3:9]))
 
 
+@wrong_on("lightgbm", woodelf)
+def test_float32_rows(explain):
+    """As a float32, 0.4 lies just above the threshold."""
+    model = fitted(np.array([[0.3], [0.5]]), [0, 1])
+    X, background = np.float32([[0.4]]), np.float32([[0.3]])
+    assert_close(explain(model, X, background), shapley(model.predict, X, background))
+
+
 @wrong_on("lightgbm", shap, shapiq)
 def test_random_forest(explain):
     X, y = sample()
