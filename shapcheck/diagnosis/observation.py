@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Floats, in_float32
 from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import TooCostly
 from shapcheck.games import Interventional, Shapley
@@ -145,7 +145,7 @@ class Observation:
     @cached_property
     def _wrong_numbers(self) -> int:
         wrong = np.abs(self.actual - self.true) > self.slack
-        return len(np.unique(np.abs(self.actual[wrong]).astype(np.float32)))
+        return count_sizes(self.actual[wrong])
 
     @cached_property
     def _is_costly(self) -> bool:
@@ -169,6 +169,11 @@ class Observation:
         """A guess may be far larger than the truth, and is then rounded more coarsely."""
         size = np.abs(guessed).max() / max(np.abs(self.true).max(), self.slack.max(), 1e-300)
         return np.asarray(self.slack * (min(size, 1e3) if size > 1 else 1))
+
+
+def count_sizes(numbers: Floats) -> int:
+    """How many different absolute values there are, to float32's precision."""
+    return len(np.unique(in_float32(np.abs(numbers))))
 
 
 def totals_of(problem: Problem) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.words import counted
 from shapcheck.diagnosis import rescaling
-from shapcheck.diagnosis.observation import Guess, Observation, totals_of
+from shapcheck.diagnosis.observation import Guess, Observation, count_sizes, totals_of
 from shapcheck.models import Function, Problem
 from shapcheck.models.scales import INVERSES
 
@@ -161,14 +161,9 @@ def _multiples(seen: Observation) -> Iterator[Guess]:
         if factor != 1:
             yield Guess(text, text, partial(np.multiply, true, factor))
     # Any one number is a multiple of any other.
-    if (
-        len(np.unique(np.abs(true[np.abs(true) > seen.slack]).astype(np.float32))) >= 2
-        and seen.actual.any()
-    ):
+    if count_sizes(true[np.abs(true) > seen.slack]) >= 2 and seen.actual.any():
         factor = float((seen.actual * true).sum() / (true * true).sum())
-        text = (
-            f"The output is on another scale: the {_NOUNS[seen.part]} {factor:.6g} times the truth."
-        )
+        text = f"The {_NOUNS[seen.part]} {factor:.6g} times the truth."
         yield Guess("multiple", text, lambda: factor * true, factor=factor)
 
 
