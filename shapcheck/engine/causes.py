@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -166,7 +165,7 @@ class Causes:
             met = {cause.key for cause in self._found.values() if cause}
             return next(filter(None, (diagnose(seen, key, confirm) for key in sorted(met))), None)
         self._searches -= 1
-        others = [o for each in islice(setting.related(), _TRIALS) for o in _observe(each, part)]
+        others = [o for each in setting.related() for o in _observe(each, part)]
         cause = diagnose([*seen, *others], confirm=confirm)
         return diagnose(seen, confirm=confirm) if cause is None and others else cause
 

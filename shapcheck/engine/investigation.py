@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+import numpy as np
+
 from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
-from shapcheck.contract.arrays import in_float32
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.kinds import CALLABLES, is_tree
@@ -30,6 +31,10 @@ _FIRST, _LATER = 200, 4
 _SAMPLER = 8
 # The most new cases on which a cause is confirmed, and the same for ladders and samplers.
 _FRESH, _FRESH_IF_COSTLY = 12, 3
+_RELATED = 8
+# A mixed case near a threshold can fit a wrong comparison and several wrong roundings. These
+# scenarios tell them apart.
+_THRESHOLDS = "ties-rows", "near-ties-rows"
 
 
 class Investigator:
@@ -45,7 +50,7 @@ class Investigator:
     def investigate(self, item: Item, sweep: Sweep, trial: Trial, fault: Fault) -> Failure:
         if sweep.mixer:
             trial, fault = sweep.mixer.narrowed(item.check, trial, fault)
-        setting = _setting(sweep, trial)
+        setting = self._setting(sweep, trial.case)
         suspicion = self._causes_for(item.unit).suspicion(item.check, trial, fault, setting)
         trial, fault, boundary = self._shrunk(item, suspicion, trial, fault)
         if boundary and not suspicion.cause:
@@ -57,16 +62,35 @@ class Investigator:
             failure = replace(failure, plane=plane_of(trial))
         return self._saved(item, failure)
 
+    def _setting(self, sweep: Sweep, case: Case) -> Setting:
+        unit, scenario = sweep.unit, sweep.unit.scenario
+        needed = " + ".join(case.hazards)
+        family = unit.kind if unit.kind in CALLABLES else unit.kind.partition("_")[0]
+        hazard = f"{needed or scenario.hazard or scenario.name} in {family}"
+        fresh = partial(_fresh, [sweep])
+        if sweep.mixer:
+            setting = Setting(f"{scenario.name}: {needed}", hazard if needed else None, fresh)
+            names = _THRESHOLDS if is_tree(case.model_class) else ()
+            sweeps = [each for name in names for each in self._sweeps(unit, name)]
+            return replace(setting, related=partial(_fixed, sweeps))
+        is_plain = scenario.is_plain or "deep" in scenario.groups
+        setting = Setting(scenario.name, None if is_plain else hazard, fresh)
+        # The other trials of a ladder or a sampler take too long to be evidence.
+        if scenario.ladder or unit.target.explainer.sampling:
+            return setting
+        return replace(setting, related=lambda: islice(sweep.trials(interactions=False), _RELATED))
+
     def _causes_for(self, unit: Unit) -> Causes:
         if unit.kind not in self._causes:
-            ordinary = (
-                u for u in units(unit.target, [SCENARIOS["ordinary"]]) if u.kind == unit.kind
-            )
-            sweeps = [Sweep(each, self._settings, self._runner) for each in ordinary]
-            trials = [trial for sweep in sweeps for trial in sweep.fixed]
+            sweeps = self._sweeps(unit, "ordinary")
             plain = Setting("ordinary", fresh=partial(_fresh, sweeps))
-            self._causes[unit.kind] = Causes(trials, plain=plain)
+            self._causes[unit.kind] = Causes(_fixed(sweeps), plain=plain)
         return self._causes[unit.kind]
+
+    def _sweeps(self, unit: Unit, scenario: str) -> list[Sweep]:
+        """Those of another scenario, for the unit's explainer and kind of model."""
+        others = units(unit.target, [SCENARIOS[scenario]])
+        return [Sweep(u, self._settings, self._runner) for u in others if u.kind == unit.kind]
 
     def _shrunk(
         self, item: Item, suspicion: Suspicion, trial: Trial, fault: Fault
@@ -125,42 +149,23 @@ def failure_of(item: Item, trial: Trial, fault: Fault, suspicion: Suspicion) -> 
     return Failure(fault, *fields, unexplained=suspicion.unexplained)
 
 
-def _setting(sweep: Sweep, trial: Trial) -> Setting:
-    unit, scenario = sweep.unit, sweep.unit.scenario
-    needed = " + ".join(trial.case.hazards)
-    family = unit.kind if unit.kind in CALLABLES else unit.kind.partition("_")[0]
-    hazard = f"{needed or scenario.hazard or scenario.name} in {family}"
-    fresh = partial(_fresh, [sweep])
-    if sweep.mixer:
-        setting = Setting(f"{scenario.name}: {needed}", hazard if needed else None, fresh)
-        return replace(setting, related=partial(_rounded_to_float32, trial))
-    is_plain = scenario.is_plain or "deep" in scenario.groups
-    setting = Setting(scenario.name, None if is_plain else hazard, fresh)
-    # The other trials of a ladder or a sampler take too long to be evidence.
-    if scenario.ladder or unit.target.explainer.sampling:
-        return setting
-    return replace(setting, related=partial(sweep.trials, interactions=False))
-
-
-def _rounded_to_float32(trial: Trial) -> Iterator[Trial]:
-    """A row that rounds onto a threshold fits a wrong comparison, and also a lack of rounding.
-
-    Once it is rounded, only the first still goes wrong.
-    """
-    case = trial.case
-    if is_tree(case.model_class) and "float64" in case.traits:
-        background = None if case.background is None else in_float32(case.background)
-        yield trial.instead(replace(case, X=in_float32(case.X), background=background))
+def _fixed(sweeps: Sequence[Sweep]) -> list[Trial]:
+    return [trial for sweep in sweeps for trial in sweep.fixed]
 
 
 def _fresh(sweeps: Sequence[Sweep], trial: Trial) -> Iterator[Trial]:
     """New draws of the failing case's kind. Where the scenario has none, edits of the case."""
     is_costly = trial.explainer.sampling or any(sweep.climber for sweep in sweeps)
-    count, keys = _FRESH_IF_COSTLY if is_costly else _FRESH, {trial.case.key}
+    count, keys = _FRESH_IF_COSTLY if is_costly else _FRESH, {_game_key(trial.case)}
     drawn = (each for sweep in sweeps for each in sweep.redrawn(trial))
     for each in islice(drawn, count):
-        if each.case.key not in keys:
-            keys.add(each.case.key)
+        if (key := _game_key(each.case)) not in keys:
+            keys.add(key)
             yield each
     if len(keys) == 1:
         yield from varied(trial)
+
+
+def _game_key(case: Case) -> tuple[object, ...]:
+    """Other rows of the same model and background would repeat a coincidence."""
+    return replace(case, X=np.zeros((1, case.n_features))).key

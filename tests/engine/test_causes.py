@@ -66,14 +66,24 @@ def test_the_causes_of_shap(name, scenario, words):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "kind", "words"),
     [
-        ("float32_cast_skipped", "rounds rows to float32"),
-        ("sklearn_ties_go_right", "x < threshold"),
+        ("float32_cast_skipped", "sklearn_tree", "rounds rows to float32"),
+        ("float32_cast_added", "lightgbm", "are rounded to float32"),
+        ("thresholds_in_float32", "sklearn_tree", "thresholds are slightly off"),
+        ("sklearn_ties_go_right", "sklearn_tree", "x < threshold"),
     ],
 )
-def test_a_row_that_rounds_onto_a_threshold_gets_the_true_cause(name, words):
-    pytest.importorskip("sklearn")
-    select = "sklearn_tree", "fitted-mixed", "values"
-    (result,) = shapcheck.check(WRONG[name], select=select, cases_dir=None).failures
-    assert words in result.failure.cause
+def test_a_mixed_case_near_a_threshold_gets_the_true_cause(name, kind, words):
+    pytest.importorskip(kind.partition("_")[0])
+    select = kind, "mixed", "fitted-mixed", "values"
+    found = shapcheck.check(WRONG[name], select=select, cases_dir=None).failures
+    (cause,) = {result.failure.cause for result in found} - {None}
+    assert words in cause
+
+
+def test_other_rows_of_the_same_game_confirm_no_cause():
+    """With two levels of each feature, misrouted background rows look like fewer rows."""
+    pytest.importorskip("xgboost")
+    (result,) = failures(WRONG["background_cast_skipped"], "factorial", "values")
+    assert "truncated" not in (result.failure.cause or "")
