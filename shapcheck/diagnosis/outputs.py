@@ -102,16 +102,19 @@ def _bases(seen: Observation) -> Iterator[Guess]:
 def _rearranged(seen: Observation) -> Iterator[Guess]:
     true = seen.true
     features = tuple(range(1, true.ndim - 1))
+    # Of two features, any credit that goes to the wrong one looks like another order.
+    free = int(true.shape[1] == 2)
     for what, axes in (("features", features), ("rows", (0,)), ("outputs", (-1,))):
         if true.shape[axes[0]] > 1:
             yield Guess(
                 f"reversed {what}",
                 f"The {what} are in reverse order.",
                 partial(np.flip, true, axes),
+                free=free if what == "features" else 0,
             )
     for step in (1, -1):
         text = "The features are shifted by one place."
-        yield Guess("shifted features", text, partial(np.roll, true, step, features))
+        yield Guess("shifted features", text, partial(np.roll, true, step, features), free=free)
     if seen.part == "values":
         text = "The numbers are right, but they are given to other features, alike in every row."
         yield Guess(PERMUTED, text, partial(_permuted, seen), free=1)

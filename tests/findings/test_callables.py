@@ -170,6 +170,15 @@ def test_nullable_columns(explain):
     assert_close(values, shapley(total, X, background))
 
 
+@fault("shap")
+def test_sparse_entries_stored_in_parts():
+    """SciPy adds up the entries that are stored for one cell."""
+    sparse = pytest.importorskip("scipy.sparse").csr_matrix
+    X, background = np.array([[1.0, 2.0]]), sparse(([1.0, 1.0], [1, 1], [0, 0, 2]))
+    expected = shapley(total, X, background.toarray())
+    assert_close(kernel(lambda rows: total(rows.toarray()), sparse(X), background), expected)
+
+
 @pytest.mark.parametrize(
     "name", ["csr_matrix", pytest.param("csr_array", marks=fault("shap", raises=TypeError))]
 )
