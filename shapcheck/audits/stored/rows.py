@@ -137,7 +137,8 @@ def _alike(index: Any, levels: Sequence[Any]) -> list[Any]:
     for at, level in enumerate(levels):
         pair = [pandas().Index(np.asarray(each)) for each in (index.get_level_values(at), level)]
         kinds = [each.dtype.kind for each in pair]
-        if "O" in kinds and not pair[0].isin(pair[1]).all():
+        # pandas 2 finds a date among texts, but then cannot join the two.
+        if "O" in kinds and ("M" in kinds or not pair[0].isin(pair[1]).all()):
             parse = pandas().to_datetime if "M" in kinds else pandas().to_numeric
             with suppress(TypeError, ValueError):
                 pair = list(map(parse, pair))
