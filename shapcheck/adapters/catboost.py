@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import explainer
 from shapcheck.contract.layouts import from_bias_column
@@ -36,11 +36,8 @@ def _pool(model: Any, rows: Any, label: Any = None) -> Any:
 
 
 def _importance(model: Any, rows: Any, **options: Any) -> Any:
-    try:
+    with refusing_if_deliberate():
         return model.get_feature_importance(rows, **options)
-    except Exception as error:
-        refuse_if_deliberate(error)
-        raise
 
 
 _declare = partial(explainer, models="catboost", precision="float64", requires="catboost")

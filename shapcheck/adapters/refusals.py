@@ -1,6 +1,8 @@
 """Tells a library's deliberate refusal from an accident."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from shapcheck.contract.errors import Unsupported
 
@@ -13,11 +15,16 @@ _DELIBERATE = (
 )
 
 
-def refuse_if_deliberate(error: Exception) -> None:
-    """Raise `Unsupported` if the error says that the library does not offer this."""
-    reason = str(error).partition("Stack trace:")[0].strip()
-    # Python says "'<' not supported between instances of …" of an accident.
-    says_so = re.search(_DELIBERATE, reason) and not re.search(r"between inst|ufunc", reason)
-    if says_so or isinstance(error, NotImplementedError):
-        # XGBoost begins with the time of day, which would differ from run to run.
-        raise Unsupported(re.sub(r"^\[[\d:]+\] \S+ ", "", " ".join(reason.split()))) from error
+@contextmanager
+def refusing_if_deliberate(caught: type[Exception] = Exception) -> Iterator[None]:
+    """Raise `Unsupported` in place of an error that says that the library does not offer this."""
+    try:
+        yield
+    except caught as error:
+        reason = str(error).partition("Stack trace:")[0].strip()
+        # Python says "'<' not supported between instances of …" of an accident.
+        says_so = re.search(_DELIBERATE, reason) and not re.search(r"between inst|ufunc", reason)
+        if says_so or isinstance(error, NotImplementedError):
+            # XGBoost begins with the time of day, which would differ from run to run.
+            raise Unsupported(re.sub(r"^\[[\d:]+\] \S+ ", "", " ".join(reason.split()))) from error
+        raise

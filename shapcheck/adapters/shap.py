@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.adapters.seeding import seeded
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import Explainer, explainer
@@ -159,15 +159,12 @@ def _tree(
     shap: Any, model: Any, X: Any, interactions: bool, early: bool = False, **options: Any
 ) -> Any:
     """With `early`, the base is read before the first call, which can replace it."""
-    try:
+    with refusing_if_deliberate():
         game = "interventional" if "data" in options else "tree_path_dependent"
         tree = shap.TreeExplainer(model, feature_perturbation=game, **options)
         before, values = tree.expected_value, tree.shap_values(X, check_additivity=False)
         base = before if early else tree.expected_value
         matrix = tree.shap_interaction_values(X) if interactions else None
-    except Exception as error:
-        refuse_if_deliberate(error)
-        raise
     # The documentation allows a list, with one array for each output.
     return values, base, from_class_first(matrix) if isinstance(matrix, list) else matrix
 
@@ -182,11 +179,8 @@ def _exact(shap: Any, model: Any, X: Any, background: Any, interactions: bool, l
 
 def _regression(kernel: Any, X: Any, coalitions: int) -> Any:
     """By default `l1_reg` keeps 10 of the features."""
-    try:
+    with refusing_if_deliberate(AssertionError):
         values = kernel.shap_values(X, nsamples=coalitions, l1_reg=False, silent=True)
-    except AssertionError as error:
-        refuse_if_deliberate(error)
-        raise
     return values, kernel.expected_value
 
 

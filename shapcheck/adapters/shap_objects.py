@@ -10,7 +10,7 @@ import numpy as np
 
 from shapcheck.adapters import shap_network_objects
 from shapcheck.adapters.built import BuiltExplainer
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.adapters.seeding import seeded
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.layouts import from_class_first
@@ -44,12 +44,9 @@ def read(given: Any) -> BuiltExplainer | None:
 
 def _tree(name: str, tree: Any) -> BuiltExplainer:
     def call(X: Any, interactions: bool, seed: int, coalitions: int | None) -> Any:
-        try:
+        with refusing_if_deliberate():
             found = tree(X, check_additivity=False)
             matrix = tree.shap_interaction_values(X) if interactions else None
-        except Exception as error:
-            refuse_if_deliberate(error)
-            raise
         matrix = from_class_first(matrix) if isinstance(matrix, list) else matrix
         return found.values, found.base_values, matrix
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import explainer
 from shapcheck.contract.kinds import TREE_LIBRARIES
@@ -26,12 +26,9 @@ def shapiq_tree(model: Any, X: Any, background: Any, interactions: bool) -> Any:
         options |= {"mode": "interventional", "reference_dataset": np.asarray(background)}
     per_class = []
     for index in _class_indices(model):
-        try:
+        with refusing_if_deliberate():
             tree = shapiq.TreeExplainer(model, class_index=index, **options)
             per_class.append(_arrays([tree.explain(row) for row in np.asarray(X)], X, interactions))
-        except Exception as error:
-            refuse_if_deliberate(error)
-            raise
     if len(per_class) == 1:
         return per_class[0]
     return tuple(map(from_class_first, zip(*per_class, strict=True)))

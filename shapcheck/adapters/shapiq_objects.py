@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.adapters.built import BuiltExplainer
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.layouts import from_whole_pairs
 
@@ -32,11 +32,8 @@ def read(given: Any) -> BuiltExplainer | None:
 
 def _tree(name: str, tree: Any) -> BuiltExplainer:
     def call(X: Any, interactions: bool, seed: int, coalitions: int | None) -> Any:
-        try:
+        with refusing_if_deliberate():
             return _arrays(tree, list(map(tree.explain, np.asarray(X))), interactions)
-        except Exception as error:
-            refuse_if_deliberate(error)
-            raise
 
     has_background = getattr(tree, "_mode", None) == "interventional"
     return BuiltExplainer(

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import explainer
 from shapcheck.contract.kinds import TREE_LIBRARIES
@@ -15,15 +15,13 @@ def woodelf_tree(model: Any, X: Any, background: Any, interactions: bool) -> Any
     from woodelf import WoodelfExplainer
 
     rows = pd.DataFrame(X)
-    try:
-        tree = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
-        values = tree.shap_values(rows, verbose=False)
-        matrix = tree.shap_interaction_values(rows, verbose=False) if interactions else None
-    except ImportError as error:  # It reads CatBoost models through shap, which is optional.
-        raise Unsupported(f"woodelf needs another package for this model: {error}") from error
-    except Exception as error:
-        refuse_if_deliberate(error)
-        raise
+    with refusing_if_deliberate():
+        try:
+            tree = WoodelfExplainer(model, None if background is None else pd.DataFrame(background))
+            values = tree.shap_values(rows, verbose=False)
+            matrix = tree.shap_interaction_values(rows, verbose=False) if interactions else None
+        except ImportError as error:  # It reads CatBoost models through shap, which is optional.
+            raise Unsupported(f"woodelf needs another package for this model: {error}") from error
     return values, None, matrix
 
 

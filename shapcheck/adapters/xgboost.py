@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.contract.explainer import explainer
 from shapcheck.contract.layouts import from_bias_column
 
@@ -23,14 +23,11 @@ def xgboost_contributions(model: Any, X: Any, interactions: bool) -> Any:
         named = rows.feature_names is not None
         return booster.predict(rows, iteration_range=(0, stop), validate_features=named, **what)
 
-    try:
+    with refusing_if_deliberate():
         values, base = from_bias_column(predict(pred_contribs=True))
         if not interactions:
             return values, base
         matrix = predict(pred_interactions=True)[..., :-1, :-1]
-    except Exception as error:
-        refuse_if_deliberate(error)
-        raise
     return values, base, np.moveaxis(matrix, (-2, -1), (1, 2))
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from shapcheck import Unsupported, UsageError, adapters, check, exact, models, oracles
 from shapcheck.adapters import shapiq_approximators
-from shapcheck.adapters.refusals import refuse_if_deliberate
+from shapcheck.adapters.refusals import refusing_if_deliberate
 from shapcheck.adapters.shapiq import _class_indices
 from shapcheck.cases import Analytic, Case
 from shapcheck.contract import kinds
@@ -224,8 +224,8 @@ def test_a_library_refuses_linear_trees():
     ],
 )
 def test_deliberate_errors_are_refusals(error, reason):
-    with pytest.raises(Unsupported) as refusal:
-        refuse_if_deliberate(error)
+    with pytest.raises(Unsupported) as refusal, refusing_if_deliberate():
+        raise error
     assert str(refusal.value) == reason
 
 
@@ -240,9 +240,8 @@ def test_deliberate_errors_are_refusals(error, reason):
     ],
 )
 def test_accidents_are_not_refusals(accident):
-    with pytest.raises((TypeError, AttributeError, IndexError)) as raised:
+    with pytest.raises((TypeError, AttributeError, IndexError)), refusing_if_deliberate():
         accident()
-    assert refuse_if_deliberate(raised.value) is None
 
 
 def test_a_fork_is_called_in_place_of_shap(monkeypatch):
