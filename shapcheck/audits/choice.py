@@ -7,7 +7,7 @@ from typing import Any
 from shapcheck.audits.claims import is_linear
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import Explainer, explainer
-from shapcheck.contract.kinds import KIND_OF, is_tree
+from shapcheck.contract.kinds import TREE_CLASSES
 from shapcheck.models import Problem
 from shapcheck.runners.targets import Target, target_of
 
@@ -27,7 +27,7 @@ def _default(problem: Problem) -> str:
     """What `shap.Explainer` would choose for this model, with all of the background."""
     model, game = problem.model, problem.game
     model_class = model.schema.model_class
-    if model_class in KIND_OF and is_tree(model_class) and game.is_plain:
+    if model_class in TREE_CLASSES and game.is_plain:
         # shap passes a CatBoost model with target statistics on to CatBoost, but not a background.
         if game.background is None:
             return "shap.tree"

@@ -52,12 +52,15 @@ def is_tree(model_class: str) -> bool:
     return model_class not in (*CALLABLES, LINEAR, TORCH)
 
 
+TREE_CLASSES = tuple(filter(is_tree, KIND_OF))
+
+
 def expand(models: Iterable[str]) -> tuple[str, ...]:
     """The classes that the names stand for. A library stands for its tree models."""
     classes: list[str] = []
     for name in models:
         if name in TREE_LIBRARIES:
-            classes += [c for c in KIND_OF if is_tree(c) and library_of(c) == name]
+            classes += [c for c in TREE_CLASSES if library_of(c) == name]
         elif name in KIND_OF:
             classes.append(name)
         else:

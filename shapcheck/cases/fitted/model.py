@@ -67,9 +67,8 @@ class Fitted(ModelSpec):
     text_classes: bool = False
 
     def __post_init__(self) -> None:
-        classes = list(filter(kinds.is_tree, kinds.KIND_OF))
-        if self.model_class not in classes:
-            raise unknown("tree model class", self.model_class, classes)
+        if self.model_class not in kinds.TREE_CLASSES:
+            raise unknown("tree model class", self.model_class, kinds.TREE_CLASSES)
         if self.container not in CONTAINERS:
             raise unknown("container", self.container, CONTAINERS)
         for step in set(self.afterwards) - AFTERWARDS.keys():

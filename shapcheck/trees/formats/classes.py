@@ -7,7 +7,6 @@ from shapcheck.contract import kinds
 from shapcheck.contract.errors import UnreadableModel, unknown
 from shapcheck.contract.extras import require
 
-_TREE_CLASSES = tuple(filter(kinds.is_tree, kinds.KIND_OF))
 # Rankers and the libraries' generic estimators predict a margin, as their regressors do.
 _GENERIC = {
     "xgboost.XGBModel": "xgboost.XGBRegressor",
@@ -44,7 +43,7 @@ def is_tree_model(model: object) -> bool:
 def _known_class(model: object) -> str | None:
     for ancestor in type(model).__mro__:
         name = f"{ancestor.__module__.partition('.')[0]}.{ancestor.__name__}"
-        if name in _TREE_CLASSES or name in _GENERIC:
+        if name in kinds.TREE_CLASSES or name in _GENERIC:
             return _GENERIC.get(name, name)
     return None
 
@@ -56,7 +55,7 @@ def class_of(model: object) -> str:
     attributes = getattr(model, "__dict__", {})
     advice = next(
         (advice for attribute, advice in _WRAPPERS.items() if attribute in attributes),
-        f"Pass a fitted model of one of these classes: {', '.join(_TREE_CLASSES)}.",
+        f"Pass a fitted model of one of these classes: {', '.join(kinds.TREE_CLASSES)}.",
     )
     raise UnreadableModel(f"shapcheck cannot read a {type(model).__name__} as trees. {advice}")
 
@@ -68,8 +67,8 @@ def capabilities(model_class: str) -> frozenset[str]:
     "nan", "inf" and "sparse" are rows that it predicts on. "multi_output" says that `write` can
     give it several outputs, and "fractional_covers" that its covers need not be whole.
     """
-    if model_class not in _TREE_CLASSES:
-        raise unknown("tree model class", model_class, _TREE_CLASSES)
+    if model_class not in kinds.TREE_CLASSES:
+        raise unknown("tree model class", model_class, kinds.TREE_CLASSES)
     able = set(_CAPABILITIES[kinds.KIND_OF[model_class]])
     library, _, name = model_class.partition(".")
     if library == "sklearn":
