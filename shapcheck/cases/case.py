@@ -87,9 +87,15 @@ class Case:
 
     @cached_property
     def key(self) -> tuple[object, ...]:
-        rows, variant = map(contents, self._matrices), self.variant and pickle.dumps(self.variant)
+        return *self.game_key, contents(self.X)
+
+    @property
+    def game_key(self) -> tuple[object, ...]:
+        """The same for cases that differ only in their explained rows."""
+        variant = self.variant and pickle.dumps(self.variant)
         scale = self.model_output, self.probability
-        return self.model.key, self.model_class, self.containers, variant, scale, *rows
+        background = None if self.background is None else contents(self.background)
+        return self.model.key, self.model_class, self.containers, variant, scale, background
 
     @property
     def cost(self) -> int:

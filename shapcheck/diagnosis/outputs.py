@@ -104,14 +104,10 @@ def _rearranged(seen: Observation) -> Iterator[Guess]:
     features = tuple(range(1, true.ndim - 1))
     # Of two features, any credit that goes to the wrong one looks like another order.
     free = int(true.shape[1] == 2)
-    for what, axes in (("features", features), ("rows", (0,)), ("outputs", (-1,))):
+    for what, axes, own in (("features", features, free), ("rows", (0,), 0), ("outputs", (-1,), 0)):
         if true.shape[axes[0]] > 1:
-            yield Guess(
-                f"reversed {what}",
-                f"The {what} are in reverse order.",
-                partial(np.flip, true, axes),
-                free=free if what == "features" else 0,
-            )
+            text = f"The {what} are in reverse order."
+            yield Guess(f"reversed {what}", text, partial(np.flip, true, axes), free=own)
     for step in (1, -1):
         text = "The features are shifted by one place."
         yield Guess("shifted features", text, partial(np.roll, true, step, features), free=free)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-import numpy as np
-
 from shapcheck.cases import Case
 from shapcheck.checks import Fault, Trial
 from shapcheck.contract.attribution import Attribution
@@ -43,6 +41,7 @@ class Investigator:
     def __init__(self, settings: Settings, runner: Attempter, store: Store | None) -> None:
         self._settings, self._runner, self._store = settings, runner, store
         self._causes: dict[str, Causes] = {}
+        self._evidence: dict[tuple[str, str], list[Sweep]] = {}
         self._shrunk_in_full: set[tuple[str, bool, bool]] = set()
         self._pictured: set[object] = set()
         self._latest: tuple[Unit, str, Trial, str | None] | None = None
@@ -88,9 +87,12 @@ class Investigator:
         return self._causes[unit.kind]
 
     def _sweeps(self, unit: Unit, scenario: str) -> list[Sweep]:
-        """Those of another scenario, for the unit's explainer and kind of model."""
-        others = units(unit.target, [SCENARIOS[scenario]])
-        return [Sweep(u, self._settings, self._runner) for u in others if u.kind == unit.kind]
+        """Those of another scenario, on the unit's kind of model. Each call is made once."""
+        key = unit.kind, scenario
+        if key not in self._evidence:
+            others = (u for u in units(unit.target, [SCENARIOS[scenario]]) if u.kind == unit.kind)
+            self._evidence[key] = [Sweep(each, self._settings, self._runner) for each in others]
+        return self._evidence[key]
 
     def _shrunk(
         self, item: Item, suspicion: Suspicion, trial: Trial, fault: Fault
@@ -156,16 +158,12 @@ def _fixed(sweeps: Sequence[Sweep]) -> list[Trial]:
 def _fresh(sweeps: Sequence[Sweep], trial: Trial) -> Iterator[Trial]:
     """New draws of the failing case's kind. Where the scenario has none, edits of the case."""
     is_costly = trial.explainer.sampling or any(sweep.climber for sweep in sweeps)
-    count, keys = _FRESH_IF_COSTLY if is_costly else _FRESH, {_game_key(trial.case)}
+    count, keys = _FRESH_IF_COSTLY if is_costly else _FRESH, {trial.case.game_key}
     drawn = (each for sweep in sweeps for each in sweep.redrawn(trial))
     for each in islice(drawn, count):
-        if (key := _game_key(each.case)) not in keys:
+        # Other rows of the same model and background would repeat a coincidence.
+        if (key := each.case.game_key) not in keys:
             keys.add(key)
             yield each
     if len(keys) == 1:
         yield from varied(trial)
-
-
-def _game_key(case: Case) -> tuple[object, ...]:
-    """Other rows of the same model and background would repeat a coincidence."""
-    return replace(case, X=np.zeros((1, case.n_features))).key
