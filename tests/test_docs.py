@@ -15,7 +15,7 @@ from shapcheck.contract.options import OPTIONS
 from shapcheck.scenarios import SCENARIOS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXTRAS = ("shap", "xgboost", "lightgbm", "sklearn", "catboost", "matplotlib", "pandas", "skops")
 
 
@@ -78,7 +78,7 @@ def test_a_public_name_describes_its_arguments(name):
     [
         ("docs/catalogue.md", [*CHECKS, *SCENARIOS, *adapters.NAMES]),
         ("docs/reference.md", [*TRAITS, *(option.flag for option in OPTIONS)]),
-        ("README.md", [f"docs/{page.name}" for page in PAGES[1:]]),
+        ("README.md", [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]),
     ],
 )
 def test_every_name_is_documented(page, names):
