@@ -29,17 +29,8 @@ from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import GameName
 from shapcheck.games.formulas import coalitions
-from shapcheck.games.indices import (
-    INDICES,
-    SHAPLEY,
-    Index,
-    Merges,
-    OwenValues,
-    Shapley,
-    TermSums,
-    linkage,
-    pruned,
-)
+from shapcheck.games.hierarchies import Merges, linkage, pruned
+from shapcheck.games.indices import INDICES, SHAPLEY, Index, OwenValues, Shapley, TermSums
 from shapcheck.tables.containers import take
 
 # The longest that an enumeration may be estimated to take, unless the caller allows more.
@@ -104,7 +95,7 @@ class Game(ABC):
         averages_outputs: Whether v(S), before any link, is the mean output on hybrid rows.
         background: The rows that replace unknown features, if the game has any.
         groups: The columns of each player. With None, each column is a player.
-        hierarchy: The clusters of the columns, if Owen values are wanted.
+        hierarchy: The clusters of the players, if Owen values are wanted.
     """
 
     name: ClassVar[GameName]

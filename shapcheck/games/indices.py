@@ -16,7 +16,7 @@ Tables of v(S) have the shape `(games, K, 2^P)`, and every result ends in an axi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property
@@ -31,12 +31,11 @@ from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution, side_by_side, taken_apart, term_count
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.games.formulas import coalitions, interaction_matrix, mobius, shapley_values
+from shapcheck.games.hierarchies import Dendrogram, Merges
 
 # The limits on the terms of one row, and on the numbers of one result.
 MAX_SETS, MAX_NUMBERS = 10**6, 2**28
 
-# A binary hierarchy of P players, numbered as in SciPy: merge i creates the cluster P + i.
-Merges = tuple[tuple[int, int], ...]
 # The two closed forms that a model may have for a game. See `Game.solve` and `Game.add_parts`.
 Solve = Callable[["Shapley"], Attribution | None]
 AddParts = Callable[["TermSums"], bool]
@@ -508,7 +507,7 @@ class FaithfulShapley(SymmetricIndex):
 
 @dataclass(frozen=True)
 class OwenValues(MobiusIndex):
-    """Owen values for a binary hierarchy of the players.
+    """Owen values for a binary hierarchy of the players. See `hierarchies`.
 
     Each m(T) is passed down from the root. If both branches of a cluster contain members of T, each
     branch gets half of the cluster's part. Otherwise one branch gets all of it.
@@ -520,8 +519,19 @@ class OwenValues(MobiusIndex):
     order: int = 1
     hierarchy: Merges = ()
 
+    @property
+    def variant(self) -> str:
+        return self.title
+
+    def unflatten(self, found: Attribution, players: int) -> Attribution:
+        return replace(found, terms=None)
+
+    def describe_sum(self, total: str) -> str:
+        return f"The true values are Owen values. With the base, those of a row add up to {total}."
+
     def terms(self, coefficients: Floats, players: Ints, size: int) -> Floats:
-        players = np.broadcast_to(players, (len(coefficients), players.shape[-1]))
+        if players.ndim == 1:
+            return coefficients @ self._shares(players)
         found = np.empty((*coefficients.shape[:2], players.shape[-1]))
         for members in np.unique(players, axis=0):
             games = (players == members).all(axis=1)
@@ -529,47 +539,19 @@ class OwenValues(MobiusIndex):
         return found
 
     @cached_property
-    def _branches(self) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-        members = clusters(self.hierarchy)
-        return [(members[left], members[right]) for left, right in self.hierarchy]
+    def dendrogram(self) -> Dendrogram:
+        return Dendrogram(self.hierarchy)
 
     def _shares(self, players: Ints) -> Floats:
         """Return each of these players' share of each m(T), as `(2^d, d)`."""
-        members = coalitions(len(players))
-        shares = members.astype(np.float64)
-        for branches in self._branches:
-            left, right = (np.isin(players, branch) for branch in branches)
-            is_split = members[:, left].any(axis=1) & members[:, right].any(axis=1)
-            shares[np.ix_(is_split, left | right)] /= 2
-        return shares
-
-
-def clusters(merges: Merges) -> list[tuple[int, ...]]:
-    """Return the players of each cluster. The first P clusters are the single players."""
-    found: list[tuple[int, ...]] = [(player,) for player in range(len(merges) + 1)]
-    for left, right in merges:
-        found.append(found[left] + found[right])
-    return found
-
-
-def linkage(merges: Merges) -> Floats:
-    """Convert to SciPy's linkage matrix, whose rows hold two clusters, a distance and a size."""
-    sizes = [len(each) for each in clusters(merges)[len(merges) + 1 :]]
-    return np.column_stack([merges, np.arange(1.0, len(merges) + 1), sizes])
-
-
-def pruned(merges: Merges, keep: Sequence[int]) -> Merges:
-    """Return the hierarchy of only these players, renumbered in the order of `keep`."""
-    number = {player: at for at, player in enumerate(keep)}
-    kept: list[tuple[int, int]] = []
-    for cluster, merge in enumerate(merges, len(merges) + 1):
-        remaining = [number[each] for each in merge if each in number]
-        if len(remaining) == 2:
-            number[cluster] = len(keep) + len(kept)
-            kept.append((remaining[0], remaining[1]))
-        elif remaining:
-            number[cluster] = remaining[0]
-    return tuple(kept)
+        tree, members = self.dendrogram, coalitions(len(players))
+        places, clusters = tree.places[players, None], np.arange(len(tree.places))
+        left = (tree.starts <= places) & (places <= clusters)
+        right = (clusters < places) & (places < tree.stops)
+        is_active = left.any(axis=0) & right.any(axis=0)
+        left, right = left[:, is_active], right[:, is_active]
+        is_split = (members @ left) & (members @ right)
+        return np.asarray(members / np.exp2(is_split.astype(np.float64) @ (left | right).T))
 
 
 # Indices by name

@@ -8,6 +8,9 @@ the two rows differ take part in that game, so a pair costs 2^d predictions, how
 rows, and passes each small table of v(S) to the index's accumulator. `Cost` counts the predictions
 first, so that hopeless work is refused before it starts.
 
+`OwenEnumeration` predicts only the hybrid rows that the Owen values of a hierarchy need, which for
+a balanced one are about d² and not 2^d. See `games.hierarchies`.
+
 The batches depend only on the rows, and are added up in order, so `n_jobs` never changes a result.
 """
 
@@ -22,7 +25,7 @@ from shapcheck.contract.arrays import Bools, Floats, Ints, slices
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import TooCostly
 from shapcheck.contract.words import counted
-from shapcheck.games import Game, Index, Work, batch_size
+from shapcheck.games import Game, Index, OwenValues, Work, batch_size
 from shapcheck.games.formulas import MAX_FEATURES
 from shapcheck.models.model import Model
 from shapcheck.trees.shapley.resources import count_workers, solve_in_order
@@ -50,12 +53,14 @@ class Cost:
         players: For each row, the most players in any one of its tables.
         pace: Measures the seconds that one prediction takes.
         background: The number of distinct background rows.
+        has_hierarchy: Whether `players` counts the levels of a hierarchy instead.
     """
 
     predictions: Floats
     players: Ints
     pace: Callable[[], float]
     background: int = 1
+    has_hierarchy: bool = False
 
     @property
     def seconds(self) -> Floats:
@@ -70,7 +75,9 @@ class Cost:
         seconds = total * self.pace()
         estimate = f"Exact values would take about {duration(seconds)} ({total:.2g} predictions)."
         if widest > MAX_FEATURES:
-            raise TooCostly(f"{estimate} {_too_wide(widest)} {self._ways_out(limit, rows, None)}")
+            deep = f"A hierarchy may have {MAX_FEATURES} levels, and this one has {widest:,}."
+            why = deep if self.has_hierarchy else _too_wide(widest)
+            raise TooCostly(f"{estimate} {why} {self._ways_out(limit, rows, None)}")
         if seconds > limit:
             ways = self._ways_out(limit, rows, seconds)
             raise TooCostly(f"{estimate} The limit is {duration(limit)}. {ways}")
@@ -84,6 +91,12 @@ class Cost:
             if fitting := int(self.background * room / seconds):
                 ways.append(f"use {counted(fitting, 'background row')}")
             ways.append(f"pass time_limit={float(f'{_ROOM * seconds:.1g}'):.15g}")
+        if self.has_hierarchy:
+            ways.append('use a more balanced hierarchy, such as linkage(X.T, "ward")')
+            return (
+                f"You can {', or '.join(ways)}. Each level of a hierarchy doubles the cost, and a "
+                "balanced one of P players needs only about P² coalitions."
+            )
         coalitions = room / (self.pace() * rows * self.background)
         if coalitions >= 4:
             most = min(int(np.log2(coalitions)), MAX_FEATURES)
@@ -101,6 +114,10 @@ def duration(seconds: float) -> str:
 
 def _too_wide(players: int) -> str:
     return f"Enumeration takes at most {MAX_FEATURES} players, and a row has {players:,}."
+
+
+# A task, with the row, the players and the weight of each of its pairs.
+_Batch = tuple["_Pairs", tuple[Ints, Ints, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +170,8 @@ class Enumeration:
         count = len(self._X)
         self.cost.check(self._work.seconds, count)
         sums = self._index.sums(count, self._n_players, self._model.n_outputs)
-        for games in self._whole_games() if self._game.link else self._games(slice(0, count)):
+        plan = self._plan(slice(0, count))
+        for games in self._whole_games() if self._game.link else self._games(plan):
             sums.add(games.rows, games.players, games.table)
         return sums.attribution(), self._largest
 
@@ -176,7 +194,7 @@ class Enumeration:
     def _table(self, rows: slice, players: Ints) -> Floats:
         """Return v(S) for some rows. `players` must include every player in which they differ."""
         table = np.zeros((rows.stop - rows.start, self._model.n_outputs, *[2] * len(players)))
-        for games in self._games(rows):
+        for games in self._games(self._plan(rows)):
             # A small table broadcasts over the other players. The last axis is the lowest bit.
             shapes = 1 + (games.players[..., None] == players[::-1]).any(axis=1)
             for row, shape, small in zip(games.rows, shapes, games.table, strict=True):
@@ -185,11 +203,11 @@ class Enumeration:
         self._largest[rows] = self._game.amplified(self._largest[rows], np.abs(total).max(axis=2))
         return total
 
-    def _games(self, span: slice) -> Iterator[_Games]:
-        """Yield the games of some rows. Pairs with the same row and players make one game."""
+    def _games(self, plan: Iterator[_Batch]) -> Iterator[_Games]:
+        """Yield the games of a plan. Pairs with the same row and players make one game."""
         # The last batch is held back, because the next batch may continue its game.
         pending: _Games | None = None
-        for outputs, (rows, players, shares) in solve_in_order(self._plan(span), self._work.n_jobs):
+        for outputs, (rows, players, shares) in solve_in_order(plan, self._work.n_jobs):
             np.maximum.at(self._largest, rows, np.maximum(outputs.max(2), -outputs.min(2)))
             changes = np.diff(np.column_stack([rows, players]), axis=0, prepend=-1)
             starts = np.flatnonzero(changes.any(axis=1))
@@ -212,7 +230,7 @@ class Enumeration:
         if pending:
             yield pending
 
-    def _plan(self, span: slice) -> Iterator[tuple["_Pairs", tuple[Ints, Ints, Floats]]]:
+    def _plan(self, span: slice) -> Iterator[_Batch]:
         """Yield batches of pairs, each with the row, the players and the weight of every pair."""
         for part in self._row_batches(span.stop - span.start):
             differs = self._differences(self._X[span][part])
@@ -257,6 +275,90 @@ class Enumeration:
             seconds = time.perf_counter() - start
             if count == most or seconds > _TIMED_SECONDS * (1 if count > 64 else 20):
                 return seconds / len(rows) / count_workers(self._work.n_jobs)
+
+
+class OwenEnumeration(Enumeration):
+    """Computes Owen values from the lead of each cluster.
+
+    Each pair of a row and a background row is a game of its own, over the players in which the two
+    differ. A link is applied after the mean over the background, so then each row is one game.
+
+    The coalitions behind one lead are a table: one bit for each sibling of an ancestor, and a last
+    bit that chooses between the cluster's two branches. Tables are summed as they come, so the
+    memory does not grow with the number of coalitions.
+    """
+
+    _index: OwenValues
+
+    @cached_property
+    def cost(self) -> Cost:
+        counts, levels = [], []
+        for batch in self._row_batches(len(self._X)):
+            depths, is_needed = self._index.dendrogram.depths(self._players_that_matter(batch))
+            bits = np.where(is_needed, depths + 1, 0).reshape(batch.stop - batch.start, -1)
+            sizes = np.exp2(np.minimum(bits, 900)) * (bits > 0)
+            counts.append(sizes.sum(axis=1) * (len(self._shares) if self._game.link else 1))
+            levels.append(bits.max(axis=1))
+        arrays = np.concatenate(counts), np.concatenate(levels)
+        return Cost(*arrays, lambda: self._pace, len(self._shares), has_hierarchy=True)
+
+    def solve(self) -> tuple[Attribution, Floats]:
+        (count, outputs), players = self._largest.shape, self._n_players
+        self.cost.check(self._work.seconds, count)
+        values, base = np.zeros((count, players, outputs)), np.zeros((count, outputs))
+        totals, cells = np.zeros((count, outputs)), max(self._X.shape[1], players * outputs)
+        for batch in slices(count, _CELLS // (len(self._shares) * cells)):
+            matters = self._players_that_matter(batch)
+            leads = np.zeros((*matters.shape, outputs))
+            for games in self._games(self._plan_of_leads(batch, matters)):
+                table, (own, clusters) = self._game.total(games.table), games.players.T
+                right, left = np.split(table, 2, axis=2)
+                with np.errstate(invalid="ignore"):
+                    leads[own, clusters] = (left - right).mean(axis=2)
+                is_top = clusters == players - 1
+                np.add.at(base, games.rows[is_top], table[is_top, :, 0])
+                if self._game.link:
+                    np.maximum.at(totals, games.rows, np.abs(table).max(axis=2))
+            with np.errstate(invalid="ignore"):
+                each = self._index.dendrogram.values(leads, matters)
+            values[batch] = each.reshape(batch.stop - batch.start, -1, players, outputs).sum(axis=1)
+        return Attribution(values, base), self._game.amplified(self._largest, totals)
+
+    def _players_that_matter(self, rows: slice) -> Bools:
+        """Return the players of each game of these rows, as `(games, P)`."""
+        differs = self._differences(self._X[rows])
+        return differs.any(axis=1) if self._game.link else differs.reshape(-1, self._n_players)
+
+    def _plan_of_leads(self, span: slice, matters: Bools) -> Iterator[_Batch]:
+        """Yield batches of pairs. The "players" of a pair are its game and its cluster."""
+        tree, size = self._index.dendrogram, len(self._shares)
+        depths, is_needed = tree.depths(matters)
+        for depth in np.unique(depths[is_needed]).tolist():
+            tables = np.argwhere(is_needed & (depths == depth))
+            room = batch_size(self._model.width) >> depth + 1
+            for some in slices(len(tables), room // size if self._game.link else room):
+                games, clusters = tables[some].T
+                levels = tree.levels(depths[games], clusters)[:, self._owners]
+                is_right = (levels == depth) & (tree.places[self._owners] > clusters[:, None])
+                for at, rows, others in self._pairs_of(games, room):
+                    rows = span.start + rows
+                    both = self._X[rows], self._background[others]
+                    # Swapping the right branch lets the last bit choose between the two branches.
+                    X = np.where(is_right[at], both[1], both[0])
+                    background = np.where(is_right[at], *both)
+                    offset = None if self._offset is None else self._offset[rows]
+                    task = _Pairs(self._model, X, background, levels[at], depth + 1, offset)
+                    yield task, (rows, tables[some][at], self._shares[others])
+
+    def _pairs_of(self, games: Ints, room: int) -> Iterator[tuple[Ints, Ints, Ints]]:
+        """Yield the pairs of some games in batches: each one's game, row and background row."""
+        size, at = len(self._shares), np.arange(len(games))
+        if not self._game.link:
+            yield at, games // size, games % size
+            return
+        for part in slices(size, room):
+            others = np.arange(size)[part]
+            yield at.repeat(len(others)), games.repeat(len(others)), np.tile(others, len(games))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,9 @@ from shapcheck import models
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import TooCostly, UsageError, unknown
-from shapcheck.games import Game, Interventional, PathDependent, Work, index_of
+from shapcheck.games import SHAPLEY, Game, Interventional, PathDependent, Work, index_of
 from shapcheck.games.game import TIME_LIMIT
+from shapcheck.games.hierarchies import merges_of
 from shapcheck.models import Function, Model
 from shapcheck.models.model import ModelOutput, Sources
 from shapcheck.models.pipelines import column_finder
@@ -36,6 +37,7 @@ def exact(
     model_output: ModelOutput = "raw",
     link: str | None = None,
     groups: Mapping[str, Sequence[Any]] | None = None,
+    hierarchy: Any = None,
     sources: Sources | None = None,
     background_weights: Any = None,
     offset: Any = None,
@@ -64,6 +66,10 @@ def exact(
             `predict`. The others are "probability", and "response", which is `predict`.
         link: With "logit", a coalition is worth the log-odds of its mean over the background.
         groups: Names to lists of columns. A group is one player, in the place of its first column.
+        hierarchy: A SciPy linkage matrix over the columns of X, or over the players of `groups`.
+            The result is its Owen values, which shap's PartitionExplainer computes. An enumerated
+            model then needs about P² coalitions for P players in a balanced hierarchy. Each further
+            level doubles that, up to 20 levels. Only the first two columns are read.
         sources: For a pipeline with a step that shapcheck does not know: each derived column that
             the last step gets, by name or position, to the original columns that it reads. Any
             other column reads one original column, so `{}` says that nothing mixes.
@@ -102,6 +108,7 @@ def exact(
         order=order,
         link=link,
         groups=groups,
+        hierarchy=hierarchy,
         background_weights=background_weights,
         offset=offset,
     )
@@ -126,6 +133,7 @@ def problem_of(
     order: int | None = None,
     link: str | None = None,
     groups: Mapping[str, Sequence[Any]] | None = None,
+    hierarchy: Any = None,
     background_weights: Any = None,
     offset: Any = None,
 ) -> Problem:
@@ -138,9 +146,16 @@ def problem_of(
     members, names = _players(groups, X, model.schema)
     game = replace(_game(background, background_weights, link), groups=members)
     shift = _offset(offset, X, model)
-    return Problem(
-        model, X, game, index_of(index, order, interactions=bool(interactions)), shift, names
-    )
+    wanted = index_of(index, order, interactions=bool(interactions))
+    problem = Problem(model, X, game, wanted, shift, names)
+    if hierarchy is None:
+        return problem
+    if wanted != SHAPLEY:
+        raise UsageError(
+            "A hierarchy defines Owen values, which have no interactions and no other index. "
+            "Leave out the hierarchy, or those options."
+        )
+    return problem.with_hierarchy(merges_of(hierarchy, problem.n_players))
 
 
 def labelled(truth: Truth) -> Attribution:

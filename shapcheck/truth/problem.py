@@ -21,10 +21,11 @@ import numpy as np
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import TooCostly, UsageError
-from shapcheck.games import SHAPLEY, Game, Index, Work, coalitions
+from shapcheck.games import SHAPLEY, Game, Index, OwenValues, Work, coalitions, declared_index
+from shapcheck.games.hierarchies import Merges, pruned
 from shapcheck.models import Model, read
 from shapcheck.tables.containers import is_frame, take
-from shapcheck.truth.enumeration import Cost, Enumeration
+from shapcheck.truth.enumeration import Cost, Enumeration, OwenEnumeration
 
 MAX_TABLE_FEATURES = 12
 # With more rows than this, the cost is first estimated from a sample of the second size.
@@ -93,7 +94,15 @@ class Problem:
         schema, game = self.model.schema, self.game
         places = schema.places("X", self.X).tolist()
         groups = game.groups and tuple(tuple(places[j] for j in each) for each in game.groups)
-        return replace(self, game=replace(game, groups=groups)).map_rows(schema.aligned)
+        problem = replace(self, game=replace(game, groups=groups)).map_rows(schema.aligned)
+        if game.hierarchy is None or groups:
+            return problem
+        return problem.with_hierarchy(pruned(game.hierarchy, np.argsort(places).tolist()))
+
+    def with_hierarchy(self, hierarchy: Merges | None) -> "Problem":
+        """Ask for the Owen values of this hierarchy of the players, or with None for Shapley's."""
+        game = replace(self.game, hierarchy=hierarchy or None)
+        return replace(self, game=game, index=declared_index("shapley", 1, game))
 
     @cached_property
     def encoded(self) -> "Problem":
@@ -111,7 +120,8 @@ class Problem:
             groups = tuple(
                 tuple(np.flatnonzero(players == each).tolist()) for each in range(self.n_players)
             )
-        return replace(self.game.map_background(encode), groups=groups)
+        # The index has the hierarchy, which does not change what a coalition is worth.
+        return replace(self.game.map_background(encode), groups=groups, hierarchy=None)
 
     # The worth of coalitions
 
@@ -198,7 +208,8 @@ class Problem:
         if not self.game.averages_outputs:
             return None
         model, X, game = self.encoded.model, self.encoded.X, self.encoded.game
-        return Enumeration(model, X, game, self.index, self.offset, work or Work())
+        kind = OwenEnumeration if isinstance(self.index, OwenValues) else Enumeration
+        return kind(model, X, game, self.index, self.offset, work or Work())
 
     def check_cost(self, work: Work) -> None:
         """Raise TooCostly from a sample of the rows, before many rows are predicted or encoded."""
@@ -252,10 +263,11 @@ def on_encoded_columns(problem: Problem) -> Problem | None:
     """Restate a pipeline's problem for its last step, with each transformed column as a player.
 
     The background's weights, the link, the offset and the chosen output stay the same.
-    `encoded_players` maps the new players to the old ones. Returns None if there is no pipeline.
+    `encoded_players` maps the new players to the old ones. Returns None if there is no pipeline,
+    or if there is a hierarchy, which does not hold for those columns.
     """
     origin = problem.model.origin
-    if origin is None or not origin.is_pipeline:
+    if origin is None or not origin.is_pipeline or problem.game.hierarchy:
         return None
     transformed = problem.map_rows(origin.transform)
     X, background = transformed.X, transformed.game.background

@@ -15,7 +15,7 @@ from shapcheck import UsageError
 from shapcheck.cases import Analytic, Case
 from shapcheck.contract.codec import decode, encode
 from shapcheck.games import Conditional, Interventional, declared_index
-from shapcheck.games.indices import linkage, pruned
+from shapcheck.games.hierarchies import linkage, pruned
 from shapcheck.models import Function
 from shapcheck.oracles import Oracle, Power, Product, Step
 from shapcheck.truth import Problem, Truth
