@@ -28,6 +28,7 @@ from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.explainer import Probability
 from shapcheck.games import Game, Index, Shapley, game_of
 from shapcheck.models import Function, Model, registry
+from shapcheck.models.libraries.table import read_table
 from shapcheck.models.reading import probability_of
 from shapcheck.tables.containers import contents
 from shapcheck.truth import Problem, Truth
@@ -110,6 +111,8 @@ class ModelSpec(ABC):
 
     def read(self, built: Any, model_class: str) -> Model:
         """Return the `Model` that the truth is computed from, given the result of `build`."""
+        if model_class == kinds.ENSEMBLE:
+            return read_table(built, self.n_features)
         return registry.read_trees(built)
 
     def game_of_truth(self, game: Game) -> Game:

@@ -76,7 +76,9 @@ class Written(ModelSpec):
         return CallableModel(Trees(self.ensemble))
 
     def read(self, built: Any, model_class: str) -> Model:
-        return registry.read_trees(built) if kinds.is_tree(model_class) else Trees(self.ensemble)
+        if kinds.is_tree(model_class):
+            return super().read(built, model_class)
+        return Trees(self.ensemble)
 
     def describe(self) -> str:
         lines = [f"base {number(self.base)}"] if self.base else []

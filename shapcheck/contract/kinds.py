@@ -20,6 +20,8 @@ LINEAR = "sklearn.LinearRegression"
 LOGISTIC = "sklearn.LogisticRegression"
 LINEARS = (LINEAR, LOGISTIC)
 TORCH = "torch"
+# Trees as a plain table of nodes, which belongs to no library.
+ENSEMBLE = "ensemble"
 
 KINDS: dict[str, tuple[str, ...]] = {
     "callable": (CALLABLE,),
@@ -27,6 +29,7 @@ KINDS: dict[str, tuple[str, ...]] = {
     "linear": (LINEAR,),
     "logistic": (LOGISTIC,),
     "torch": (TORCH,),
+    "ensemble": (ENSEMBLE,),
     "sklearn_tree": ("sklearn.DecisionTreeRegressor", "sklearn.DecisionTreeClassifier"),
     "sklearn_forest": (
         "sklearn.RandomForestRegressor",
@@ -58,7 +61,7 @@ class Library(Protocol):
 
 def library_of(model_class: str) -> str | None:
     """Return the import name of the library that a model class belongs to."""
-    return None if model_class in CALLABLES else model_class.partition(".")[0]
+    return None if model_class in (*CALLABLES, ENSEMBLE) else model_class.partition(".")[0]
 
 
 def needs(model_class: str) -> list[str]:
@@ -73,7 +76,8 @@ def is_tree(model_class: str) -> bool:
     return model_class not in (*CALLABLES, *LINEARS, TORCH)
 
 
-TREE_CLASSES = tuple(filter(is_tree, KIND_OF))
+# The tree classes of the built-in libraries.
+TREE_CLASSES = tuple(name for name in KIND_OF if is_tree(name) and name != ENSEMBLE)
 
 
 def classes_of(library: str) -> tuple[str, ...]:

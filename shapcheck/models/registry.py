@@ -25,6 +25,7 @@ from shapcheck.models.libraries import (
     onnx,
     sklearn,
     statsmodels,
+    table,
     torch,
     xgboost,
 )
@@ -72,6 +73,8 @@ def library_of(model: object) -> Library:
 
 def library_named(name: str) -> Library:
     """Return the library for a name such as "xgboost", or a class such as "xgboost.Booster"."""
+    if name == kinds.ENSEMBLE:
+        return table.LIBRARY
     name = name.partition(".")[0]
     library: Library = BUILT_IN.get(name) or extensions.load("models", name, Library)
     return library
@@ -165,4 +168,6 @@ def _construction(ensemble: Ensemble, model_class: str) -> Construction:
 
 
 def _is_tree_class(model_class: str) -> bool:
+    if model_class == kinds.ENSEMBLE:
+        return True
     return kinds.is_tree(model_class) and model_class in kinds.classes_of(model_class.split(".")[0])

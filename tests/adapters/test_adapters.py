@@ -154,7 +154,7 @@ def test_the_interactions_of_shap_exact_are_shapley_taylor_indices():
     assert not np.allclose(found, case.truth().interactions)
 
 
-@pytest.mark.parametrize("model_class", list(filter(kinds.is_tree, kinds.KIND_OF)))
+@pytest.mark.parametrize("model_class", kinds.TREE_CLASSES)
 def test_shapiq_is_asked_for_each_class_and_refuses_several_targets(model_class):
     for scenario in ("fitted-default", "fitted-multiclass", "fitted-multi-output"):
         if not SCENARIOS[scenario].fits(Scope(model_class)):

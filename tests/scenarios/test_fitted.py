@@ -27,9 +27,7 @@ NAMES = [
     if name.startswith("fitted-") and isinstance(scenario.edges[0], Recipe)
     if "linear_parts" not in scenario.traits  # These are no trees. See test_inputs.py.
 ]
-CLASSES = [
-    name for name in kinds.KIND_OF if kinds.is_tree(name) and all(map(installed, kinds.needs(name)))
-]
+CLASSES = [name for name in kinds.TREE_CLASSES if all(map(installed, kinds.needs(name)))]
 
 
 @cache

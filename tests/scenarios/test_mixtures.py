@@ -20,7 +20,7 @@ from shapcheck.scenarios import SCENARIOS, Scope
 from shapcheck.scenarios.mixtures import CoveringDesign, Mixture
 from shapcheck.scenarios.recipes import compose_case
 
-TREES = [c for c in kinds.KIND_OF if kinds.is_tree(c) and all(map(installed, kinds.needs(c)))]
+TREES = [c for c in kinds.TREE_CLASSES if all(map(installed, kinds.needs(c)))]
 
 
 def declared(function=None, unsupported=(), **options):

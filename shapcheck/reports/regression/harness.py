@@ -130,6 +130,8 @@ def contents(rows: Any) -> str:
 
 
 def predict(model: Any, rows: Any) -> Any:
+    if isinstance(model, dict):  # A table of nodes cannot predict, so its cells are compared.
+        return np.column_stack(list(model.values()))
     if hasattr(model, "state_dict"):  # A torch module.
         return model(next(model.parameters()).new_tensor(rows)).detach().numpy()
     methods = ("inplace_predict", "predict_proba", "decision_function", "predict")
