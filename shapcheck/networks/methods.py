@@ -17,7 +17,7 @@ rule for an operation, the result says why there is no truth, and no value may b
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -159,11 +159,15 @@ def solve(
     count = game.player_count(X.shape[1])
     try:
         network = _Network(module)
-        method = _rescale_rule if isinstance(index, DeepLift) else _integrated_gradients
+        method: Any = _rescale_rule if isinstance(index, DeepLift) else _integrated_gradients
+        if bent := next((m for m in module.modules() if getattr(m, "follows_inputs", 0)), None):
+            method = partial(_along_inputs, bent.between)
         found = [method(network, output, pairs, epsilon) for output in outputs]
         values, own, variation, usual, default = (
             np.stack(each, axis=-1) for each in zip(*found, strict=True)
         )
+        # Such values need not add up, so the base of a row is what they leave of its prediction.
+        bases = predicted - values.sum(axis=1) if bent else bases
         # The module's own rounding on this row is measured, and an explainer has as much.
         rounding = np.abs(values.sum(axis=1) + bases - predicted)
         size = np.abs(values).sum(axis=1) + np.abs(predicted) + np.abs(predict(background)).max(0)
@@ -356,21 +360,17 @@ class _Rescale:
         self._recorded: list[tuple[Any, Any, Any, Any]] = []
 
     def record(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        name, varying = _name_of(function), _varying((args, tuple(kwargs.values())))
-        if _is_activation(function, args, kwargs):
+        name, operands = name_of(function), varying((args, tuple(kwargs.values())))
+        if is_activation(function, args, kwargs):
             self._recorded.append((function, *_activation(function, args, kwargs)[:3]))
             return function(*args, **kwargs)
         found = function(*args, **kwargs)
-        if not _varying(found):
+        if not varying(found):
             is_data = isinstance(found, _torch().Tensor) and not name.endswith(("like", "zeros"))
-            if varying and is_data and not self.hidden:
+            if operands and is_data and not self.hidden:
                 self.hidden = f"the operation `{name}`"
-        elif name in _PRODUCTS and len(varying) > 1:
-            raise _without_rule(f"a product of two tensors that depend on the rows (`{name}`)")
-        elif name in _QUOTIENTS and (_varying(args[1:]) or _varying(tuple(kwargs.values()))):
-            raise _without_rule(f"a division by a tensor that depends on the rows (`{name}`)")
-        elif varying and name not in _LINEAR | _PRODUCTS | _QUOTIENTS:
-            raise _without_rule(f"the operation `{name}`")
+        elif operation := missing_rule(function, args, kwargs):
+            raise _without_rule(operation)
         return found
 
     def replay(self, *, is_shifted: bool) -> _Handler:
@@ -379,7 +379,7 @@ class _Rescale:
         random = torch.Generator().manual_seed(0)
 
         def handle(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            if not _is_activation(function, args, kwargs):
+            if not is_activation(function, args, kwargs):
                 return function(*args, **kwargs)
             z, y, slope, is_in_place = _activation(function, args, kwargs)
             same, z0, y0, slope0 = next(recorded, (None, z, y, slope))
@@ -404,21 +404,33 @@ class _Rescale:
         return handle
 
 
-def _name_of(function: Any) -> str:
+def missing_rule(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """Describe a call that is not linear in the rows, or return "" for one that is."""
+    name, operands = name_of(function), varying((args, tuple(kwargs.values())))
+    if name in _PRODUCTS and len(operands) > 1:
+        return f"a product of two tensors that depend on the rows (`{name}`)"
+    if name in _QUOTIENTS and (varying(args[1:]) or varying(tuple(kwargs.values()))):
+        return f"a division by a tensor that depends on the rows (`{name}`)"
+    is_linear = not operands or name in _LINEAR | _PRODUCTS | _QUOTIENTS
+    return "" if is_linear else f"the operation `{name}`"
+
+
+def name_of(function: Any) -> str:
+    """Return the name of an operation, without the underscores of `__add__` or `relu_`."""
     return str(getattr(function, "__name__", function)).strip("_")
 
 
-def _varying(item: Any) -> list[Any]:
+def varying(item: Any) -> list[Any]:
     """List the tensors in nested arguments or results that depend on the rows."""
     if isinstance(item, list | tuple):
-        return [tensor for each in item for tensor in _varying(each)]
+        return [tensor for each in item for tensor in varying(each)]
     return [item] if isinstance(item, _torch().Tensor) and item.requires_grad else []
 
 
-def _is_activation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def is_activation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Return whether the call applies a function of one number to each entry of a tensor."""
     others = args[1:], tuple(kwargs.values())
-    return _name_of(function) in _ACTIVATIONS and bool(_varying(args[:1])) and not _varying(others)
+    return name_of(function) in _ACTIVATIONS and bool(varying(args[:1])) and not varying(others)
 
 
 def _activation(
@@ -431,7 +443,7 @@ def _activation(
         given = inputs.clone()
         outputs = function(given, *args[1:], **kwargs)
         if outputs.shape != inputs.shape:
-            raise _without_rule(f"the operation `{_name_of(function)}` with broadcasting")
+            raise _without_rule(f"the operation `{name_of(function)}` with broadcasting")
         (slopes,) = torch.autograd.grad(outputs.sum(), inputs)
     return inputs.detach(), outputs.detach(), slopes, outputs is given
 
@@ -518,6 +530,32 @@ def _integrated_gradients(
         each[:, -1] /= 2
     largest = (each.max(axis=1) for each in (errors, variations, usual))
     return means[:, :-1], *largest, (gauss - means)[:, :-1]
+
+
+def _along_inputs(
+    between: Callable[[Floats, Floats, Floats], Floats],
+    network: _Network,
+    output: int,
+    pairs: _Pairs,
+    epsilon: float,
+) -> tuple[Floats, ...]:
+    """Return the values of captum's LayerGradientShap, and the arrays of their `Accuracy`.
+
+    It multiplies the change of the activations by their mean gradient on a path that is straight in
+    the inputs. The output's gain says nothing about that mean, so a midpoint rule computes it.
+    """
+    steps = 4 * _CELLS
+    means, variations = pairs.zeros(2)
+    for rows, weights, x, b in pairs.batches(max(1, _BATCH // steps)):
+        times = np.tile((np.arange(steps) + 0.5) / steps, len(x))
+        x, b = x.repeat(steps, axis=0), b.repeat(steps, axis=0)
+        gradient = network.run(between(b, x, times), output)[1]
+        slopes = pairs.by_player(gradient() * (x - b)).reshape(len(rows), steps, -1)
+        np.add.at(means, rows, weights[:, None] * slopes.mean(axis=1))
+        np.add.at(variations, rows, weights[:, None] * np.abs(np.diff(slopes, axis=1)).sum(axis=1))
+    variation = variations.max(axis=1)
+    own = variation / steps + _HEADROOM * epsilon * np.abs(means).sum(axis=1)
+    return means[:, :-1], own, variation, own, np.zeros_like(means[:, :-1])
 
 
 def _integrals(paths: _Paths) -> Floats:

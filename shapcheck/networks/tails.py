@@ -1,0 +1,189 @@
+"""The part of a torch module from an inner layer onward, as a module of its own.
+
+Values of an inner layer explain that tail, whose rows are the layer's activations. `forward` is
+arbitrary code, so the module cannot be cut in two. The tail runs all of it on copies of one row,
+and a hook puts the given activations in the place of that row's. This is right only if every path
+from the inputs to the output leads through the layer, which `tail_of` tests on the user's rows.
+
+This module imports torch, so import it only once a torch module has been seen.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from shapcheck.contract.arrays import Floats
+from shapcheck.contract.errors import Unsupported, UsageError, unknown
+
+Inputs = tuple[Any, ...]
+# The rows that the module gets in one call.
+_BATCH = 256
+# Outputs count as equal within this share of the largest one.
+_ROUNDING = 1e-5
+
+
+class Tail(nn.Module):
+    """Maps the activations of one layer to the module's outputs.
+
+    Attributes:
+        path: The layer's name in the module, as in `named_modules`.
+        is_input: Whether the activations are the layer's input, and not its output.
+        follows_inputs: Whether a path from a background row to a row is straight in the inputs, as
+            in captum's LayerGradientShap, and not in the activations.
+    """
+
+    def __init__(self, module: Any, path: str, is_input: bool, inputs: Inputs) -> None:
+        super().__init__()
+        self.module, self.path, self.is_input = module, path, is_input
+        self.follows_inputs, self.training = False, module.training
+        self._inputs, self.rows = inputs, self.activations(inputs)
+        self._places = {_key(row): at for at, row in enumerate(self.rows)}
+
+    @property
+    def title(self) -> str:
+        return f"the {'input' if self.is_input else 'output'} of the layer {self.path!r}"
+
+    def forward(self, activations: Any, carriers: Inputs | None = None) -> Any:
+        """Compute the outputs. `carriers` are the inputs whose own activations are replaced."""
+        first = [0] * len(activations)
+        carriers = carriers or tuple(each[first] for each in self._inputs)
+        # The next operation may work in place.
+        return self._run(carriers, lambda own: activations.reshape(own.shape).clone())
+
+    def activations(self, inputs: Inputs) -> Any:
+        """Return the layer's activations for these inputs of the whole module."""
+        found: list[Any] = []
+
+        def keep(own: Any) -> Any:
+            found.append(own.detach().clone())
+            return own
+
+        with torch.no_grad():
+            for batch in _batches(inputs):
+                self._run(batch, keep)
+        return torch.cat(found)
+
+    def inputs_of(self, rows: Any) -> Inputs:
+        """Return the user's inputs that have these activations."""
+        places = [self._places.get(_key(row)) for row in rows]
+        if None in places:
+            raise Unsupported("no known input gives these activations")
+        return tuple(each[places] for each in self._inputs)
+
+    def between(self, b: Floats, x: Floats, times: Floats) -> Floats:
+        """Return the activations at these times on the straight paths between two inputs."""
+        points = tuple(
+            start + torch.tensor(times).reshape(-1, *[1] * (start.ndim - 1)) * (end - start)
+            for start, end in zip(self.inputs_of(b), self.inputs_of(x), strict=True)
+        )
+        return np.asarray(self.activations(points).reshape(len(x), -1).numpy())
+
+    def _run(self, inputs: Inputs, change: Callable[[Any], Any]) -> Any:
+        count, uses = len(inputs[0]), 0
+
+        def changed(found: Any) -> Any:
+            nonlocal uses
+            uses += 1
+            own = found[0] if isinstance(found, tuple) and len(found) == 1 else found
+            if not (torch.is_tensor(own) and own.is_floating_point() and own.shape[:1] == (count,)):
+                raise UsageError(
+                    f"{self.title.capitalize()} is not one tensor of floats with the rows on its "
+                    "first axis. Choose the layer before or after it."
+                )
+            return change(own) if own is found else (change(own),)
+
+        # The module may have been converted to float64 since the inputs were stored.
+        dtype = next((p.dtype for p in self.parameters() if p.is_floating_point()), None)
+        copies = (t.to(dtype, copy=True) if t.is_floating_point() else t.clone() for t in inputs)
+        with _hooked(self.module.get_submodule(self.path), self.is_input, changed):
+            outputs = self.module(*copies)
+        if uses != 1:
+            raise UsageError(
+                f"The layer {self.path!r} is used {uses} times in one call of the module, so it "
+                "has no single set of activations. Choose a layer that is used once."
+            )
+        return outputs
+
+
+def path_of(layer: Any, *modules: Any) -> str:
+    """Return the name of a layer, given as itself or by name, in the first module that has it."""
+    for module in modules:
+        for path, each in module.named_modules(remove_duplicate=False):
+            if each is layer or (isinstance(layer, str) and path == layer):
+                return str(path)
+    if isinstance(layer, str):
+        raise unknown("layer", layer, [path for path, _ in modules[0].named_modules() if path])
+    raise UsageError(
+        f"This {type(layer).__name__} is not a layer of the module. Pass one of its layers, as in "
+        'layer=model.fc2, or its name, as in layer="fc2".'
+    )
+
+
+def tail_of(
+    module: Any, path: str, is_input: bool, X: Inputs, background: Inputs, *, holds_codes: bool
+) -> Tail:
+    """Return the tail, whose `rows` are the activations of X and then those of the background.
+
+    Args:
+        module: A copy of the user's module in evaluation mode, which the tail keeps.
+        holds_codes: Whether integer inputs that go around the layer, such as a padding mask, keep
+            the explained row's values along the whole path, as in integrated gradients.
+
+    Raises:
+        UsageError: if the output also depends on the inputs by a way around the layer.
+    """
+    inputs = tuple(map(torch.cat, zip(X, background, strict=True)))
+    are_codes = not any(each.is_floating_point() for each in inputs)
+    carriers = X if holds_codes and are_codes else inputs
+    if _is_only_way(tail := Tail(module, path, is_input, inputs), carriers):
+        return tail
+    advice = "Choose a layer that every path leads through, or explain the inputs."
+    while path := path.rpartition(".")[0]:
+        with suppress(UsageError):
+            if _is_only_way(Tail(module, path, is_input, inputs), carriers):
+                advice = f"Every path leads through the layer {path!r}, so choose that one."
+                break
+    if holds_codes and are_codes:
+        advice += " If the rows differ in their padding, audit those of each length by themselves."
+    raise UsageError(
+        f"The module's output does not depend on {tail.title} alone: a skip connection, a mask or "
+        "another input goes around it. So the layer's values cannot add up to the prediction. "
+        f"{advice}"
+    )
+
+
+def _is_only_way(tail: Tail, carriers: Inputs) -> bool:
+    """Whether the outputs stay the same whichever row carries the activations."""
+    places = torch.arange(len(carriers[0]))
+    with torch.no_grad():
+        # Each row carries its own activations, and then those of another, starting at the last.
+        for rows in (tail.rows[places], tail.rows[-1 - places]):
+            for some, *own in _batches((rows, *carriers)):
+                usual, found = tail(some), tail(some, tuple(own))
+                if not torch.is_tensor(found):
+                    return True  # Reading the module refuses it, with the reason.
+                if (usual - found).abs().max() > _ROUNDING * usual.abs().max():
+                    return False
+    return True
+
+
+@contextmanager
+def _hooked(layer: Any, is_input: bool, change: Callable[[Any], Any]) -> Iterator[None]:
+    if is_input:
+        handle = layer.register_forward_pre_hook(lambda _, inputs: change(inputs), prepend=True)
+    else:
+        handle = layer.register_forward_hook(lambda _, inputs, output: change(output))
+    with handle:
+        yield
+
+
+def _batches(inputs: Sequence[Any]) -> Iterator[Inputs]:
+    return zip(*(each.split(_BATCH) for each in inputs), strict=True)
+
+
+def _key(row: Any) -> bytes:
+    return np.asarray(row, dtype=np.float64).tobytes()
