@@ -1,8 +1,9 @@
 """The docs' examples run, their links lead somewhere, and their lists of names are complete."""
 
 import inspect
+import os
 import re
-from pathlib import Path
+from configparser import ConfigParser
 
 import pytest
 
@@ -13,30 +14,40 @@ from shapcheck.checks import CHECKS
 from shapcheck.contract.explainer import TRAITS
 from shapcheck.contract.options import OPTIONS
 from shapcheck.scenarios import SCENARIOS
+from tests import pages
+from tests.pages import PAGES, ROOT
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-EXTRAS = ("shap", "xgboost", "lightgbm", "sklearn", "catboost", "matplotlib", "pandas", "skops")
-
-
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+ENV = os.environ.get("TOX_ENV_NAME", "newest")
+EXTRAS = ("xgboost", "lightgbm", "sklearn", "catboost", "matplotlib", "pandas", "skops")
 
 
-# tests/networks runs the examples of networks.md, since they need torch.
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if blocks(page) and page.name != "networks.md"],
-    ids=lambda page: page.name,
-)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    for library in EXTRAS:
-        pytest.importorskip(library)
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for block in blocks(page):
-        exec(compile(block, page.name, "exec"), namespace)
-    assert len(namespace) > 2
+def relative(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+# Most environments run no page, and conftest.py fails a test that has no parameters.
+if RUN_HERE := [page for page in pages.WRITTEN if pages.blocks_for(page, ENV)]:
+
+    @pytest.mark.parametrize("page", RUN_HERE, ids=relative)
+    def test_a_page_runs_as_shown(page, tmp_path):
+        if ENV == "newest":
+            pytest.importorskip("shap", "0.54")
+            for library in EXTRAS:
+                pytest.importorskip(library)
+        for block, output in pages.mismatches(pages.run(page, ENV, tmp_path)):
+            command = f"python -m tests.pages {relative(page)} --env {block.env} --write"
+            pytest.fail(f"Line {block.line} shows other output. See `{command}`.\n\n{output}")
+
+
+@pytest.mark.parametrize("page", pages.WRITTEN, ids=relative)
+def test_every_block_is_run_somewhere(page):
+    assert list(pages.never_run(page)) == []
+    tox = ConfigParser(interpolation=None)
+    tox.read(ROOT / "tox.ini")
+    added = re.search(r"env_list\+=([\w,-]+)", (ROOT / ".ci" / "run").read_text("utf-8"))[1]
+    for env in {block.env for block in pages.blocks(page)}:
+        assert env in added.split(","), f".ci/run does not add the environment {env}."
+        assert "{[tools]pages}" in tox[f"testenv:{env}"]["commands"]
 
 
 def anchors(page):
@@ -46,7 +57,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=relative)
 def test_links_lead_to_files_and_headings(page):
     def leads_somewhere(link):
         name, _, anchor = link.partition("#")

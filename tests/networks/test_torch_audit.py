@@ -7,7 +7,6 @@ import pytest
 
 import shapcheck
 from tests.networks.test_torch_exact import BACKGROUND, X, network, nn, torch
-from tests.test_docs import ROOT, blocks
 
 pytest.importorskip("captum")
 shap = pytest.importorskip("shap")
@@ -68,13 +67,6 @@ def test_an_explainer_object_brings_its_background(activation, is_right):
     report = shapcheck.audit(module, torch.tensor(X).float(), explainer=deep)
     assert (bool(report), bool(report.failures)) == (is_right, not is_right)
     assert report.audit.background == len(BACKGROUND)
-
-
-def test_the_examples_of_the_manual_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    exec("\n".join(blocks(ROOT / "docs" / "networks.md")), names)
-    assert names["exact"].values.shape == (20, 4)
 
 
 @pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(8)], ids=["dropout", "batch"])
