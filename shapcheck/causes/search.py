@@ -19,6 +19,7 @@ from shapcheck.causes import (
     behaviour,
     conventions,
     declarations,
+    maskers,
     methods,
     outputs,
     routing,
@@ -29,9 +30,10 @@ from shapcheck.contract.errors import UsageError
 
 _LOG = logging.getLogger("shapcheck")
 
+_MODULES = declarations, backgrounds, routing, methods, outputs, behaviour, maskers, conventions
 CAUSES = {
     cause.key: cause
-    for module in (declarations, backgrounds, routing, methods, outputs, behaviour, conventions)
+    for module in _MODULES
     for cause in vars(module).values()
     if isinstance(cause, Cause)
 }
