@@ -1,6 +1,7 @@
 """Tells whether a SHAP explainer is right.
 
     explainer   Declares a function, for `pytest --shapcheck` or `check`.
+    command     Declares a program in another language, such as an R script.
     check       Tests an explainer on generated models.
     audit       Tests an explainer, or stored values, on your own model and rows.
     exact       Gives the true values of your model.
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from shapcheck.contract.explainer import explainer as explainer
     from shapcheck.patterns.relations import structure as structure
     from shapcheck.reports.report import Report as Report
+    from shapcheck.runners.command import command as command
     from shapcheck.truth.exact import exact as exact
 
 _HOMES = {
@@ -52,6 +54,7 @@ _HOMES = {
     "as_attribution": "contract.attribution",
     "audit": "api.auditing",
     "check": "api.checking",
+    "command": "runners.command",
     "exact": "truth.exact",
     "explainer": "contract.explainer",
     "from_bias_column": "contract.attribution",

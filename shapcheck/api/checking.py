@@ -8,7 +8,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
@@ -27,6 +27,7 @@ from shapcheck.engine.saved import CASE_FORMAT, SavedCase
 from shapcheck.reports.accuracy import AccuracyReport
 from shapcheck.reports.report import CheckReport
 from shapcheck.reports.run import installed_versions
+from shapcheck.runners.command import Command
 from shapcheck.runners.targets import Target, resolve, target_of
 from shapcheck.scenarios import ORDINARY, Scope
 from shapcheck.scenarios.estimates import GAMES
@@ -76,7 +77,7 @@ def check(
         assert report, report
     """
     target = target_of(explainer)
-    if isolate and target.locator is None:
+    if isolate and target.locator is None and not isinstance(target.explainer.function, Command):
         raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
     config = RunConfig(
         seed=chosen_seed(seed, profile),
@@ -130,7 +131,8 @@ def replay(
     Args:
         path: The case's JSON file, which a failure names. By default it is under .shapcheck/cases.
         explainer: A declared explainer or its name. The default is the one that the file names,
-            if that is built in or imported already. A case file never causes an import.
+            if that is built in or imported already. A case file never causes an import, and
+            never starts a command.
         isolate: Whether to call the explainer in a worker, so that a crash or a hang is a failure.
         timeout: In a worker, the seconds that one call may take.
         memory: The megabytes that a worker may use.
@@ -178,7 +180,7 @@ def replay(
 
 
 def _named_in(path: object, saved: SavedCase) -> str:
-    """Return the name of the file's explainer, if using it imports nothing new."""
+    """Return the name of the file's explainer, if using it imports and starts nothing new."""
     name = saved.explainer
     if not (name and name.isprintable()):
         raise UsageError(
@@ -186,6 +188,13 @@ def _named_in(path: object, saved: SavedCase) -> str:
         )
     module, _, attribute = name.partition(":")
     imported = getattr(sys.modules.get(module), "__dict__", {}).get(attribute.partition("+")[0])
+    if isinstance(imported, Explainer) and any(
+        isinstance(each.function, Command) for each in (imported, *imported.ways.values())
+    ):
+        raise UsageError(
+            f"{path} names a command, and a case file never starts one. If you trust it, pass the "
+            f"explainer to replay, or add: --explainer {shlex.quote(name)}"
+        )
     if name in adapters.LABELS or (isinstance(imported, Explainer) and not module.endswith(".py")):
         return name
     raise UsageError(
@@ -232,11 +241,15 @@ def accuracy(
         raise unknown("game", name, GAMES)
     (count,), (first,) = _integers("seeds", [seeds], 2, _MAX_SEEDS), _integers("seed", [seed], 0)
     plan, found = list(product(names, widths, targets)), []
-    for game, width, target in plan:
-        for each in curve(target, game, width, steps, seeds_from(first, count)):
-            found.append(each)
-            if progress is not None:
-                progress(len(found), len(plan) * len(steps))
+    with ExitStack() as processes:
+        for target in targets:
+            if isinstance(target.explainer.function, Command):
+                processes.callback(target.explainer.function.stop)
+        for game, width, target in plan:
+            for each in curve(target, game, width, steps, seeds_from(first, count)):
+                found.append(each)
+                if progress is not None:
+                    progress(len(found), len(plan) * len(steps))
     points = tuple(each for each in found if isinstance(each, Point))
     notes = tuple(dict.fromkeys(each for each in found if isinstance(each, str)))
     if not points:

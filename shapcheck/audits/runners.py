@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.audits.case import UserCase
+from shapcheck.audits.case import UserCase, UserFunction
 from shapcheck.audits.stored import Stored
 from shapcheck.cases import Case
 from shapcheck.checks.trial import Reply, Request, Trial
@@ -26,7 +26,7 @@ from shapcheck.contract.extensions import require
 from shapcheck.contract.faults import Fault
 from shapcheck.games import INDICES, SHAPLEY, Index
 from shapcheck.runners.host import Host
-from shapcheck.runners.isolated import Isolated
+from shapcheck.runners.isolated import Isolated, isolated_command
 from shapcheck.runners.targets import Target
 from shapcheck.runners.worker import Limits, Worker, give_back, take
 from shapcheck.trees.shapley.resources import count_workers
@@ -37,6 +37,8 @@ _SECONDS = 2e-5
 # Reading a model costs an explainer as much as this many rows.
 SETUP_ROWS = 50
 _ORDINARY_DEPTH = 16
+# The time limit of an explainer of functions doubles with each feature, up to this many.
+_TIMED_FEATURES = 12
 
 
 def work(case: UserCase, *, interactions: bool = False) -> float:
@@ -146,6 +148,18 @@ class ExplainerRunner(AuditRunner):
         return reply
 
 
+class CommandRunner(ExplainerRunner):
+    """Calls a command, which is one process of its own and always has limits."""
+
+    def __init__(self, target: Target, model: Any, *, interactions: bool, limits: Limits) -> None:
+        super().__init__(target, model, interactions=interactions)
+        self._isolated = isolated_command(target, limits, model)
+        self._runners = [self._isolated]
+
+    def close(self) -> None:
+        self._isolated.close()
+
+
 class StoredRunner(AuditRunner):
     """Replies with the stored values of a case's rows, with their players in the given order."""
 
@@ -197,4 +211,8 @@ class RationedRunner:
 def _with_time_limit(request: Request) -> Request:
     assert isinstance(request.case, UserCase)
     each = work(request.case, interactions=request.index.interactions)
+    if isinstance(request.case.model, UserFunction):
+        # An explainer of functions may evaluate every coalition on every background row.
+        coalitions = 2 ** min(request.case.n_features, _TIMED_FEATURES)
+        each = coalitions * request.case.game.background_size
     return replace(request, seconds=_SECONDS * each * (request.shape[0] + SETUP_ROWS))

@@ -22,7 +22,7 @@ from shapcheck.audits.options import AuditOptions
 from shapcheck.audits.results import Audit, Reference
 from shapcheck.audits.review.differences import Reasons
 from shapcheck.audits.review.evidence import ReviewCollector, with_pipeline
-from shapcheck.audits.runners import AuditRunner, ExplainerRunner, StoredRunner
+from shapcheck.audits.runners import AuditRunner, CommandRunner, ExplainerRunner, StoredRunner
 from shapcheck.audits.samplers import SamplerRows
 from shapcheck.audits.search import judge_with_probes
 from shapcheck.audits.stored import Stored, read_stored
@@ -35,11 +35,13 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution, term_count, term_names, with_players
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.kinds import CALLABLES, TREE_LIBRARIES
+from shapcheck.engine.config import RunConfig
 from shapcheck.engine.loop import run_checks
 from shapcheck.engine.results import Result
 from shapcheck.games import Work
 from shapcheck.patterns.inputs import names_of
 from shapcheck.runners import worker
+from shapcheck.runners.command import Command
 from shapcheck.runners.targets import Target
 from shapcheck.runners.worker import Limits
 from shapcheck.scenarios import hazards_including
@@ -240,6 +242,10 @@ def _explainer_runner(options: AuditOptions, problem: Problem, case: UserCase) -
     """The runner for the options' target. Raises if it does not claim the case."""
     target, interactions = options.target, problem.index.interactions
     assert target is not None
+    if isinstance(target.explainer.function, Command):
+        explainers.check_claims(target, case)
+        own = Limits(options.timeout or RunConfig.timeout, options.memory)
+        return CommandRunner(target, case.build(), interactions=interactions, limits=own)
     limits = Limits(options.timeout, options.memory) if _isolates(options, target, case) else None
     explainers.check_claims(target, case)
     if isinstance(case.model, UserFunction):

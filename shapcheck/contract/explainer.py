@@ -79,6 +79,18 @@ _NOT_OPTIONS = ("function", "name", "way_name", "ways")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class Program:
+    """The base class of an explainer's function that runs in a process of its own.
+
+    Reading its signature starts that process, so a declaration leaves the signature unchecked.
+
+    Attributes:
+        seconds: The time that its process has spent on all calls so far.
+    """
+
+    seconds = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Explainer:
     """A function under test, with what it claims to do. Calling it calls the function unchanged.
@@ -113,9 +125,9 @@ class Explainer:
 
     def __post_init__(self) -> None:
         self._check_options()
-        self._check_signature()
         self._check_index()
-        self._check_conditional()
+        if not isinstance(self.function, Program):
+            self.check_arguments()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -180,6 +192,13 @@ class Explainer:
         offered = dict.fromkeys(OPTIONAL_ARGUMENTS) | offered
         return self.function(**{name: offered[name] for name in self.arguments})
 
+    def check_arguments(self) -> None:
+        """Raise UsageError unless the function's arguments suit the declaration."""
+        self._check_signature()
+        if "hierarchy" in self.settings and self.index not in ("shapley", "owen"):
+            raise UsageError(f'A hierarchy defines Owen values, and not index="{self.index}".')
+        self._check_conditional()
+
     def _check_options(self) -> None:
         for option, choices in (
             ("game", GameName),
@@ -225,8 +244,6 @@ class Explainer:
             raise UsageError(f"order={self.order} needs one of the indices {', '.join(ordered)}.")
         if self.pairs != "sii" and self.index != "shapley":
             raise UsageError('`pairs` is for a matrix beside Shapley values, with index="shapley".')
-        if "hierarchy" in self.settings and self.index not in ("shapley", "owen"):
-            raise UsageError(f'A hierarchy defines Owen values, and not index="{self.index}".')
 
     def _check_conditional(self) -> None:
         if self.game != "conditional":
@@ -296,7 +313,8 @@ def explainer(
         game: "interventional" (the mean over background rows), "path_dependent" (covers), or
             "conditional" (Gaussian features, whose `mean` and `covariance` the function takes).
         models: "callable", "multi_output_callable", "torch", a tree library such as "xgboost", or a
-            class such as "sklearn.RandomForestRegressor"; or a list of these.
+            class such as "sklearn.RandomForestRegressor"; or a list of these. With "ensemble" it
+            gets trees as a dict of arrays, the table of nodes in docs/reference/protocol.md.
         sampling: True for an estimator. Its function also takes `seed` and `budget`.
         min_features: The fewest features that it claims to handle.
         max_features: The most features that it claims to handle.

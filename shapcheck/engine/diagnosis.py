@@ -385,6 +385,11 @@ _REMEDIES: dict[Kind, str] = {
     "memory": "Work in smaller batches. If the explainer needs that much memory, raise the memory "
     "option, or declare a limit such as max_features.",
 }
+_CRASH_REMEDIES = {
+    "exit": "Find what ends the process, such as exit() or an error that nothing catches.",
+    "protocol": "Send only the messages of docs/reference/protocol.md on SHAPCHECK_OUT, each with "
+    "exactly the numbers that it announces. Print anything else to stdout or stderr.",
+}
 
 
 def remedy_for(fault: Fault, diagnosis: Diagnosis, boundary: str | None = None) -> str:
@@ -398,6 +403,8 @@ def remedy_for(fault: Fault, diagnosis: Diagnosis, boundary: str | None = None) 
         )
     if diagnosis.unexplained and diagnosis.unexplained.hazard:
         return "No ordinary case fails, so look at the code that handles this input."
+    if fault.kind == "crashed" and fault.name in _CRASH_REMEDIES:
+        return _CRASH_REMEDIES[fault.name]
     return explanations.REMEDIES.get(fault.name, _REMEDIES[fault.kind])
 
 

@@ -37,7 +37,8 @@ from shapcheck.engine.results import Failure, Result
 from shapcheck.engine.saved import Store
 from shapcheck.engine.sweep import Sweep
 from shapcheck.runners import worker
-from shapcheck.runners.isolated import InProcess, Isolated
+from shapcheck.runners.command import Command
+from shapcheck.runners.isolated import InProcess, Isolated, isolated_command
 from shapcheck.runners.targets import Target
 from shapcheck.runners.worker import Limits
 
@@ -134,9 +135,8 @@ class Session:
     def _release_runner(self) -> None:
         if self._current is not None:
             target, runner, _ = self._current
-            if isinstance(runner, InProcess):
-                runner.close()
-            else:
+            runner.close()
+            if isinstance(runner, Isolated):
                 self.crashes |= {f"{target.label}::{kind}" for kind in runner.crashed}
         self._current = self._sweep = None
 
@@ -211,8 +211,11 @@ class Session:
         return self.sweep(unit).variant(RunConfig.profile, RunConfig.seed)
 
     def _runner(self, target: Target) -> InProcess | Isolated:
+        limits = Limits(self._config.timeout, self._config.memory)
+        if isinstance(target.explainer.function, Command):
+            return isolated_command(target, limits)
         if not (self._config.isolate and worker.AVAILABLE and target.locator):
-            return InProcess(target, Limits(self._config.timeout, self._config.memory))
+            return InProcess(target, limits)
         self._worker = self._worker or worker.Worker(self._config.memory)
         crashing = (kind for label, kind in self._baseline.crashing if label == target.label)
         return Isolated(self._worker, target, self._config.timeout, crashing=crashing)

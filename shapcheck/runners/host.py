@@ -36,8 +36,8 @@ from shapcheck.contract.errors import (
     Unsupported,
     UsageError,
 )
-from shapcheck.contract.explainer import Explainer
-from shapcheck.contract.faults import Fault
+from shapcheck.contract.explainer import Explainer, Program
+from shapcheck.contract.faults import Fault, Faulted
 from shapcheck.games import Index
 from shapcheck.models import Model
 from shapcheck.runners.targets import Locator
@@ -240,26 +240,33 @@ class Caller:
         inputs = {name: offered.get(name) for name in ("X", "background", "background_weights")}
         before = {name: contents(each) for name, each in inputs.items()}
         outcome: Attribution | Fault | str
-        returned, start = None, time.process_time()
+        returned, start = None, self._clock()
         try:
             # The user's pytest settings may turn warnings into errors, which must not fail a check.
             with warnings.catch_warnings(action="ignore"):
                 returned = self._explainer.run(**offered)
         except Unsupported as refusal:
             outcome = str(refusal) or "no reason given"
+        except Faulted as reported:
+            outcome = reported.fault
         except (KeyboardInterrupt, bdb.BdbQuit):
             raise
         except BaseException as error:
             outcome = raised(error)
         else:
             outcome = _outcome(read, returned)
-        seconds = time.process_time() - start
+        seconds = self._clock() - start
         overwrote = not self._is_untouched()
         self._is_untouched = _watcher(returned)
         changed = tuple(name for name, each in inputs.items() if contents(each) != before[name])
         is_explanation = isinstance(outcome, Attribution) and explanations.is_explanation(returned)
         held = explanations.inspect(returned, rows) if is_explanation and rows is not None else None
         return Reply(outcome, changed, overwrote, seconds, is_explanation, held)
+
+    def _clock(self) -> float:
+        """Return the CPU time so far, with the time of a command's own process."""
+        function = self._explainer.function
+        return time.process_time() + (function.seconds if isinstance(function, Program) else 0)
 
 
 def raised(error: BaseException) -> Fault:

@@ -21,6 +21,7 @@ from shapcheck.contract.errors import OracleError, UnsuitableCase, UsageError
 from shapcheck.contract.explainer import Explainer
 from shapcheck.contract.faults import Fault, Faulted
 from shapcheck.games import Index
+from shapcheck.runners.command import Command, CommandWorker
 from shapcheck.runners.host import Host
 from shapcheck.runners.targets import Locator, Target
 from shapcheck.runners.worker import Limits, Worker, give_back, take
@@ -46,7 +47,7 @@ class Isolated:
 
     def __init__(
         self,
-        worker: Worker,
+        worker: Worker | CommandWorker,
         target: Target,
         timeout: float | None,
         user_model: Any = None,
@@ -104,6 +105,10 @@ class Isolated:
         """Replace the worker if a call may have damaged it, so that later cases are not blamed."""
         if self._may_be_damaged:
             self._worker.stop()
+
+    def close(self) -> None:
+        """End the explainer's process. The worker can be used again."""
+        self._worker.stop()
 
     def _note_damage(self, model_class: str, reply: Reply) -> None:
         """Record a crash, and stop a worker whose memory this call may have corrupted."""
@@ -176,6 +181,13 @@ class Isolated:
         slow = [library for library in _SLOW_IMPORTS if library in wanted]
         slow += [kinds.TORCH] if kinds.TORCH in explainer.classes else []
         return [Host.__module__, *explainer.requires, *slow]
+
+
+def isolated_command(target: Target, limits: Limits, user_model: Any = None) -> Isolated:
+    """Return the runner for an explainer that is a command."""
+    command, host = target.explainer.function, partial(Host, target.explainer, user_model)
+    assert isinstance(command, Command)
+    return Isolated(CommandWorker(command, limits.megabytes, host), target, limits.seconds)
 
 
 class InProcess(Host):

@@ -12,6 +12,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
@@ -61,8 +62,8 @@ def main(descriptor: int) -> None:
                 _serve(Connection(connection))
             os.close(connection)
             ending = _watch(worker, control, megabytes)
-            control.recv()
             control.send(ending)
+            control.recv()
 
 
 def _watch(worker: int, control: Connection, megabytes: float) -> int | str:
@@ -94,6 +95,32 @@ def _resident_bytes(process: int) -> int:
         )
     except OSError:
         return 0
+
+
+class Executor:
+    """The object of a worker that becomes another program, which prints to the file `output`."""
+
+    def __init__(
+        self, argv: Sequence[str], environment: Mapping[str, str], folder: str, output: str
+    ) -> None:
+        self._argv, self._environment = list(argv), environment
+        self._folder, self._output = folder, output
+
+    def pid(self) -> int:
+        return os.getpid()
+
+    def execute(self) -> NoReturn:
+        output = os.open(self._output, os.O_WRONLY)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output, stream.fileno())
+        # Python ignores this signal, and the program would inherit that.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        try:
+            os.chdir(self._folder)
+            os.execvpe(self._argv[0], self._argv, self._environment)
+        except OSError as error:
+            print(f"{self._argv[0]} cannot be run: {error}", file=sys.stderr)
+        os._exit(127)
 
 
 def _serve_alone() -> NoReturn:

@@ -20,7 +20,7 @@ from types import ModuleType
 from shapcheck import adapters
 from shapcheck.contract import extensions, kinds
 from shapcheck.contract.errors import UsageError, unknown
-from shapcheck.contract.explainer import Explainer
+from shapcheck.contract.explainer import Explainer, Program
 from shapcheck.contract.extensions import installed, missing
 
 EXAMPLE = """\
@@ -82,6 +82,8 @@ class Target:
         for module in self.explainer.requires:
             if not installed(module):
                 raise missing(module, f"The explainer {self.label}")
+        if isinstance(self.explainer.function, Program):
+            self.explainer.check_arguments()
 
     def with_ways(self) -> "list[Target]":
         """List this target, and then one for each of its explainer's other ways."""

@@ -7,6 +7,7 @@ borrow them for the explainer, and the command borrows them to read files that m
 """
 
 import atexit
+import contextlib
 import math
 import os
 import pickle
@@ -17,7 +18,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import Pipe
@@ -27,7 +28,7 @@ from typing import IO, Any, TypeVar
 
 from shapcheck.contract.errors import ShapcheckError, UsageError, one_line
 from shapcheck.contract.faults import Fault, Faulted
-from shapcheck.runners.supervisor import HAS_PROCESSOR_LIMIT, OUT_OF_MEMORY, socket_of
+from shapcheck.runners.supervisor import HAS_PROCESSOR_LIMIT, OUT_OF_MEMORY, Executor, socket_of
 
 # Without `fork` each new worker takes seconds to start, so explainers run in the user's process.
 AVAILABLE = hasattr(os, "fork")
@@ -35,7 +36,8 @@ AVAILABLE = hasattr(os, "fork")
 _COMMAND = sys.executable, "-Pum", "shapcheck.runners.supervisor"
 # A call that only waits uses no CPU time, so a limit on that comes with a wall-clock limit that is
 # this many times as long. If the system cannot limit CPU time, the wall-clock limit is tighter.
-_CLOCK_FACTOR = 20 if HAS_PROCESSOR_LIMIT else 4
+CLOCK_ONLY_FACTOR = 4
+_CLOCK_FACTOR = 20 if HAS_PROCESSOR_LIMIT else CLOCK_ONLY_FACTOR
 _START_SECONDS = 300
 _LOG_LINES = 14
 # Real-time signals have no name.
@@ -47,10 +49,15 @@ _NOISE = re.compile(rf"{re.escape(str(Path(__file__).parents[1]))}|<frozen |^Ext
 
 
 class _Forking:
-    """Starts and ends worker processes through a supervisor."""
+    """Starts and ends worker processes through a supervisor.
+
+    Attributes:
+        program: The process id of a worker that has become another program.
+    """
 
     def __init__(self, log: IO[bytes]) -> None:
         self._log = log
+        self.program: int | None = None
         self._start_supervisor()
 
     def launch(self, libraries: Iterable[str], megabytes: float) -> Connection:
@@ -64,6 +71,9 @@ class _Forking:
             # macOS can lose a socket that the sender closes before the receiver has it.
             self._control.recv()
         return connection
+
+    def fileno(self) -> int:
+        return self._control.fileno()
 
     def end(self) -> int | str | None:
         try:
@@ -82,6 +92,11 @@ class _Forking:
             # It is still importing, so there is no worker yet.
             self._supervisor.kill()
             self._supervisor.wait()
+        # A Python worker ends when its connection closes. Another program needs its supervisor.
+        if self.program and self._supervisor.returncode:
+            with contextlib.suppress(OSError):
+                os.killpg(self.program, signal.SIGKILL)
+        self.program = None
 
     def _start_supervisor(self) -> None:
         self._control, theirs = Pipe()
@@ -154,7 +169,7 @@ class Worker:
         try:
             self._connection = self._launcher.launch(libraries, self.megabytes)
         except (EOFError, OSError):
-            raise Faulted(self._death(self._launcher.end())) from None
+            raise Faulted(self.death(self._launcher.end())) from None
         except KeyboardInterrupt:
             # The supervisor may be in the middle of a message, so the next start gets a new one.
             self._launcher.close()
@@ -164,6 +179,22 @@ class Worker:
         except Exception:
             self.stop()
             raise
+
+    def execute(
+        self, argv: Sequence[str], environment: Mapping[str, str], folder: str, output: str
+    ) -> None:
+        """Run a program in place of an object, with the same memory cap. It needs `fork`."""
+        self.start((), Executor, argv, environment, folder, output)
+        assert self._connection is not None
+        assert isinstance(self._launcher, _Forking)
+        self._launcher.program = self.request("pid", seconds=_START_SECONDS)
+        self._connection.send(("execute", (), 0))
+
+    @property
+    def sentinel(self) -> int:
+        """A file descriptor that becomes readable when the process has ended. It needs `fork`."""
+        assert isinstance(self._launcher, _Forking)
+        return self._launcher.fileno()
 
     def request(self, method: str, *args: object, seconds: float | None) -> Any:
         """Call a method of the hosted object.
@@ -206,17 +237,17 @@ class Worker:
             self._connection.send((wanted, args, cpu_seconds))
             if not self._connection.poll(seconds):
                 self.stop()
-                raise Faulted(_hang(seconds))
+                raise Faulted(hang(seconds))
             result = self._connection.recv()
         except (EOFError, OSError, pickle.UnpicklingError):
-            death = self._death(self.stop())
+            death = self.death(self.stop())
             is_slow = cpu_seconds and death.name == "SIGPROF"
-            raise Faulted(_hang(cpu_seconds) if is_slow else death) from None
+            raise Faulted(hang(cpu_seconds) if is_slow else death) from None
         if isinstance(result, ShapcheckError):
             raise result
         return result
 
-    def _death(self, ending: int | str | None) -> Fault:
+    def death(self, ending: int | str | None) -> Fault:
         """Describe how the worker ended, with the last lines that it printed."""
         if ending == OUT_OF_MEMORY:
             message = f"The call took more than {self.megabytes:g} MB of memory."
@@ -234,7 +265,7 @@ class Worker:
         return Fault("crashed", f"The explainer crashed: its process {how}.", detail, name=name)
 
 
-def _hang(seconds: float | None) -> Fault:
+def hang(seconds: float | None) -> Fault:
     return Fault("hung", f"The call did not end within {seconds:.3g} seconds.", limit=seconds)
 
 

@@ -38,6 +38,7 @@ from shapcheck.engine.results import Failure, Result
 from shapcheck.games import MOBIUS_INDICES, declared_index
 from shapcheck.reports.bug import model_text
 from shapcheck.reports.regression import harness
+from shapcheck.runners.command import Command
 from shapcheck.runners.targets import Target
 
 __all__ = ["regression_test"]
@@ -484,9 +485,20 @@ def _locate(target: Target) -> _Function:
     if module and way:
         whole = _imported(module, attribute)
         return replace(whole, name=f'{whole.name}.ways["{way}"]')
+    if isinstance(function, Command) and not module:
+        return _declared_again(function, target.explainer.game)
     if found := (module, attribute) if module else _home(function):
         return _imported(*found)
     return _pasted(function) or _Function("explainer", _PLACEHOLDER)
+
+
+def _declared_again(command: Command, game: str) -> _Function:
+    """Declare a command that cannot be imported. The test only calls it, and needs no options."""
+    inside = Path(command.cwd).is_relative_to(Path.cwd())
+    folder = os.path.relpath(command.cwd) if inside else command.cwd
+    options = f"cwd={folder!r}, game={game!r}" + ', models="ensemble"' * (game == "path_dependent")
+    source = f"import shapcheck\n\nexplainer = shapcheck.command({list(command.argv)!r}, {options})"
+    return _Function("explainer", source, is_imported=True)
 
 
 def _home(value: Any) -> tuple[str, str] | None:
