@@ -256,6 +256,33 @@ def tensors_snippet() -> Lines:
     yield "baselines = torch.tensor(np.array(background, dtype=float), dtype=torch.float32)"
 
 
+# A way through an inner layer gets only these. The others would repeat the faults of the first way.
+LAYER_SCENARIOS = "linear-layers", "activation-relu", "network-outputs", "fully-connected"
+
+
+def behind_a_layer(model: Any, inputs: Any, baselines: Any) -> tuple[Any, Any, Any]:
+    """Put a layer before the model, and return inputs for which its outputs are the given rows.
+
+    The layer reverses the columns, so values of the inputs cannot pass for those of the layer.
+    """
+    import torch
+
+    first = torch.nn.utils.skip_init(torch.nn.Linear, *[inputs.shape[1]] * 2, bias=False)
+    first.weight.data = 2 * torch.eye(inputs.shape[1]).flip(1)
+    whole = torch.nn.Sequential(first, torch.nn.Identity(), model).eval()
+    return whole, inputs.flip(1) / 2, baselines.flip(1) / 2
+
+
+def layer_snippet() -> Lines:
+    """Write `tensors_snippet` and then `behind_a_layer`, whose module is called `whole`."""
+    yield from tensors_snippet()
+    yield "# The outputs of this first layer are X and the background."
+    yield "first = torch.nn.Linear(X.shape[1], X.shape[1], bias=False)"
+    yield "first.weight.data = 2 * torch.eye(X.shape[1]).flip(1)"
+    yield "whole = torch.nn.Sequential(first, torch.nn.Identity(), model).eval()"
+    yield "inputs, baselines = inputs.flip(1) / 2, baselines.flip(1) / 2"
+
+
 def drop_single_output(values: Any) -> Any:
     """Remove the axis of outputs if the module has only one."""
     return values[..., 0] if values.ndim == 3 and values.shape[-1] == 1 else values

@@ -17,13 +17,16 @@ import numpy as np
 
 from shapcheck.adapters import shap_ways
 from shapcheck.adapters.interface import (
+    LAYER_SCENARIOS,
     SEED_NUMPY,
     BuiltIn,
     Lines,
     Snippet,
     Usage,
+    behind_a_layer,
     built_in,
     drop_single_output,
+    layer_snippet,
     seeded,
     tensors,
     tensors_snippet,
@@ -338,29 +341,61 @@ def _additive_snippet(usage: Usage) -> Lines:
 # Explainers for torch modules
 
 
-def _deep(module: str, model: Any, X: Any, background: Any) -> Any:
-    rows, baselines = tensors(model, X, background)
+def _deep(module: str, model: Any, X: Any, background: Any, *, on_layer: bool = False) -> Any:
+    """`DeepExplainer(model, background).shap_values(X)`."""
+    model, rows, baselines = _network(model, X, background, on_layer)
     explainer = import_module(module).DeepExplainer(model, baselines)
     values = explainer.shap_values(rows, check_additivity=False)
     return drop_single_output(values), explainer.expected_value
 
 
-def _gradient(module: str, model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
-    rows, baselines = tensors(model, X, background)
+def _deep_layer(module: str, model: Any, X: Any, background: Any) -> Any:
+    """`DeepExplainer((model, layer), background)`, behind a layer put before the network."""
+    return _deep(module, model, X, background, on_layer=True)
+
+
+def _gradient(
+    module: str,
+    model: Any,
+    X: Any,
+    background: Any,
+    seed: int,
+    budget: int,
+    *,
+    on_layer: bool = False,
+) -> Any:
+    """`GradientExplainer(model, background).shap_values(X)`."""
+    model, rows, baselines = _network(model, X, background, on_layer)
     explainer = import_module(module).GradientExplainer(model, baselines, batch_size=512)
     with seeded(seed):
         values = explainer.shap_values(rows, nsamples=max(2, budget // 4), rseed=seed)
     return drop_single_output(values)
 
 
-def _network_snippet(usage: Usage, *, is_deep: bool) -> Lines:
-    yield from tensors_snippet()
+def _gradient_layer(
+    module: str, model: Any, X: Any, background: Any, seed: int, budget: int
+) -> Any:
+    """`GradientExplainer((model, layer), background)`, behind a layer put before the network."""
+    return _gradient(module, model, X, background, seed, budget, on_layer=True)
+
+
+def _network(model: Any, X: Any, background: Any, on_layer: bool) -> tuple[Any, Any, Any]:
+    rows, baselines = tensors(model, X, background)
+    if not on_layer:
+        return model, rows, baselines
+    whole, rows, baselines = behind_a_layer(model, rows, baselines)
+    return (whole, whole[1]), rows, baselines
+
+
+def _network_snippet(usage: Usage, *, is_deep: bool, on_layer: bool = False) -> Lines:
+    yield from layer_snippet() if on_layer else tensors_snippet()
+    model = "(whole, whole[1])" if on_layer else "model"
     if is_deep:
-        yield "explainer = shap.DeepExplainer(model, baselines)"
+        yield f"explainer = shap.DeepExplainer({model}, baselines)"
         yield "values = explainer.shap_values(inputs, check_additivity=False)"
         yield _EXPECTED_VALUE
     else:
-        yield "explainer = shap.GradientExplainer(model, baselines, batch_size=512)"
+        yield f"explainer = shap.GradientExplainer({model}, baselines, batch_size=512)"
         yield "values = explainer.shap_values(inputs, nsamples=max(2, budget // 4), rseed=seed)"
     if not usage.outputs:
         yield "values = values.squeeze(axis=2) if values.ndim == 3 else values"
@@ -454,6 +489,10 @@ def built_ins(module: str) -> tuple[BuiltIn, ...]:
         for name, declared in shap_ways.WAYS.items()
         for way, (function, own) in declared.items()
     ]
+    for name, on_layer in (("deep", _deep_layer), ("gradient", _gradient_layer)):
+        adapter = partial(on_layer, module)
+        snippet = partial(_network_snippet, is_deep=name == "deep", on_layer=True)
+        ways.append(way_of(found[name], "layer", adapter, snippet, select=LAYER_SCENARIOS))
     return *found.values(), *ways
 
 
