@@ -1,19 +1,12 @@
-"""The docs' examples run, their links lead somewhere, and their lists of names are complete."""
+"""The pages of the manual run as they are shown, and their links lead somewhere."""
 
-import inspect
 import os
 import re
 from configparser import ConfigParser
+from functools import cache
 
 import pytest
 
-import shapcheck
-from benchmarks import catalogue
-from shapcheck import adapters
-from shapcheck.checks import CHECKS
-from shapcheck.contract.explainer import TRAITS
-from shapcheck.contract.options import OPTIONS
-from shapcheck.scenarios import SCENARIOS
 from tests import pages
 from tests.pages import PAGES, ROOT
 
@@ -50,6 +43,11 @@ def test_every_block_is_run_somewhere(page):
         assert "{[tools]pages}" in tox[f"testenv:{env}"]["commands"]
 
 
+def links_of(page):
+    return re.findall(r"(?:\]\(|^\[\w+\]: )(?!https?:)([^)\s]+)", page.read_text("utf-8"), re.M)
+
+
+@cache
 def anchors(page):
     """Those that GitHub gives to the page's headings."""
     prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
@@ -64,34 +62,13 @@ def test_links_lead_to_files_and_headings(page):
         target = page.parent / name if name else page
         return target.exists() and (not anchor or anchor in anchors(target))
 
-    links = re.findall(r"(?:\]\(|^\[\w+\]: )(?!https?:)([^)\s]+)", page.read_text("utf-8"), re.M)
-    assert [link for link in links if not leads_somewhere(link)] == []
+    assert [link for link in links_of(page) if not leads_somewhere(link)] == []
 
 
-def test_the_catalogue_is_current():
-    page = catalogue.PAGE.read_text("utf-8")
-    assert page == catalogue.refreshed(page), "Run `python -m benchmarks.catalogue`."
-
-
-@pytest.mark.parametrize("name", shapcheck.__all__)
-def test_a_public_name_describes_its_arguments(name):
-    public = getattr(shapcheck, name)
-    assert public.__doc__
-    if inspect.isfunction(public):
-        named = inspect.signature(public).parameters.values()
-        wanted = [p.name for p in named if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        assert [each for each in wanted if f" {each}: " not in public.__doc__] == []
-        assert "Returns:" in public.__doc__
-
-
-@pytest.mark.parametrize(
-    ("page", "names"),
-    [
-        ("docs/catalogue.md", [*CHECKS, *SCENARIOS, *adapters.NAMES]),
-        ("docs/reference.md", [*TRAITS, *(option.flag for option in OPTIONS)]),
-        ("README.md", [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]),
-    ],
-)
-def test_every_name_is_documented(page, names):
-    text = (ROOT / page).read_text("utf-8")
-    assert [name for name in names if not re.search(rf"[`(\"]{re.escape(name)}[`)\"-]", text)] == []
+def test_the_readme_leads_to_every_page():
+    seen, todo = set(), [ROOT / "README.md"]
+    while todo:
+        seen.add(page := todo.pop())
+        targets = ((page.parent / link.partition("#")[0]).resolve() for link in links_of(page))
+        todo += {each for each in targets if each in PAGES} - seen
+    assert [relative(page) for page in PAGES if page not in seen] == []

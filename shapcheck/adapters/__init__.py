@@ -1,11 +1,26 @@
-"""The built-in explainers, and the readers of explainer objects that users built.
+"""A built-in name, such as `shap.tree`, stands for a released explainer.
 
-Each explainer library has a module here. Its adapters call the library as its documentation says,
-and never repair the output. A library is imported only when one of its explainers is called.
+Use the name wherever an explainer is asked for, as in `shapcheck run shap.tree xgboost`. A pattern
+such as `"shap.*"` stands for several names, and leaves out the explainers of networks if torch is
+not installed. A fork that is imported as `shap` needs nothing more. For another import name, add it
+after an `@`, as in `"shap.*@myfork"`.
+
+An adapter calls its library as documented, and never repairs the output. If the library says that
+it does not support a case, the case is refused, which is neither a pass nor a failure. Any other
+exception is a failure.
+
+A built-in also runs its ways, which are other entry points to the same answer. A name such as
+`shap.tree+call` runs one way alone. Each entry below gives the built-in's declaration, in the terms
+of docs/reference/api.md#shapcheckexplainer. "Takes" lists the optional arguments that the built-in
+is tested with, and M is the number of features.
+
+Implementation:
+
+Each explainer library has a module here, which imports the library only when it is called.
 
 To add a built-in, write its adapter and its snippet in the library's module, and list the pair in
 that module's `BUILT_INS`. `interface` describes both. A further way to call it is declared with
-`interface.way_of`.
+`interface.way_of`. An adapter's docstring says what it calls, for the reference.
 """
 
 from dataclasses import replace

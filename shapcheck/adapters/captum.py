@@ -1,4 +1,8 @@
-"""captum's explainers for torch modules. None of them returns a base value.
+"""These are captum's explainers for torch modules. None of them returns a base value.
+
+`groups` reaches captum as `feature_mask`.
+
+Implementation:
 
 captum's objects hold only a module, and get everything else in the call. `METHODS` says how each
 class is called for a whole background, and `attribute` makes that call, both for the built-ins and
@@ -192,14 +196,17 @@ def _call(name: str, model: Any, X: Any, background: Any, **options: Any) -> Any
 
 
 def _shapley_values(model: Any, X: Any, background: Any, groups: Any = None) -> Any:
-    """`ShapleyValues`, averaged over the background rows as baselines."""
+    """Calls `ShapleyValues` for each background row."""
     return _call("ShapleyValues", model, X, background, groups=groups)
 
 
 def _sampling(
     model: Any, X: Any, background: Any, seed: int, budget: int, groups: Any = None
 ) -> Any:
-    """`ShapleyValueSampling`, averaged over the background rows as baselines."""
+    """Calls `ShapleyValueSampling` for each background row.
+
+    It gets one permutation for 16 units of budget.
+    """
     options = {"groups": groups, "seed": seed, "budget": budget}
     return _call("ShapleyValueSampling", model, X, background, **options)
 
@@ -207,12 +214,15 @@ def _sampling(
 def _kernel_shap(
     model: Any, X: Any, background: Any, seed: int, budget: int, groups: Any = None
 ) -> Any:
-    """`KernelShap`, on a function that averages over the background."""
+    """Calls `KernelShap` on the mean over the background.
+
+    It gets M coalitions for 16 units of budget.
+    """
     return _call("KernelShap", model, X, background, groups=groups, seed=seed, budget=budget)
 
 
 def _deep_lift_shap(model: Any, X: Any, background: Any) -> Any:
-    """`DeepLiftShap`, with the background as its baselines."""
+    """Calls `DeepLiftShap`, or `DeepLift` if there is one background row."""
     return _call("DeepLiftShap", model, X, background)
 
 
@@ -222,7 +232,7 @@ def _layer_deep_lift_shap(model: Any, X: Any, background: Any) -> Any:
 
 
 def _gradient_shap(model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
-    """`GradientShap`, with the background as its baselines."""
+    """Calls `GradientShap` with one sample for each unit of budget."""
     return _call("GradientShap", model, X, background, seed=seed, budget=budget)
 
 
@@ -232,7 +242,7 @@ def _layer_gradient_shap(model: Any, X: Any, background: Any, seed: int, budget:
 
 
 def _integrated_gradients(model: Any, X: Any, background: Any) -> Any:
-    """`IntegratedGradients` with its default steps, averaged over the background rows."""
+    """Calls `IntegratedGradients` with its 50 steps, for each background row."""
     return _call("IntegratedGradients", model, X, background)
 
 

@@ -1,4 +1,4 @@
-"""CatBoost's own SHAP values, from `get_feature_importance`, with and without a background."""
+"""CatBoost computes SHAP values itself, with a background or without."""
 
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from shapcheck.contract.errors import Unsupported
 
 
 def _path_dependent(model: Any, X: Any, interactions: bool) -> Any:
+    """Calls `get_feature_importance` with `type="ShapValues"` or `"ShapInteractionValues"`."""
     rows = _pool(model, X)
     with translate_refusals():
         values, base = from_bias_column(model.get_feature_importance(rows, type="ShapValues"))
@@ -27,6 +28,7 @@ def _path_dependent(model: Any, X: Any, interactions: bool) -> Any:
 
 
 def _interventional(model: Any, X: Any, background: Any) -> Any:
+    """Calls `get_feature_importance` with `reference_data`, which needs symmetric trees."""
     # CatBoost refuses these models too, but it can abort or run out of memory before it does.
     if model.get_all_params().get("grow_policy", "SymmetricTree") != "SymmetricTree":
         raise Unsupported("CatBoost takes reference data only for symmetric trees.")

@@ -87,6 +87,7 @@ def written_out(function: Callable[..., Any], module: str) -> tuple[Callable[...
     refusals. The function returns an Explanation, or its values with or without the other parts.
     """
     adapter: Any = partial(_call_with_library, function, module)
+    adapter.__doc__ = function.__doc__
     signature = inspect.signature(function)
     adapter.__signature__ = signature.replace(parameters=[*signature.parameters.values()][1:])
     return adapter, partial(_body_of, function)
@@ -104,7 +105,7 @@ def _body_of(function: Callable[..., Any], usage: Usage) -> Lines:
     definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     assert isinstance(definition, ast.FunctionDef)
     statements: list[ast.stmt] = []
-    for each in definition.body:
+    for each in definition.body[1 if function.__doc__ else 0 :]:
         if isinstance(each, ast.If) and ast.unparse(each.test) == "interactions":
             statements += each.body if usage.interactions else []
         elif "raise Unsupported(" not in ast.unparse(each):

@@ -1,4 +1,4 @@
-"""LightGBM's own SHAP values: `predict` with `pred_contrib`."""
+"""LightGBM computes SHAP values itself."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from shapcheck.contract.attribution import from_bias_column
 
 
 def _contributions(model: Any, X: Any) -> Any:
+    """Calls `predict` with `pred_contrib=True`."""
     outputs = getattr(model, "booster_", model).num_model_per_iteration()
     with translate_refusals():
         table = model.predict(X, pred_contrib=True)

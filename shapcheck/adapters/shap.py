@@ -1,9 +1,44 @@
-"""shap's explainers as built-ins. `shap_objects` reads the ones that users build themselves.
+"""These are shap's explainers.
+
+Some of shap's defaults are documented approximations. An explainer's first call turns them off, so
+that any difference is a fault. The ways, and the names that end in `_default`, leave them on. They
+get at most 100 background rows, and only the few scenarios that can tell them apart.
+
+What the first call passes:
+    A masker whose `max_samples` keeps all rows: By default, shap keeps 100 background rows.
+    `linearize_link=False`: By default, shap replaces a link with a linear approximation.
+    `l1_reg=False`: By default, `KernelExplainer` keeps 10 features.
+    A `max_evals` that is never reached: By default, `PartitionExplainer` stops after 500
+        evaluations.
+    `check_additivity=False`: By default, `TreeExplainer` and `DeepExplainer` raise if their own
+        check of the sum fails, and the report could not show the values.
+
+The optional arguments reach shap in these forms:
+
+Argument:
+    `background_weights`: The weighted rows that `shap.kmeans` returns.
+    `link`: `link="logit"` or `shap.links.logit`. `SamplingExplainer` refuses a link.
+    `model_output`: `model_output="probability"`.
+    `hierarchy`: The `clustering` of a `Partition` masker.
+
+shap explains an early-stopped `xgboost.Booster` up to its best iteration, as `tree_limit`
+documents, while the booster's `predict` uses every tree. That is no fault. So the suite gives no
+explainer such a `Booster`, and stops only XGBoost's wrappers early, where the two agree.
+
+For tables, `shap.*` does not test:
+
+- models of other libraries, such as PySpark, NGBoost and TensorFlow, and rankers;
+- the `Composite` and `Fixed` maskers, `GPUTreeExplainer`, and `shap.explainers.other`;
+- `explainer(X)` on CatBoost models, whose `shap_values` it does test;
+- the path-dependent values with a background of dependent features, beyond their base and sum;
+- which 10 features `KernelExplainer` keeps when more have an effect;
+- plots, data sets, warnings and the words of errors.
+
+Implementation:
 
 A fork of shap may have another import name, so each adapter takes that name as its first argument,
-and `built_ins` binds it. Some of shap's defaults are documented approximations, such as keeping
-only 100 background rows. The adapters turn those off, so that any difference is a fault.
-`shap_ways` has the calls with shap's defaults, and through its other entry points.
+and `built_ins` binds it. `shap_ways` has the calls with shap's defaults, and through its other
+entry points. `shap_objects` reads the explainers that users build themselves.
 """
 
 from collections.abc import Callable
@@ -89,6 +124,7 @@ def stacked(values: Any) -> Any:
 
 
 def _tree(module: str, model: Any, X: Any, background: Any, interactions: bool) -> Any:
+    """Calls `TreeExplainer.shap_values` without a background."""
     options = {"feature_perturbation": "tree_path_dependent"}
     return _explain_trees(import_module(module), model, X, interactions, options)
 
@@ -102,6 +138,11 @@ def _tree_interventional(
     link: Any = None,
     model_output: Any = None,
 ) -> Any:
+    """Calls `TreeExplainer.shap_values` with a background.
+
+    For probabilities, shap rescales the margin's values for each background row. That is no fault,
+    and the values are held to that rule.
+    """
     if model_output and interactions:
         raise Unsupported("It gives interactions only for the raw output.")
     shap = import_module(module)
@@ -122,7 +163,7 @@ def _explain_trees(shap: Any, model: Any, X: Any, interactions: bool, options: A
 
 
 def _tree_expected_value(module: str, model: Any, X: Any) -> Any:
-    """Read the base value before the first call, which can replace it."""
+    """Reads `TreeExplainer.expected_value` before the first call, which can replace it."""
     shap = import_module(module)
     with translate_refusals():
         explainer = shap.TreeExplainer(model, feature_perturbation="tree_path_dependent")
@@ -153,6 +194,11 @@ def _tree_snippet(usage: Usage, *, base_first: bool = False) -> Lines:
 def _exact(
     module: str, model: Any, X: Any, background: Any, interactions: bool, link: Any = None
 ) -> Any:
+    """Calls `ExactExplainer`.
+
+    Its interactions are Shapley-Taylor indices, with v(i) − v(∅) on the diagonal. That is no fault,
+    and the matrix is held to that index.
+    """
     shap = import_module(module)
     explainer = shap.ExactExplainer(model, _masker(shap, background), **_link(shap, link))
     explanation = explainer(X, silent=True)
@@ -179,6 +225,7 @@ def _kernel(
     background_weights: Any = None,
     link: Any = None,
 ) -> Any:
+    """Calls `KernelExplainer` on every coalition."""
     shap = import_module(module)
     data = _weighted(shap, background, background_weights)
     return _regress(shap.KernelExplainer(model, data, link=link or "identity"), X, 2 ** X.shape[-1])
@@ -194,6 +241,7 @@ def _kernel_sampled(
     background_weights: Any = None,
     link: Any = None,
 ) -> Any:
+    """Calls `KernelExplainer` with M coalitions for each unit of budget."""
     shap = import_module(module)
     data = _weighted(shap, background, background_weights)
     explainer = shap.KernelExplainer(model, data, link=link or "identity")
@@ -222,6 +270,7 @@ def _kernel_snippet(usage: Usage, *, is_sampled: bool = False) -> Lines:
 def _permutation(
     module: str, model: Any, X: Any, background: Any, seed: int, budget: int, link: Any = None
 ) -> Any:
+    """Calls `PermutationExplainer` with one round for two units of budget."""
     shap = import_module(module)
     masker = _masker(shap, background)
     # Each round walks one permutation forwards and backwards.
@@ -248,6 +297,7 @@ def _sampling(
     budget: int,
     background_weights: Any = None,
 ) -> Any:
+    """Calls `SamplingExplainer` with M samples for each unit of budget."""
     shap = import_module(module)
     explainer = shap.SamplingExplainer(model, _weighted(shap, background, background_weights))
     with seeded(seed):
@@ -266,6 +316,10 @@ def _sampling_snippet(usage: Usage) -> Lines:
 def _partition(
     module: str, model: Any, X: Any, background: Any, link: Any = None, hierarchy: Any = None
 ) -> Any:
+    """Calls `PartitionExplainer` on the given hierarchy, or else on a balanced one.
+
+    It gives Owen values, and is held to the exact ones of each given hierarchy.
+    """
     from scipy.cluster.hierarchy import linkage
 
     shap, width = import_module(module), X.shape[1]
@@ -298,6 +352,7 @@ def _partition_snippet(usage: Usage) -> Lines:
 
 
 def _linear(module: str, model: Any, X: Any, background: Any, link: Any = None) -> Any:
+    """Calls `LinearExplainer`."""
     shap = import_module(module)
     explainer = shap.LinearExplainer(model, _masker(shap, background), **_link(shap, link))
     return explainer.shap_values(X), explainer.expected_value
@@ -306,6 +361,7 @@ def _linear(module: str, model: Any, X: Any, background: Any, link: Any = None) 
 def _linear_conditional(
     module: str, model: Any, X: Any, mean: Any, covariance: Any, seed: int, budget: int
 ) -> Any:
+    """Calls `LinearExplainer` with the `Impute` masker, and one order for each unit of budget."""
     shap = import_module(module)
     masker = shap.maskers.Impute({"mean": mean, "cov": covariance})
     # The constructor does the sampling, and has no option to hide its progress bar.
@@ -327,6 +383,7 @@ def _linear_snippet(usage: Usage) -> Lines:
 
 
 def _additive(module: str, model: Any, X: Any, background: Any, link: Any = None) -> Any:
+    """Calls `AdditiveExplainer`."""
     shap = import_module(module)
     explainer = shap.AdditiveExplainer(model, _masker(shap, background), **_link(shap, link))
     return explainer(X, silent=True)
@@ -342,7 +399,7 @@ def _additive_snippet(usage: Usage) -> Lines:
 
 
 def _deep(module: str, model: Any, X: Any, background: Any, *, on_layer: bool = False) -> Any:
-    """`DeepExplainer(model, background).shap_values(X)`."""
+    """Calls `DeepExplainer`."""
     model, rows, baselines = _network(model, X, background, on_layer)
     explainer = import_module(module).DeepExplainer(model, baselines)
     values = explainer.shap_values(rows, check_additivity=False)
@@ -364,7 +421,7 @@ def _gradient(
     *,
     on_layer: bool = False,
 ) -> Any:
-    """`GradientExplainer(model, background).shap_values(X)`."""
+    """Calls `GradientExplainer` with one sample for four units of budget."""
     model, rows, baselines = _network(model, X, background, on_layer)
     explainer = import_module(module).GradientExplainer(model, baselines, batch_size=512)
     with seeded(seed):

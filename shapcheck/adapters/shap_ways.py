@@ -73,6 +73,7 @@ def is_at_least(shap: Any, release: str) -> bool:
 
 
 def tree_call(shap: Any, model: Any, X: Any, interactions: bool) -> Any:
+    """Calls `explainer(X)`, which returns an Explanation."""
     explanation = for_plots(shap.TreeExplainer(model)(X))
     if interactions:
         pairs = shap.TreeExplainer(model)(X, interactions=True)
@@ -81,6 +82,7 @@ def tree_call(shap: Any, model: Any, X: Any, interactions: bool) -> Any:
 
 
 def tree_row(shap: Any, model: Any, X: Any, interactions: bool) -> Any:
+    """Calls `shap_values` on one row at a time."""
     explainer = shap.TreeExplainer(model)
     values = np.array([explainer.shap_values(row) for row in X])
     if interactions:
@@ -90,10 +92,12 @@ def tree_row(shap: Any, model: Any, X: Any, interactions: bool) -> Any:
 
 
 def tree_with_data(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `explainer(X)` with a background and every default."""
     return for_plots(shap.TreeExplainer(model, background)(X))
 
 
 def tree_predict_proba(shap: Any, model: Any, X: Any, background: Any, model_output: Any) -> Any:
+    """Passes `model_output="predict_proba"`, whose two classes must be opposite."""
     if model_output is None or len(model.classes_) > 2:
         raise Unsupported("This call is for the probabilities of two classes.")
     explanation = shap.TreeExplainer(model, background, model_output="predict_proba")(X)
@@ -104,6 +108,7 @@ def tree_predict_proba(shap: Any, model: Any, X: Any, background: Any, model_out
 
 
 def tree_log_loss(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Explains the log loss. The values for two labels must differ by those of the margin."""
     explainer = shap.TreeExplainer(model, background, model_output="log_loss")
     if explainer.model.num_outputs > 1:
         raise Unsupported("A loss is explained for a model with one output.")
@@ -117,6 +122,7 @@ def tree_log_loss(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def tree_limit(shap: Any, model: Any, X: Any) -> Any:
+    """Passes `tree_limit`, for the first tree and for all trees."""
     if hasattr(model, "staged_predict"):
         first = next(model.staged_predict(X))
     elif hasattr(model, "get_booster"):
@@ -130,6 +136,7 @@ def tree_limit(shap: Any, model: Any, X: Any) -> Any:
 
 
 def tree_dictionary(shap: Any, model: Any, X: Any) -> Any:
+    """Gives the trees as a dictionary of arrays."""
     nodes = model.tree_
     tree = {
         "children_left": nodes.children_left,
@@ -146,6 +153,8 @@ def tree_dictionary(shap: Any, model: Any, X: Any) -> Any:
 
 
 def tree_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes input that shap documents as an error, which must raise one."""
+
     def make(data: Any = background, **options: Any) -> Any:
         return shap.TreeExplainer(model, data, **options)
 
@@ -164,10 +173,15 @@ def tree_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def tree_approximate(shap: Any, model: Any, X: Any) -> Any:
+    """Calls `TreeExplainer` with `approximate=True`, which gives Saabas values."""
     return shap.TreeExplainer(model)(X, approximate=True)
 
 
 def tree_path_data(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `TreeExplainer` with `"tree_path_dependent"` and a background.
+
+    It is judged on backgrounds of independent features, on which the two games agree.
+    """
     explainer = shap.TreeExplainer(model, background, feature_perturbation="tree_path_dependent")
     if not _is_factorial(background) or _has_empty_node(explainer.model.trees):
         raise Unsupported("Covers give interventional values only if the features are independent.")
@@ -175,6 +189,7 @@ def tree_path_data(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def tree_uncovered(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses a background that misses some leaves. Only the base and the sum are judged."""
     explainer = shap.TreeExplainer(model, background, feature_perturbation="tree_path_dependent")
     return explainer.shap_values(X), explainer.expected_value
 
@@ -194,11 +209,13 @@ def _has_empty_node(trees: Any) -> bool:
 
 
 def exact_default(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any:
+    """Calls `ExactExplainer` with every default, which linearises a link."""
     options = {"link": shap.links.logit} if link else {}
     return for_plots(shap.ExactExplainer(model, background, **options)(X))
 
 
 def exact_clustered(shap: Any, model: Any, X: Any, background: Any, hierarchy: Any) -> Any:
+    """Uses a `Partition` masker with a given hierarchy."""
     masker = clustered(shap, background, hierarchy)
     explanation = shap.ExactExplainer(model, masker)(X)
     assert np.array_equal(explanation.clustering[-1], masker.clustering), "another clustering"
@@ -206,21 +223,25 @@ def exact_clustered(shap: Any, model: Any, X: Any, background: Any, hierarchy: A
 
 
 def exact_masker(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses a function as the masker."""
     return shap.ExactExplainer(model, lambda mask, row: np.where(mask, row, background))(X)
 
 
 def exact_main_effects(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes `main_effects=True`."""
     explanation = shap.ExactExplainer(model, background)(X, main_effects=True)
     assert explanation.main_effects is not None, "main_effects=True gave no main effects"
     return explanation
 
 
 def exact_saved(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any:
+    """Saves the explainer and loads it again before the call."""
     options = {"link": shap.links.logit, "linearize_link": False} if link else {}
     return reloaded(shap.ExactExplainer(model, background, **options))(X)
 
 
 def exact_correlated(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses a `Partition` masker that finds its own hierarchy."""
     from scipy.cluster.hierarchy import cophenet, linkage
 
     if not np.ptp(background, axis=0).all():
@@ -234,6 +255,7 @@ def exact_correlated(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def exact_sampled(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Lets the masker sample the background, with `max_samples`."""
     numbered = np.arange(260.0).reshape(130, 2)
     for kept, count in (
         (shap.maskers.Independent(numbered).data, 100),
@@ -246,6 +268,7 @@ def exact_sampled(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def exact_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes input that shap documents as an error, which must raise one."""
     rows, other = np.ones((1, X.shape[1])), np.zeros((1, X.shape[1]))
     plain = shap.ExactExplainer(model, other)
     nested = shap.ExactExplainer(model, clustered(shap, other, None))
@@ -262,15 +285,18 @@ def exact_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_default(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `KernelExplainer.shap_values(X)` with the default `l1_reg` and budget."""
     explainer = shap.KernelExplainer(model, background)
     return explainer.shap_values(X), explainer.expected_value
 
 
 def kernel_call(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `explainer(X)`, which returns an Explanation."""
     return for_plots(shap.KernelExplainer(model, background)(X))
 
 
 def kernel_wide(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses more than 10 features, of which the default keeps at most 10."""
     explainer = shap.KernelExplainer(model, background)
     values = explainer.shap_values(X)
     assert (values != 0).sum(axis=1).max() <= 10, "the default keeps at most 10 features"
@@ -278,6 +304,7 @@ def kernel_wide(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_l1_reg(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Tries the other settings of `l1_reg`."""
     explainer = shap.KernelExplainer(model, background)
     # With a penalty near zero, a feature is dropped only if it has no effect.
     values = explainer.shap_values(X, l1_reg=1e-12, gc_collect=False)
@@ -291,6 +318,7 @@ def kernel_l1_reg(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_row(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `shap_values` on one row at a time."""
     explainer = shap.KernelExplainer(model, background)
     rows = [row for _, row in X.iterrows()] if hasattr(X, "iloc") else X
     return np.array(
@@ -299,6 +327,7 @@ def kernel_row(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_kmeans(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses `shap.kmeans` as the background."""
     # With a cluster for each distinct row, the summary loses nothing.
     summary = shap.kmeans(background, len(np.unique(background, axis=0)))
     explainer = shap.KernelExplainer(model, summary)
@@ -306,6 +335,8 @@ def kernel_kmeans(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_keep_index(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes DataFrames with `keep_index=True`."""
+
     def predict(table: Any) -> Any:
         return table.iloc[:, 0] * 0 + model(table.to_numpy())  # A Series.
 
@@ -314,6 +345,7 @@ def kernel_keep_index(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_groups(shap: Any, model: Any, X: Any, background: Any, groups: Any) -> Any:
+    """Makes groups of columns the players, through `DenseData`."""
     members = [np.array(each) for each in groups or np.arange(X.shape[1])[:, None]]
     data = shap.utils._legacy.DenseData(background, list(map(str, members)), members)
     explainer = shap.KernelExplainer(model, data)
@@ -321,11 +353,13 @@ def kernel_groups(shap: Any, model: Any, X: Any, background: Any, groups: Any) -
 
 
 def kernel_saved(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any:
+    """Saves the explainer and loads it again before the call."""
     explainer = reloaded(shap.KernelExplainer(model, background, link=link or "identity"))
     return explainer.shap_values(X, l1_reg=False), explainer.expected_value
 
 
 def kernel_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes input that shap documents as an error, which must raise one."""
     rows, table = as_table(X), as_table(background)
     explainer, twice = shap.KernelExplainer(model, table), rows.iloc[:, [0] * X.shape[1]]
     if is_at_least(shap, "0.54"):
@@ -340,6 +374,7 @@ def kernel_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_named(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes `feature_names`."""
     names = [f"feature {-j}" for j in range(X.shape[1])]
     explanation = shap.KernelExplainer(model, background, feature_names=names)(X, l1_reg="auto")
     assert list(explanation.feature_names) == names, "the features have other names"
@@ -347,6 +382,7 @@ def kernel_named(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def kernel_sparse(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes sparse rows against a dense background."""
     from scipy import sparse
 
     # Sparse rows against a dense background, whose every column the explainer must compare.
@@ -355,6 +391,7 @@ def kernel_sparse(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def sampling_call(shap: Any, model: Any, X: Any, background: Any, seed: int, budget: int) -> Any:
+    """Calls `explainer(X)`, which returns an Explanation."""
     explainer = shap.SamplingExplainer(model, background)
     return for_plots(explainer(X, nsamples=max(2, budget) * X.shape[1]))
 
@@ -362,6 +399,8 @@ def sampling_call(shap: Any, model: Any, X: Any, background: Any, seed: int, bud
 def sampling_keep_index(
     shap: Any, model: Any, X: Any, background: Any, seed: int, budget: int
 ) -> Any:
+    """Passes DataFrames with `keep_index=True`."""
+
     def predict(rows: Any) -> Any:  # It returns a Series for a DataFrame.
         outputs = model(np.asarray(rows))
         return rows.iloc[:, 0] * 0 + outputs if hasattr(rows, "iloc") else outputs
@@ -372,6 +411,7 @@ def sampling_keep_index(
 
 
 def sampling_default(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Makes one run with the default budget, which must add up to the prediction."""
     # Each run adds up. On an additive model with one background row, each run is also exact.
     explainer = shap.SamplingExplainer(model, background)
     return explainer.shap_values(X), explainer.expected_value
@@ -381,15 +421,18 @@ def sampling_default(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def permutation_pairs(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `shap_values` with one round, which is exact if no three features interact."""
     values = shap.PermutationExplainer(model, background, seed=0).shap_values(X, npermutations=1)
     return values  # noqa: RET504
 
 
 def permutation_default(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `explainer(X)` with every default. Each run must add up to the prediction."""
     return for_plots(shap.PermutationExplainer(model, background, seed=0)(X))
 
 
 def permutation_error_bounds(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes `error_bounds=True`, and checks `error_std`."""
     explanation = shap.PermutationExplainer(model, background, seed=0)(X, error_bounds=True)
     # With at most one pair that interacts, each draw is as far from the value as the main effect.
     alone = np.eye(X.shape[1], dtype=bool)
@@ -400,6 +443,7 @@ def permutation_error_bounds(shap: Any, model: Any, X: Any, background: Any) -> 
 
 
 def permutation_masker(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses a function as the masker, for one round."""
     explainer = shap.PermutationExplainer(model, lambda mask, x: np.where(mask, x, background))
     return explainer(X, max_evals=2 * X.shape[1] + 1, batch_size=3)
 
@@ -407,12 +451,14 @@ def permutation_masker(shap: Any, model: Any, X: Any, background: Any) -> Any:
 def permutation_clustered(
     shap: Any, model: Any, X: Any, background: Any, seed: int, budget: int, hierarchy: Any
 ) -> Any:
+    """Uses a `Partition` masker, which gives Owen values."""
     masker = clustered(shap, background, hierarchy)
     max_evals = max(1, budget // 2) * (2 * X.shape[1] + 1)
     return shap.PermutationExplainer(model, masker, seed=seed, max_evals=max_evals)(X)
 
 
 def permutation_saved(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Saves the explainer and loads it again before the call."""
     explainer = reloaded(shap.PermutationExplainer(model, clustered(shap, background, None)))
     return explainer(X, max_evals="auto")
 
@@ -423,6 +469,7 @@ def permutation_saved(shap: Any, model: Any, X: Any, background: Any) -> Any:
 def partition_default(
     shap: Any, model: Any, X: Any, background: Any, hierarchy: Any, link: Any
 ) -> Any:
+    """Calls `PartitionExplainer` with every default, which linearises a link."""
     options = {"link": shap.links.logit} if link else {}
     masker = clustered(shap, background, hierarchy)
     explanation = shap.PartitionExplainer(model, masker, **options)(X)
@@ -433,6 +480,7 @@ def partition_default(
 
 
 def partition_outputs(shap: Any, model: Any, X: Any, background: Any, hierarchy: Any) -> Any:
+    """Chooses the outputs by their positions."""
     names = [f"class {k}" for k in range(model(background).shape[1])]
     masker, backwards = clustered(shap, background, hierarchy), np.arange(len(names))[::-1]
     explainer = shap.PartitionExplainer(model, masker, output_names=names, max_evals=2**12)
@@ -442,6 +490,7 @@ def partition_outputs(shap: Any, model: Any, X: Any, background: Any, hierarchy:
 
 
 def partition_ranked(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Chooses each row's largest output."""
     explainer = shap.PartitionExplainer(model, clustered(shap, background, None))
     explanation = explainer(X, max_evals="auto", fixed_context="auto")
     best = explainer(X, outputs=shap.Explanation.argsort.flip[:1])
@@ -453,6 +502,7 @@ def partition_ranked(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def partition_context(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes both values of `fixed_context`, and takes their mean."""
     # If no three features interact, the mean of the two fixed contexts is the Shapley value.
     explainer = shap.PartitionExplainer(model, clustered(shap, background, None))
     absent, present = (explainer(X, fixed_context=context) for context in (0, 1))
@@ -460,6 +510,7 @@ def partition_context(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def partition_cut_short(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes a small `max_evals`, which must go to the cluster that gains most."""
     # Eight evaluations divide the pair that gains more. The other pair shares its gain evenly.
     for first, second in ((4, 5), (5, 4)):
         pairs = np.array([[0, 1, 1, 2], [2, 3, 1, 2], [first, second, 2, 4.0]])
@@ -474,6 +525,7 @@ def partition_cut_short(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def partition_budget(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes a small `max_evals`, and counts the evaluations."""
     explainer = shap.PartitionExplainer(model, clustered(shap, background, None))
     explanation = explainer(X, max_evals=14)
     assert explainer.last_eval_count == 12, "max_evals=14 leaves 12 evaluations for clusters"
@@ -481,6 +533,7 @@ def partition_budget(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def coalition(shap: Any, model: Any, X: Any, background: Any, hierarchy: Any) -> Any:
+    """Calls `CoalitionExplainer` on the given hierarchy, or else on one group."""
     table = as_table(background)
     names = list(table.columns)
     # Without a hierarchy all features are in one group, whose Winter values are Shapley values.
@@ -495,20 +548,24 @@ def coalition(shap: Any, model: Any, X: Any, background: Any, hierarchy: Any) ->
 
 
 def linear_call(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Calls `explainer(X)`, which returns an Explanation."""
     return for_plots(shap.LinearExplainer(model, background)(X))
 
 
 def linear_moments(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Gives the coefficients and the background's mean as tuples."""
     moments = background.mean(axis=0), np.eye(X.shape[1])
     explainer = shap.LinearExplainer((model.coef_, model.intercept_), moments)
     return np.array([explainer.shap_values(row) for row in X]), explainer.expected_value
 
 
 def linear_clustered(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses a `Partition` masker."""
     return shap.LinearExplainer(model, clustered(shap, background, None))(X)
 
 
 def linear_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes input that shap documents as an error, which must raise one."""
     from scipy import sparse
 
     def make(data: Any = background, **options: Any) -> Any:
@@ -527,6 +584,7 @@ def linear_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def linear_arithmetic(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Takes sums, means and cohorts of the Explanation."""
     whole = shap.LinearExplainer(model, background)(X)
     for name in ("mean", "max", "min", "sum"):
         for axis in (0, 1):
@@ -550,6 +608,7 @@ def linear_arithmetic(shap: Any, model: Any, X: Any, background: Any) -> Any:
 def linear_conditional_call(
     shap: Any, model: Any, X: Any, mean: Any, covariance: Any, seed: int, budget: int
 ) -> Any:
+    """Calls `explainer(X)`, with a mean and a covariance as a tuple."""
     options = {"feature_perturbation": "correlation_dependent", "nsamples": budget}
     return shap.LinearExplainer(model, (mean, covariance), **options)(X)
 
@@ -557,6 +616,7 @@ def linear_conditional_call(
 def linear_conditional_data(
     shap: Any, model: Any, X: Any, mean: Any, covariance: Any, seed: int, budget: int
 ) -> Any:
+    """Lets shap estimate the covariance from rows."""
     # These rows have exactly this mean and this sample covariance.
     steps = np.linalg.cholesky(covariance).T * np.sqrt(len(mean) - 0.5)
     options = {"feature_perturbation": "correlation_dependent", "nsamples": budget}
@@ -568,19 +628,23 @@ def linear_conditional_data(
 
 
 def front(shap: Any, model: Any, X: Any, background: Any, link: Any) -> Any:
+    """Calls `shap.Explainer` on a function, and lets it choose its method."""
     options = {"link": shap.links.logit} if link else {}
     return for_plots(shap.Explainer(model, background, **options)(X))
 
 
 def front_model(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Lets `shap.Explainer` choose its method for this model and a background."""
     return for_plots(shap.Explainer(model, background, seed=0)(X))
 
 
 def front_paths(shap: Any, model: Any, X: Any) -> Any:
+    """Passes a tree model without a background."""
     return for_plots(shap.Explainer(model)(X))
 
 
 def front_named(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes `feature_names`."""
     names = [f"feature {-j}" for j in range(X.shape[1])]
     explanation = shap.Explainer(model, background, feature_names=names)(X)
     assert list(explanation.feature_names) == names, "the features have other names"
@@ -588,10 +652,13 @@ def front_named(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def front_masker(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Uses a function as the masker."""
     return shap.Explainer(model, lambda mask, row: np.where(mask, row, background))(X)
 
 
 def front_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes input that shap documents as an error, which must raise one."""
+
     def make(**options: Any) -> Any:
         return shap.Explainer(model, background, **options)
 
@@ -607,6 +674,7 @@ def front_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 def front_output_names(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes `output_names`."""
     names = [f"class {k}" for k in range(model(background).shape[1])]
     explanation = shap.Explainer(model, background, output_names=names)(X)
     assert list(explanation.output_names) == names, "the outputs have other names"
@@ -616,6 +684,7 @@ def front_output_names(shap: Any, model: Any, X: Any, background: Any) -> Any:
 def front_permutation(
     shap: Any, model: Any, X: Any, background: Any, seed: int, budget: int, link: Any
 ) -> Any:
+    """Passes `algorithm="permutation"`."""
     options = {"link": shap.links.logit} if link else {}
     explainer = shap.Explainer(model, background, algorithm="permutation", seed=seed, **options)
     return explainer(X, max_evals=max(1, budget // 2) * (2 * X.shape[1] + 1))
@@ -624,16 +693,19 @@ def front_permutation(
 def front_partition(
     shap: Any, model: Any, X: Any, background: Any, hierarchy: Any, link: Any
 ) -> Any:
+    """Passes `algorithm="partition"`."""
     options = {"link": shap.links.logit, "linearize_link": False} if link else {}
     masker = clustered(shap, background, hierarchy)
     return shap.Explainer(model, masker, algorithm="partition", **options)(X)
 
 
 def front_clustered(shap: Any, model: Any, X: Any, background: Any, hierarchy: Any) -> Any:
+    """Uses a `Partition` masker."""
     return shap.Explainer(model, clustered(shap, background, hierarchy))(X)
 
 
 def front_additive(shap: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes `algorithm="additive"`."""
     return shap.Explainer(model, background, algorithm="additive")(X)
 
 

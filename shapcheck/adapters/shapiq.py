@@ -1,8 +1,18 @@
-"""shapiq's explainers and approximators as built-ins, and the reader of its explainer objects.
+"""These are shapiq's explainers and approximators.
 
-A call of shapiq explains one row and one class. It returns an `InteractionValues`, which maps each
-set of features to its whole term. shap's interaction matrix has half of a pair's term on either
-side of the diagonal, so the adapters halve the pairs.
+A call of shapiq explains one row and one class, so models with several targets are refused. shapiq
+returns the whole term of a pair, and shap's interaction matrix has half of it on either side of the
+diagonal, so the adapters halve the pairs. shapiq keeps 100 background rows by default, and the
+adapters pass a `sample_size` that keeps them all. An approximator gets M coalitions for each unit
+of budget. `PermutationSamplingSTII` gets at least one permutation for 16 units.
+
+`shapiq.tree` leaves CatBoost out. For shapiq, the root of a symmetric tree is its first split, and
+for CatBoost and shapcheck it is the last. Neither is wrong. The interventional game does not depend
+on the root, so `shapiq.tree_interventional` is checked on CatBoost's symmetric trees.
+
+Implementation:
+
+This module also reads the explainer objects of shapiq that users build.
 """
 
 import copy
@@ -47,6 +57,7 @@ _declare = partial(built_in, unsupported=("sparse", "dataframe"), requires="shap
 
 
 def _tree(model: Any, X: Any, background: Any, interactions: bool, is_batch: bool = False) -> Any:
+    """Calls `TreeExplainer`, with `mode="interventional"` if the game has a background."""
     import shapiq
 
     options = _index(X, interactions)
@@ -70,6 +81,7 @@ def _tree(model: Any, X: Any, background: Any, interactions: bool, is_batch: boo
 def _tabular(
     model: Any, X: Any, background: Any, interactions: bool, is_batch: bool = False
 ) -> Any:
+    """Calls `TabularExplainer` on every coalition."""
     import shapiq
 
     options = _index(X, interactions) | {"sample_size": len(background), "random_state": 0}
@@ -216,9 +228,11 @@ def _approximator(
     name: str, index: IndexName, kind: str, /, max_features: int | None = None, **options: Any
 ) -> BuiltIn:
     """Declare the class `shapiq.approximator.<kind>`, which is constructed with `options`."""
+    adapter = partial(_approximate, kind, options)
+    adapter.__doc__ = f"Calls the approximator `{kind}`."
     return _declare(
         f"shapiq.{name}",
-        partial(_approximate, kind, options),
+        adapter,
         partial(_approximator_snippet, kind, options),
         game="interventional",
         sampling=True,
@@ -235,10 +249,12 @@ def _with_batches(whole: BuiltIn) -> tuple[BuiltIn, BuiltIn]:
     checks = "runs", "shape", "values", "base", "off-diagonals"
     pair: Any = whole.explainer.function, whole.snippet
     adapter, snippet = (partial(each, is_batch=True) for each in pair)
+    adapter.__doc__ = "Calls `explain_X` on all rows at once."
     return whole, way_of(whole, "explain_X", adapter, snippet, select=scenarios + checks)
 
 
 def _large_batch(shapiq: Any, model: Any, X: Any, background: Any) -> Any:
+    """Passes 100,000 pairs of float32 rows, which shapiq hands to woodelf."""
     if "reference_dataset" not in inspect.signature(shapiq.TreeExplainer).parameters:
         raise Unsupported("This version of shapiq has no interventional tree explainer.")
     # From 100,000 pairs of a row and a background row on, shapiq hands the work to woodelf.
@@ -251,8 +267,6 @@ def _large_batch(shapiq: Any, model: Any, X: Any, background: Any) -> Any:
 
 
 _EXPLAINERS = (
-    # A symmetric CatBoost tree has no root. shapiq starts at its first split and CatBoost at its
-    # last, which gives two path-dependent games. Neither is wrong, so CatBoost is left out.
     _declare(
         "shapiq.tree",
         _tree,

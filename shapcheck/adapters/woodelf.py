@@ -12,6 +12,7 @@ from shapcheck.contract.kinds import TREE_LIBRARIES
 
 
 def _tree(model: Any, X: Any, background: Any, interactions: bool) -> Any:
+    """Calls `WoodelfExplainer`, with the background if the game has one."""
     import pandas as pd
     from woodelf import WoodelfExplainer
 

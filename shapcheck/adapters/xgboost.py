@@ -1,4 +1,4 @@
-"""XGBoost's own SHAP values: `predict` with `pred_contribs` or `pred_interactions`."""
+"""XGBoost computes SHAP values itself."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from shapcheck.contract.attribution import from_bias_column
 
 
 def _contributions(model: Any, X: Any, interactions: bool) -> Any:
+    """Calls `predict` with `pred_contribs=True` and `pred_interactions=True`."""
     import xgboost
 
     booster, reading, stop = model, {}, 0

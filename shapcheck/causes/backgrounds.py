@@ -1,7 +1,4 @@
-"""Causes in which the method is right, but runs on another background than the given one.
-
-The docstring of each cause is its sentence.
-"""
+"""Causes in which the method is right, but runs on another background than the given one."""
 
 from collections.abc import Callable
 from dataclasses import replace

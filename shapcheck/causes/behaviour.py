@@ -1,7 +1,7 @@
 """Causes that no single output can show: state, batching, noise, long paths and a network's layers.
 
-The evidence for these comes from further calls of the explainer, which `engine.diagnosis` and the
-audit make, or from the statistics of many rows.
+The evidence for these comes from further calls of the explainer, or from the statistics of many
+rows.
 """
 
 import heapq

@@ -2,9 +2,12 @@
 
 Libraries disagree about what to explain: which rounds of a booster, on which scale, and for which
 columns. Values that follow another convention are not wrong, so such a cause turns FAILED into
-COULD NOT JUDGE, and its remedy says how to ask the other question. Since that changes a verdict,
-`audits.causes` holds each guess to the audit's own tolerance. The suite needs none of this,
-because an explainer there declares its convention.
+COULD NOT JUDGE, and its remedy says how to ask the other question.
+
+Implementation:
+
+Since that changes a verdict, `audits.causes` holds each guess to the audit's own tolerance. The
+suite needs none of this, because an explainer there declares its convention.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Causes in which the explainer computes another quantity than the one that it declares.
 
 It ignores a setting of the game, such as the weights or the link. Or it computes another index, or
-fills the interaction matrix by another convention. The docstring of each cause is its sentence.
+fills the interaction matrix by another convention.
 """
 
 from collections.abc import Callable

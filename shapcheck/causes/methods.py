@@ -1,7 +1,7 @@
 """Causes in the method itself: how it builds hybrid rows, and how it shares out their outputs.
 
 A hybrid row takes a coalition's features from the explained row, and the others from a background
-row. The docstring of each cause is its sentence.
+row.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,4 @@
-"""Causes in which the right numbers are spoilt at the end: zeroed, reordered, scaled or rounded.
-
-The docstring of each cause is its sentence.
-"""
+"""Causes in which the right numbers are spoilt at the end: zeroed, reordered, scaled or rounded."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """Causes in which the method is right, but reads a tree model otherwise than its library does.
 
 Most send a row down the wrong branch: at a tie, a missing value or a category. Each is reproduced
-by solving an edited copy of the trees or the rows. The docstring of each cause is its sentence.
+by solving an edited copy of the trees or the rows.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,11 @@
-"""The properties of a right explainer.
+"""A check tests one property of the explainer's output on one case.
+
+A check's group decides the scenarios that it runs in. A sampler must meet a check either on average
+over many seeds, or in each run. If the explainer returns no base value, `efficiency` and
+`matrix-total` use the true one. v(S) is the model's expected output when only the features in S are
+known, so v(∅) is the base value.
+
+Implementation:
 
 A `Check` is a function from a `Trial`, which is one case put to one explainer, to a verdict. The
 built-in checks are in `outputs`, `explanations`, `behaviour` and `sampling`. `declare` makes one.

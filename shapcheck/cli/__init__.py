@@ -1,4 +1,14 @@
-"""The `shapcheck` command. `main` parses the arguments, and turns errors into exit codes."""
+"""The `shapcheck` command tells its verdict by its exit code.
+
+Exit code:
+    0: PASSED. For `compare`, nothing got worse. `accuracy`, `list` and `figures` did their work.
+    1: FAILED. For `compare`, something got worse.
+    2: COULD NOT JUDGE, or the command could not run, as with a wrong option or a damaged file.
+    130: The command was interrupted.
+
+pytest keeps its own exit codes: 0 for PASSED, 1 for FAILED or COULD NOT JUDGE, and 4 for a wrong
+option.
+"""
 
 import argparse
 import errno
@@ -22,8 +32,7 @@ _COMMANDS = (
 )
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a subcommand. Return 0 for right, 1 for wrong, and 2 if shapcheck could not judge."""
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="shapcheck",
         description="Tells whether a SHAP explainer is right.",
@@ -33,9 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for add_command in _COMMANDS:
         add_command(subparsers)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a subcommand. Return 0 for right, 1 for wrong, and 2 if shapcheck could not judge."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = parser.parse_args(arguments)
+    args = build_parser().parse_args(arguments)
     try:
         code: int = args.run(args)
         sys.stdout.flush()

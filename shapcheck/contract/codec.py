@@ -1,8 +1,13 @@
-"""Stores dataclasses in versioned JSON files: saved cases, baselines and reports.
+"""shapcheck writes five kinds of JSON file. Each starts with the fields `format` and `version`.
+
+Files of earlier versions still open. Floats are stored exactly, and NaN and the infinities as the
+strings `"nan"`, `"inf"` and `"-inf"`. A nested record names its kind in the field `type`. Nothing
+in a file is ever run or imported.
+
+Implementation:
 
 `encode` and `decode` convert between a dataclass and JSON data, guided by its type hints. A
-`Format` adds the name and version of a kind of file, and migrates files of earlier versions. Floats
-survive exactly, and nothing in a file is ever run or imported.
+`Format` adds the name and version of a kind of file, and migrates files of earlier versions.
 """
 
 import dataclasses

@@ -1,5 +1,26 @@
-"""Imports code that may not be installed: optional libraries, and other packages' entry points.
+"""Another package adds to shapcheck through entry points.
 
+Installing such a package adds no test by itself. `shapcheck list` shows what is on offer, and
+examples/extension in the repository has one entry point of each group.
+
+Entry point group:
+    `shapcheck.explainers`: An `Explainer`. Use its name like that of a built-in explainer.
+    `shapcheck.models`: A `models.Library`. Use its name in `models=`, or pass one of its models or
+        model files.
+    `shapcheck.oracles`: An `Oracle`, or any object with `background`, `predict(X)` and
+        `explain(X)`, on up to 12 features. `--include NAME` makes it a scenario for callables, with
+        rows drawn from the values of its background. Its closed form is compared with enumeration
+        on every use, and no explainer is blamed for a mismatch.
+    `shapcheck.scenarios`: A `Scenario`, from `scenarios.declare`. Add it with `--include NAME`.
+    `shapcheck.hazards`: A `Hazard`, from `scenarios.declare_hazard`. Add it to a run or an audit
+        with `--include NAME`.
+    `shapcheck.checks`: A `Check`, from `checks.declare`. Add it with `--include NAME`.
+    `shapcheck.causes`: A `Cause`, from `causes.declare`. It is tried on any failure that no
+        built-in cause explains.
+
+Implementation:
+
+This module imports entry points and optional libraries.
 Nothing is imported until it is needed, and a missing library gives an error that says how to
 install it. A stored file may come from a stranger, so a name in one never imports an extension.
 """

@@ -1,4 +1,11 @@
-"""The names of the model classes that an explainer can claim, and the kinds that group them.
+"""These are the model classes that an explainer can claim in `models`.
+
+A library's name, such as `"sklearn"` or `"xgboost"`, stands for all of its tree classes.
+`"callable"` is a function from `(n, M)` rows to `(n,)` outputs, and `"multi_output_callable"` is
+one to `(n, K)`. Of `LogisticRegression`, the `decision_function` is explained. A kind groups
+similar classes, and is the name that item ids and `--select` use.
+
+Implementation:
 
 These names appear in declarations, item ids and stored files, so they never change, and looking
 one up imports no model library. What each class can do is in `shapcheck.models.registry`.

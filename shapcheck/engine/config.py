@@ -1,4 +1,18 @@
-"""The options of a run of the suite, shared by pytest, the command and `shapcheck.check`."""
+"""A profile decides how many cases a run tries.
+
+Profile:
+    `quick`: Runs only the fixed cases, and the first 12 mixtures. A size whose cost grows faster
+        than linearly gets a tenth of the usual time. `settings`, `fitted-settings` and `rare-gains`
+        run only if they are selected by name.
+    `default`: Adds up to 8 random cases to a scenario, for each library. It tries every pair of
+        hazards, and each setting with every variant of a hazard.
+    `thorough`: Adds up to 64 random cases, from a fresh seed, and a search that is steered towards
+        the largest error. Sizes get eight times the usual time, and go further.
+
+Implementation:
+
+`RunConfig` holds the options of a run, for pytest, the command and `shapcheck.check` alike.
+"""
 
 import math
 import secrets
@@ -42,7 +56,7 @@ CASES_DIR = Path(".shapcheck", "cases")
 
 @dataclass(frozen=True)
 class RunConfig:
-    """The options of one run of the suite. docs/reference.md describes them for users.
+    """The options of one run of the suite. `contract.options` describes them for users.
 
     Attributes:
         select: Patterns for the kinds, scenarios and checks to run. The default is all.

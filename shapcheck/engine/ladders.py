@@ -1,9 +1,26 @@
-"""Runs an explainer on growing sizes, such as more features or more rows, while time allows.
+"""The scenarios of sizes try more and more features, rows or trees, while time allows.
 
-A right explainer may need time and memory that double with each feature, and must not be failed for
-that. `Pace` therefore predicts the cost of the next size from the sizes below it, and `Climber`
-stops before a size that would take too long and reports it as not reached. Only the growth counts:
-a fixed cost that every call pays is no reason to stop.
+A right explainer may need time and memory that double with each feature, and must not fail for
+that. So shapcheck predicts the processor time of the next size from the sizes below it, and stops
+before a size that would take too long. Only the growth counts, and not the fixed cost that every
+call pays. The summary says where a climb stopped.
+
+- Rows, background rows, trees, nodes and depth cost a sound method only linear time. Every profile
+  tries these sizes while the cost grows no faster than the size to the power 1.5. The time limit of
+  a call grows with the size.
+- Any other size is tried if it is predicted to add at most 4 seconds.
+- Above 129, such a size is tried only if it adds at most a quarter of a second. `huge-tree` is
+  exempt.
+- That quarter of a second also holds beyond 17 features in `many-features`, if the cost doubles
+  with each feature and `max_features` does not promise more.
+
+An explainer may change its method above some width. So after a stop, 65 features are tried once, in
+a worker that is ended after 0.6 seconds of processor time beyond twice the fixed cost. Only a wrong
+answer counts there.
+
+Implementation:
+
+`Pace` predicts the cost, and `Climber` runs the sizes and reports those that it did not reach.
 """
 
 import math

@@ -1,4 +1,20 @@
-"""The result of judging a source of cases, and its failure, as plain data.
+"""An item is one check, on one scenario and one kind of model. Each item ends with a status.
+
+An item's id is `EXPLAINER::KIND-SCENARIO-CHECK`. The statuses have these names in a JSON report:
+
+Status:
+    `passed`: At least one case passed, and none failed.
+    `failed`: The explainer is wrong on a case.
+    `known`: The item failed, and the baseline lists it. pytest shows it as xfailed.
+    `refused`: The explainer raised `Unsupported` on every case. pytest shows it as skipped.
+    `skipped`: The summary says "did not apply" if the check has nothing to test here, or the
+        declaration rules the hazard out. It says "in doubt" if an error is too large for a pass,
+        but rounding could explain it. `-v` gives the reason.
+    `error`: shapcheck or an extension failed, or a saved case is damaged. pytest shows it as
+        failed, but the explainer is not accused.
+    `unjudged`: An audit could not judge these rows.
+
+Implementation:
 
 The suite and an audit share these types. Their fields are the format of the JSON reports.
 """

@@ -1,4 +1,10 @@
-"""The entry point of the pytest plugin.
+"""`pytest --shapcheck` checks each explainer that is declared or imported in your tests.
+
+Your own tests still run, and `-m shapcheck` selects only shapcheck's items. A setting goes in
+pytest's configuration, such as `[tool.pytest.ini_options]` of `pyproject.toml`. A path in a setting
+starts at that file's folder.
+
+Implementation:
 
 Every pytest run loads this module, so it only adds the options. It imports `hooks`, and with that
 NumPy and the engine, when an option or an item's id asks for shapcheck.

@@ -1,8 +1,17 @@
-"""The results of a run of the suite, grouped into findings, and the verdict that they earn.
+"""A run of the suite has one of three verdicts: PASSED, FAILED or COULD NOT JUDGE.
 
-A run FAILED if any item failed. It PASSED only if every explainer was really judged on most of its
-cases: an explainer that refuses nearly everything has no failures, and has proved nothing. Any
-other run is COULD NOT JUDGE, and `Run.obstacles` says why.
+A run is FAILED if any item failed. An explainer that refuses nearly everything has no failures, but
+has proved nothing. So a run without a failure is COULD NOT JUDGE, and not PASSED, if:
+
+- It was interrupted, was stopped by `-x`, or lost an item to an error.
+- `select` and `deselect` leave an explainer no item, or none of its items came to a verdict.
+- An explainer refused, or left in doubt, more than half of the plain cases. Each plain scenario
+  weighs the same. In a run without plain scenarios, the limit is nine tenths of all cases.
+- A case that failed or passed when the baseline was recorded is now refused or not judged.
+
+Implementation:
+
+`Run` holds the results and groups them into findings. `Run.obstacles` says why it cannot pass.
 """
 
 import platform

@@ -1,8 +1,12 @@
-"""Scenarios about estimates, and the fixed games on which samplers are compared.
+"""These scenarios are about estimates.
 
 `bias`, `noise` and `rare-gains` show whether a sampler converges to the true values. `noisy` shows
-whether a rule can still be read from the values of a model that was fitted to noise. The benchmark
-games give no verdict: they measure a sampler's error at each budget.
+whether a rule can still be read from the values of a model that was fitted to noisy labels.
+
+Implementation:
+
+The fixed games on which `accuracy` compares samplers are here too. They give no verdict: they
+measure a sampler's error at each budget.
 """
 
 import random

@@ -1,16 +1,39 @@
-"""Combine several hazards in one case, so that every pair of them is tried together.
+"""These scenarios combine hazards, since some faults need two at once, as NaN in a DataFrame does.
 
-Some faults need two hazards at once, such as a missing value in a DataFrame. There are thousands of
-pairs, but one case can hold many. `CoveringDesign` greedily builds mixtures that each cover as many
-untried pairs as possible, until every pair whose recipes agree has been tried.
+Each hazard changes one aspect of a case, such as its size or its container. In `mixed` and
+`fitted-mixed`, every two hazards of different aspects meet in some case, and so do every two
+special values, unless they exclude each other. That takes 20 to 110 cases for a kind of model. The
+quick profile runs the first 12, and a sampler gets the first 24. The sizes that take part are 130
+rows, 130 background rows, 17 trees and 11 features, or up to 13 where `max_features` promises them.
+Extremes that would hide other faults, such as an intercept of 1e9, stay out. If the explainer
+refuses a case, the case's other hazards meet again without the refused one.
 
-That design meets each hazard by one recipe, and leaves out the extreme ones. A setting, such as a
-link, switches to other code, in which any recipe can go wrong. So `SettingsScenario` has a
-second design, in which each setting meets every single recipe. Both are derived from the list of
-hazards, so a new setting or recipe joins them without further code.
+A setting is one of these: background weights, a link, probability output, groups, a hierarchy or a
+covariance. A setting switches an explainer to other code. So `settings` and `fitted-settings`
+combine each setting with every variant of every hazard, the extremes included. A sampler gets the
+first 24 cases. Only these pairs cannot meet, and tests/scenarios/test_settings.py fails on any
+other:
 
-A `Mixture` is only a seed and a set of recipes. When its case fails, `Mixture.needed` drops one
-hazard after another, so that the report can name those that the failure needs.
+- A link never meets fitted models or linear classifiers, whose raw output is no probability.
+- Probability output never meets what only regressors, written trees or functions have.
+- A covariance never meets trees, backgrounds, NaN, infinity, or models that are not quadratic.
+
+When a mixed case fails, shapcheck drops one hazard after another. The report's line `hazards` names
+those that the failure needs.
+
+The thorough profile then hands the mixtures to Hypothesis's own engine, which also puts numbers of
+its choice into a few cells (`drawn-values`). The search is steered towards the largest error, as a
+share of its bound. It stops at a failure or after `search_time` seconds, so how far it gets depends
+on the machine. The 16 cases with the largest errors then go through every check.
+
+Implementation:
+
+There are thousands of pairs, but one case can hold many. `CoveringDesign` greedily builds mixtures
+that each cover as many untried pairs as possible, and meets each hazard by one recipe.
+`SettingsScenario` has a second design, in which each setting meets every single recipe. Both are
+derived from the list of hazards, so a new setting or recipe joins them without further code.
+
+A `Mixture` is only a seed and a set of recipes. `Mixture.needed` finds those that a failure needs.
 """
 
 from collections import Counter

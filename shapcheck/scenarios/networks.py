@@ -1,8 +1,11 @@
-"""Scenarios whose models are torch networks, given layer by layer.
+"""These scenarios are for `models="torch"`. Their models are networks, given layer by layer.
 
 Each scenario tests one kind of layer. The first ones are additive or multilinear, so DeepLIFT and
 integrated gradients must give the Shapley values on them. In the later ones features interact, and
 a method is held only to its own definition, to its sum, and to zero for unused features.
+
+An explainer that only evaluates its model gets `batch-norm`, `dropout`, `network-outputs`,
+`multilinear` and `fully-connected`.
 """
 
 from collections.abc import Callable, Iterable

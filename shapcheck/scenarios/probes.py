@@ -1,4 +1,9 @@
-"""Build rows that put a hazard's values in front of the splits of a user's tree model.
+"""An audit of a tree model also generates rows that put unusual values in front of its splits.
+
+Every generated row has the user's dtypes and categories, and the model can predict on it. A row has
+one hazard alone, so a wrong answer on it can be blamed on that hazard.
+
+Implementation:
 
 A value on a threshold tests nothing unless its row reaches that split. So the rows are built in
 three steps:
@@ -8,9 +13,6 @@ three steps:
    together in a batch. It moves one of the user's rows until the row reaches all splits of the
    batch. That row is the batch's anchor.
 3. `ProbeBuilder.rows` replaces cells of the anchors with the values of one `Probe`.
-
-Every row has the user's dtypes and categories, and the model can predict on it. A row differs from
-its anchor by one hazard alone, so a wrong answer on it can be blamed on that hazard.
 """
 
 from collections.abc import Callable, Iterator, Sequence

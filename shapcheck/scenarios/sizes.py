@@ -1,7 +1,12 @@
-"""Scenarios whose sizes cross the limits that are hidden in code, such as 32 features in a bitmask.
+"""These scenarios cross size limits that are hidden in code, such as 32 features in a bitmask.
 
-Each is a ladder of growing sizes, which the engine climbs while the explainer's time allows. The
-models have closed forms, so the truth stays cheap at every size.
+Each tries growing sizes for as long as the explainer's time allows: see
+docs/reference/rules.md#how-far-sizes-grow. The two fitted scenarios are for classifiers and
+isolation forests.
+
+Implementation:
+
+The models have closed forms, so the truth stays cheap at every size.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""One neutral tree ensemble that belongs to no library, and its exact SHAP values.
+"""shapcheck reads every library's trees into one neutral form, the `Ensemble`.
 
 `nodes` builds trees by hand, `ensemble` holds them, and `formats` converts an ensemble from and to
 the models of XGBoost, LightGBM, CatBoost and scikit-learn.

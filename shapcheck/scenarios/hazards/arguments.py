@@ -1,7 +1,8 @@
-"""Hazards that an explainer opts into, by its declaration or by naming an optional argument.
+"""An explainer gets most of these scenarios only if it asks for them.
 
-They are background weights, a link, probabilities, several outputs, groups, a hierarchy, and the
-correlations of the conditional game. `near-repeats` varies those arguments between calls.
+It asks by naming an optional argument, such as `link` or `groups`, or by its declaration:
+`callable-outputs` is for `multi_output_callable`, `linear-classes` for `LogisticRegression`, and
+`correlations` for the conditional game. `near-repeats` runs by default.
 """
 
 from collections.abc import Callable

@@ -2,6 +2,8 @@
 
 The numbers are ordinary, and exact in each container. So the true values do not depend on the
 container, and any difference comes from how the explainer reads it.
+
+An explainer gets some containers only if it claims them: see docs/reference/models.md#input-traits.
 """
 
 from dataclasses import replace

@@ -1,4 +1,6 @@
-"""Hazards in the data to which a model is fitted: special values, categories and sizes.
+"""The later ones vary the training data: its special values, categories and sizes.
+
+Implementation:
 
 Where the training set decides how a model treats a value, as for NaN and categories, the hazard
 must be in the training set and the library must fit the model. The hazards of categories also have

@@ -1,4 +1,9 @@
-"""Hazards in how a library fits its model: the target, the options, and later changes.
+"""Here the library fits a small model to generated data, and `exact` gives the truth.
+
+Most faults of released libraries lie in reading a model, so these scenarios find the most. The
+first ones vary the target, the training options, and changes after training.
+
+Implementation:
 
 Each of them changes what the library stores, or how its trees add up to the output. A recipe names
 the classes that have the option, and the test suite checks that the option changes the model.

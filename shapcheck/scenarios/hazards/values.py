@@ -1,5 +1,7 @@
 """Hazards in the numbers themselves: special values in single cells, and extreme scales.
 
+Implementation:
+
 A hazard of cell values is stated once, with recipes that put its values into generated cases and
 probes that put them at the splits of a user's model. `declare_hazard` makes both from one function.
 The hazards of scale move a whole model and its rows, so they exist only for generated cases.
