@@ -16,6 +16,7 @@ Docstrings are in Google's style, and their text is Markdown. Three things are a
 
 import argparse
 import dataclasses
+import fnmatch
 import inspect
 import pkgutil
 import re
@@ -138,11 +139,17 @@ FORMATS = {
 
 def prose(text):
     """Escape what Markdown would misread outside code, and link the paths of pages."""
-    parts = re.split(r"(?m)(`[^`]*`|(?<=\n\n)(?: {4}.*\n*)+)", text)
+    parts = re.split(r"(?m)(`[^`]*`|(?<!\S)\*\w[\w ]*\*|(?<=\n\n)(?: {4}.*\n*)+)", text)
     for at in range(0, len(parts), 2):
         part = re.sub(r"([*~$]|<(?=\S))", r"\\\1", parts[at])
-        parts[at] = re.sub(r"\bdocs/([\w/-]+\.md(?:#[\w-]+)?)", r"[docs/\1](../\1)", part)
+        parts[at] = re.sub(r"\bdocs/([\w/-]+\.md)(#[\w-]+)?", page_link, part)
     return "".join(parts)
+
+
+def page_link(match):
+    path = Path(match[1])
+    target = path.name if path.parent.name == FOLDER.name else f"../{match[1]}"
+    return f"[{path.name}]({target}{match[2] or ''})"
 
 
 def table(heads, rows):
@@ -431,25 +438,27 @@ def summary_of(explainer):
 
 
 def claims(explainer):
-    """Return what an explainer declares, as a phrase for each topic."""
-    index = explainer.index + (f" of order {explainer.order}" if (explainer.order or 1) > 1 else "")
-    computes = [
-        f"{index}, {explainer.game.replace('_', '-')} game",
-        "sampled" if explainer.sampling else "",
-        f"{explainer.pairs} interactions" if "interactions" in explainer.arguments else "",
-        f"approximation `{explainer.approximation}`" if explainer.approximation else "",
-        "rescaled probabilities" if explainer.probability == "rescaled" else "",
-        f"in {explainer.precision}",
-    ]
-    limits = ("min_features", "max_features", "max_background")
+    """Return what an explainer declares, by topic."""
+    names = {"shapley": "Shapley", "banzhaf": "Banzhaf", "owen": "Owen", "deeplift": "DeepLIFT"}
+    index = (names | {"aumann_shapley": "Aumann-Shapley"}).get(explainer.index)
+    values = f"{index} values" if index else f"`{explainer.index}` of order {explainer.order}"
+    limits = {"min_features": "at least {} features", "max_features": "at most {} features"}
+    stated = [text.format(n) for name, text in limits.items() if (n := getattr(explainer, name))]
+    is_rescaled = explainer.probability == "rescaled"
     return {
-        "Computes": ", ".join(filter(None, computes)),
+        "Computes": values + (", by sampling" if explainer.sampling else ""),
+        "Game": explainer.game.replace("_", "-"),
+        "Interactions": code([explainer.pairs] if "interactions" in explainer.arguments else []),
+        "Approximation": code(filter(None, [explainer.approximation])),
+        "Probabilities": "rescaled" if is_rescaled else "",
+        "Precision": explainer.precision,
         "Models": code(explainer.models),
         "Takes": code(explainer.settings),
-        "Limits": code(f"{each}={n}" for each in limits if (n := getattr(explainer, each))),
+        "Width": ", ".join(stated),
+        "Background rows": f"at most {n}" if (n := explainer.max_background) else "",
         "Unsupported": code(sorted(explainer.unsupported)),
         "Also supported": code(sorted(explainer.supported)),
-        "Runs only": code(explainer.select),
+        "Runs only on": code(each for each in explainer.select if not fnmatch.filter(CHECKS, each)),
     }
 
 
@@ -463,10 +472,10 @@ def built_ins():
     for name in adapters.NAMES:
         by_library.setdefault(name.partition(".")[0], []).append(name)
     rows = [
-        (link(library), ", ".join(link(name, f"`{name}`") for name in names if name != library))
+        (link(library), ", ".join(link(name, f"`{name}`") for name in names))
         for library, names in by_library.items()
     ]
-    yield table(("Library", "Further names"), rows)
+    yield table(("Library", "Names"), rows)
     for library, names in by_library.items():
         yield f"## {library}"
         yield included(f"adapters.{library}")
@@ -477,10 +486,13 @@ def built_ins():
             yield "\n".join(f"- {topic}: {text}" for topic, text in own.items() if text)
             rows = []
             for name, way in explainer.ways.items():
-                changes = [(k, v) for k, v in claims(way).items() if v != own[k] and k != "Takes"]
-                differs = "<br>".join(f"{topic}: {text or 'none'}" for topic, text in changes)
-                rows.append((f"`+{name}`", summary_of(way), differs))
-            yield table(("Way", "What it does", "How its declaration differs"), rows)
+                changes = {k: v for k, v in claims(way).items() if v and v != own[k]}
+                scenarios = changes.pop("Runs only on", own["Runs only on"])
+                if library == "shap" and way.max_background == 100:
+                    changes.pop("Background rows", None)  # The library's section says so.
+                differs = "<br>".join(f"{topic}: {text}" for topic, text in changes.items())
+                rows.append((f"`+{name}`", summary_of(way), scenarios, differs))
+            yield table(("Way", "What it does", "Runs only on", "Differences"), rows)
     yield from described("adapters.get")
 
 

@@ -11,7 +11,7 @@ exception is a failure.
 
 A built-in also runs its ways, which are other entry points to the same answer. A name such as
 `shap.tree+call` runs one way alone. Each entry below gives the built-in's declaration, in the terms
-of docs/reference/api.md#shapcheckexplainer. "Takes" lists the optional arguments that the built-in
+of `shapcheck.explainer`. "Takes" lists the optional arguments that the built-in
 is tested with, and M is the number of features.
 
 Implementation:

@@ -18,7 +18,8 @@ class Reference:
 
     Attributes:
         seconds: The estimated time of exact values for all rows.
-        sampled_rows: The rows with estimated values. The values of any further rows got no look.
+        exact_rows: How many rows got exact values.
+        sampled_rows: How many rows got estimated values. Any further rows were not judged.
         resolution: The largest error that a sampled row can hide, as a share of its largest value.
     """
 
@@ -34,16 +35,24 @@ class Audit:
     """Everything that an audit found. It is the body of the JSON report.
 
     Attributes:
-        explainer: Its name, or None for stored values.
+        explainer: The explainer's name, or None for stored values.
+        model: A description of the model.
+        features: The names of the features.
         background: The number of background rows, or None for the path-dependent game.
+        seed: The seed of the generated rows and of any sampling.
+        versions: The versions of Python and of the installed libraries.
+        notes: What the user must know beside the verdict.
         own: The result for the user's rows.
-        generated: The results for the probes: ordinary values first, and then each hazard.
+        generated: The results for the generated rows: ordinary values first, and then each hazard.
         rules: The strongest pairs of features, if they were asked for.
-        given_rows: The rows of X, of which `own.rows` were judged.
-        decimals: The option as the user passed it. So is `tolerance`.
+        given_rows: How many rows X has. `own.rows` says how many of them were judged.
+        decimals: The number of decimals to which the user said that the values were rounded.
+        tolerance: The error that the user accepts, as a share of a row's largest true value.
+        review: The evidence for a reviewer: the inputs, the method and the errors.
         meaning: What the values add up to and what the base is, in plain sentences.
-        explained: The part of the given model that the values are of, or "" for all of it.
+        reference: How the true values were found, if they could not be exact for all rows.
         sample: How many random rows were audited, if the user asked for fewer than all.
+        explained: The part of the given model that the values are of, or "" for all of it.
         wrong_keys: The key or index label of the first wrong rows, if those are not positions.
         key_name: The name of that key or index, if it has one.
         scope: The verdict's clause on what a partial export holds, or on values that are sums.

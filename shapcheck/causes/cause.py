@@ -55,7 +55,7 @@ class Cause:
     """A known reason why values differ from the true ones.
 
     Attributes:
-        key: The stable name that code and baselines compare, such as "background-mean". A detail
+        key: The stable name that code and baselines compare, such as "nan-as-zero". A detail
             follows a colon, as in "background-first-rows:100".
         sentence: What went wrong, for people. It can be reworded in any release.
         remedy: What the explainer's author should change.
@@ -163,6 +163,7 @@ class Observation:
     Attributes:
         problem: The model, rows, game and index. Its rows are float64 matrices.
         part: Whether the arrays hold "values", the "base" or "interactions".
+        true, actual: The true numbers, and the explainer's.
         slack: How far rounding or sampling can move each entry of the output.
         original: The problem with the rows as the explainer got them, such as a DataFrame.
         is_sparse: Whether the explainer got sparse rows.

@@ -178,7 +178,7 @@ def history(trial: Trial) -> Verdict:
 
 @declare("caches", samplers="each run", regression=_history_statements)
 def caches(trial: Trial) -> Verdict:
-    """A call is right after one that differs from it in a single argument, however slightly."""
+    """No stale result is reused when a single argument changes, however slightly."""
     fault = _alternate(trial, variations.near(trial.case))
     return fault or (_with_other_options(trial) if trial.explainer.sampling else None)
 

@@ -1,7 +1,7 @@
 """How a check is declared, and the helpers for checks that call the explainer more than once.
 
 A check also says how it is written in a regression test, which runs without shapcheck.
-docs/reference.md lists the names that this code may use.
+`declare` lists the names that this code may use.
 
 A *follow-up* is a further call that a check makes, such as one with a single row. Its output is
 held to its own truth too, so that two wrong answers cannot pass by agreeing with each other.
@@ -37,8 +37,9 @@ class Equality:
     """Two Python expressions that must be equal in a regression test, given its `result`.
 
     Attributes:
-        terms: How many times the rounding bound they may differ by. With None, only the entry
-            that failed is compared, within the bound that it had.
+        actual, expected: The two expressions.
+        terms: By how many times the rounding bound they may differ. With None, only the entry that
+            failed is compared, within the bound that it had.
         before: The statements that the expressions need.
     """
 
@@ -82,6 +83,22 @@ def declare(
     regression: Regression | None = None,
 ) -> Callable[[Callable[[Trial], Verdict]], Check]:
     """Turn a function into a check, named after it and described by its docstring's first line.
+
+    The function gets a `Trial`. It returns `trial.compare(...)`, a `Fault` or None, or it raises
+    `NotApplicable`.
+
+    The code of `regression` is a string of statements, or an `Equality` of two expressions over the
+    explainer's `result`, such as `Equality("result.base", "BASE")`. It may also be a function of
+    the fault and the true answer that returns either.
+
+    Name in that code:
+        `explain(make_model(), *rows(), **options)`: One call, which gives `values`, `base` and
+            `interactions`. `options` has a sampler's seed and budget.
+        `np`, `X`, `BACKGROUND`: NumPy, and the case's rows as arrays.
+        `VALUES`, `BASE`, `INTERACTIONS`, `PREDICTIONS`: The exact answer.
+        `BOUND`: The rounding error that is allowed for each row.
+        `assert_within`, `assert_finite`: These and the other functions of
+            `reports.regression.harness`.
 
     Args:
         group: The check runs in the scenarios that list this group. All scenarios list "core".

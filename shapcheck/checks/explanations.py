@@ -167,7 +167,7 @@ def explanation_data(trial: Trial) -> Verdict:
 
 @_declare("shapes")
 def explanation_shapes(trial: Trial) -> Verdict:
-    """An Explanation's base values and names of outputs have the axes of its values."""
+    """The shapes of an Explanation's base values and output names fit its values."""
     return _verdict(trial, "shapes")
 
 

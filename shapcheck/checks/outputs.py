@@ -214,7 +214,7 @@ def _shape_statements(fault: Fault, truth: Attribution) -> str:
 
 @declare(part="interactions", samplers="each run", regression=_shape_statements)
 def matrix_shape(trial: Trial) -> Verdict:
-    """Asked for interactions, it gives a finite matrix of the right shape, and right values."""
+    """A call for interactions gives a finite matrix of the right shape, and right values."""
     values = trial.values
     outcome = trial.reply(interactions=True).outcome
     if isinstance(outcome, Fault):
@@ -375,7 +375,7 @@ def interaction_signs(trial: Trial) -> Verdict:
 
 @declare("patterns", part="values", samplers="never", regression=EXACT_VALUES)
 def magnification(trial: Trial) -> Verdict:
-    """A value is larger in size where the other feature lets its feature matter."""
+    """Under AND or OR, a value is larger where the other feature leaves the outcome open."""
     actual, rule = np.abs(trial.values), _Rule.of(trial)
     expected, margin = np.abs(trial.truth.values), 2 * trial.bound.max()
     compared = False

@@ -139,9 +139,10 @@ def excess_of(case: Case, claims: Claims) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One case and one explainer. Trials that derive from this one share its cache of calls.
+    """One case put to one explainer, which is what a check gets. Its calls are cached.
 
     Attributes:
+        case: The model, the rows and the background.
         stated: The tolerance that a user stated, in place of the one that the explainer implies.
         is_screening: Whether a sampler's error counts as a fault without the costly proof that it
             persists at larger budgets. Such a verdict only guides a search, and is never reported.
@@ -159,7 +160,10 @@ class Trial:
     _replies: dict[tuple[object, ...], Reply] = field(default_factory=dict)
 
     def follow_up(self, case: Case) -> "Trial":
-        """Return a trial for a check's further case. If its call goes wrong, that check fails."""
+        """Return a trial that puts a further case to the explainer. `on` is another name for it.
+
+        If the call on that case goes wrong, the check fails.
+        """
         return replace(self, case=case, _derived=True)
 
     # The name under which checks of other packages know `follow_up`.
@@ -193,6 +197,7 @@ class Trial:
 
     @property
     def truth(self) -> Truth:
+        """The exact answer, with `values`, `base` and the model's own `prediction`."""
         return self._truth(interactions=False)
 
     @property
@@ -257,10 +262,12 @@ class Trial:
 
     @property
     def values(self) -> Floats:
+        """The explainer's values."""
         return self.answer().values
 
     @property
     def base(self) -> Floats:
+        """The explainer's base value. If there is none, the check does not apply."""
         base = self.answer().base
         if base is None:
             raise NotApplicable("the explainer returns no base value")
@@ -268,6 +275,7 @@ class Trial:
 
     @property
     def matrix(self) -> Floats:
+        """The explainer's interaction matrices. If there are none, the check does not apply."""
         matrix = self.answer(interactions=True).interactions
         if matrix is None:
             raise NotApplicable("the explainer returns no interactions")
@@ -320,7 +328,15 @@ class Trial:
         terms: int = 1,
         added: int = 1,
     ) -> Comparison:
-        """Compare two arrays within this trial's tolerance. See `Tolerance.compare`."""
+        """Compare two arrays within the tolerance, and for a sampler statistically.
+
+        Args:
+            message: The sentence of the failure.
+            expected, actual: The two arrays, whose first axis follows the rows.
+            axes: What each axis counts, such as `("row", "feature")`.
+            terms: By how many times the rounding bound an entry may be off.
+            added: How many of the explainer's numbers an entry adds up.
+        """
         return self.tolerance.compare(self.truth, message, expected, actual, axes, terms, added)
 
     def _call(self, request: Request) -> Reply:

@@ -110,7 +110,7 @@ def add_replay(subparsers: Any) -> None:
     parser.add_argument(
         "--explainer",
         metavar="NAME",
-        help="named as for `run` (default: the built-in explainer that the file names)",
+        help="the explainer, named as for `run` (default: the built-in one that the file names)",
     )
     parser.add_argument(
         "--write-test", metavar="FILE", type=Path, help="write the failure as a standalone test"
@@ -160,17 +160,24 @@ def add_accuracy(subparsers: Any) -> None:
         nargs="+",
         type=int,
         metavar="N",
-        help="evaluations per feature (default: 4 16 64)",
+        help="the budgets to try, in evaluations per feature (default: 4 16 64)",
     )
     option(
         "--features",
         nargs="+",
         type=int,
         metavar="N",
-        help="numbers of features (default: 10 50 200)",
+        help="the numbers of features to try (default: 10 50 200)",
     )
-    option("--games", nargs="+", metavar="NAME", help="kinds of model (default: triples rules)")
-    option("--seeds", type=int, metavar="N", help="the runs to average for a point (default: 8)")
+    option(
+        "--games",
+        nargs="+",
+        metavar="NAME",
+        help="the kinds of test model: triples, rules or both (default)",
+    )
+    option(
+        "--seeds", type=int, metavar="N", help="how many runs to average for a point (default: 8)"
+    )
     option("--seed", type=int, metavar="N", help="the seed of those runs (default: 0)")
     option("--json", type=Path, metavar="FILE", help="write the points as JSON")
     option("--html", type=Path, metavar="FILE", help="write the table and the plot as one page")
@@ -234,7 +241,7 @@ _SUBJECTS = ("explainers", "scenarios", "checks", "extensions")
 
 def add_list(subparsers: Any) -> None:
     parser = subparsers.add_parser("list", help="show the explainers, scenarios and checks")
-    parser.add_argument("subject", nargs="?", choices=_SUBJECTS, help="show only these")
+    parser.add_argument("subject", nargs="?", choices=_SUBJECTS, help="list only this subject")
     parser.set_defaults(run=_list)
 
 

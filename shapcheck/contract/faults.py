@@ -15,7 +15,10 @@ class Mismatch:
     """Two arrays that should be equal, and the entry that exceeds its error bound the most.
 
     Attributes:
+        expected, actual: The true numbers, and the explainer's.
         axes: What each axis counts: "row", "feature" or "output".
+        where: The index of that entry.
+        bound: The error that is allowed in that entry.
     """
 
     expected: Floats
@@ -37,7 +40,11 @@ class Fault:
     `message` and `detail` are for people. Code reads only the other fields.
 
     Attributes:
+        kind: Whether the output is wrong or malformed, or the call changed its inputs, raised,
+            crashed, hung or ran out of memory.
+        message: One sentence that says what went wrong.
         detail: Text to show as it is, such as a traceback.
+        mismatch: The numbers that differ.
         name: Which fault of its kind it is, such as an exception's class or a signal's name.
         place: The file and line that raised an exception.
         inputs: The arguments that the call changed, or that differed between two calls.

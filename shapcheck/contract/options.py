@@ -38,19 +38,47 @@ class Option(NamedTuple):
 
 
 OPTIONS = (
-    Option("profile", "NAME", "quick, default or thorough"),
+    Option("profile", "NAME", "how many cases to try: quick, default or thorough"),
     Option("seed", "N", "the seed of the random search (default: 0; fresh if thorough)"),
     Option("search_time", "SECONDS", "how long the thorough profile searches (default: 60)"),
-    Option("select", "PATTERN", "run only these model kinds, scenarios or checks", repeats=True),
-    Option("deselect", "PATTERN", "leave out these model kinds, scenarios or checks", repeats=True),
-    Option("include", "NAME", "add another package's oracle, scenario or check", repeats=True),
-    Option("baseline", "FILE", "the known failures, which do not fail the run"),
-    Option("update_baseline", None, "write this run's failures into the baseline"),
+    Option(
+        "select",
+        "PATTERN",
+        'run only these model kinds, scenarios or checks, such as xgboost or "nan-*" (repeatable)',
+        repeats=True,
+    ),
+    Option(
+        "deselect",
+        "PATTERN",
+        "leave out these model kinds, scenarios or checks, even if selected (repeatable)",
+        repeats=True,
+    ),
+    Option(
+        "include",
+        "NAME",
+        "add another package's oracle, scenario, hazard or check (repeatable)",
+        repeats=True,
+    ),
+    Option("baseline", "FILE", "the file of known failures, which do not fail the run"),
+    Option("update_baseline", None, "record this run's failures and passes in the baseline"),
     Option("json", "FILE", "write a JSON report"),
     Option("markdown", "FILE", "write a Markdown report, as for a CI job summary"),
     Option("html", "FILE", "write a report as one HTML page"),
-    Option("cases", "DIR", "where failing cases are saved (default: .shapcheck/cases)"),
-    Option("timeout", "SECONDS", "the time limit of one call (default: 20)"),
-    Option("memory", "MB", "the memory cap of the explainer's process (default: 4096)"),
-    Option("in_process", None, "call the explainer in this process, with no limits"),
+    Option(
+        "cases", "DIR", "the folder in which failing cases are saved (default: .shapcheck/cases)"
+    ),
+    Option(
+        "timeout",
+        "SECONDS",
+        "the time limit of one call; the first call and a sampler's large budgets get more "
+        "(default: 20)",
+    ),
+    Option(
+        "memory",
+        "MB",
+        "the memory that the explainer may use beyond its libraries, on Linux (default: 4096)",
+    ),
+    Option(
+        "in_process", None, "call the explainer in this process, with no limit on time or memory"
+    ),
 )

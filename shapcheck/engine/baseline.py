@@ -62,7 +62,8 @@ class KnownItems:
     """One line of failing items: each of these checks in each of these scenarios.
 
     Attributes:
-        symptoms: One word for each item, scenario by scenario.
+        kind: The kind of model.
+        symptoms: One word for each item, scenario by scenario, which records how the item fails.
     """
 
     kind: str
@@ -111,10 +112,14 @@ class KnownFinding:
     """One finding, and the items that are known to fail with it.
 
     Attributes:
+        explainer: The explainer's name.
         reason: Free text for the user to edit. It starts as a copy of `summary`.
-        summary: shapcheck's own description. Like the next fields, it comes from a `Failure`.
-        cases: The finding's smallest case, and then one for each item whose symptom has no
-            position among the standard cases.
+        summary: shapcheck's own description of the finding.
+        kind: The kind of fault.
+        group, cause, cause_key, boundary, unexplained: As in the finding's `Failure`.
+        items: The items that fail.
+        cases: The finding's smallest case. Then one for each item that fails on none of its
+            standard cases.
     """
 
     explainer: str

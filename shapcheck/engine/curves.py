@@ -46,7 +46,15 @@ class Point:
 @stored_as("Curves")
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """The body of the JSON file. `notes` say which points are missing, and why."""
+    """The errors of estimators, as the JSON report of `accuracy` holds them.
+
+    Attributes:
+        seed: The seed from which the seeds of the runs are derived.
+        seeds: How many runs are averaged for one point.
+        versions: The versions of Python and of the installed libraries.
+        notes: Which points are missing, and why.
+        points: One point for each estimator, game, number of features and budget.
+    """
 
     seed: int
     seeds: int

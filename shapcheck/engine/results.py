@@ -64,6 +64,8 @@ class Limit:
 
     Attributes:
         declaration: The options that it declares now.
+        unsupported: The traits to add to `unsupported`.
+        min_features: The `min_features` to declare.
     """
 
     declaration: Mapping[str, Any]
@@ -74,10 +76,11 @@ class Limit:
 @stored_as("Symptom")
 @dataclass(frozen=True)
 class Symptom:
-    """How an item fails, as a baseline records it. See `engine.known_failures`.
+    """How an item fails, as a baseline records it.
 
     Attributes:
-        position: That of the first failing standard case. None if the baseline has the case.
+        position: The place of the first failing case among the item's standard cases. It is None
+            if the baseline holds the case itself.
         fingerprint: A number for the errors. None if they vary or were never recorded.
         right: A bit for each of the fingerprint's cases that passes, and so must keep passing.
     """
@@ -114,8 +117,9 @@ class Guard:
 
     Attributes:
         item: The item's id.
+        quantity: What the number measures.
         value: For a known fault, the nearest setting of the quantity at which the explainer is
-            right. For a sampler, its typical error. See `engine.guards`.
+            right. For a sampler, its typical error.
         noise: The standard error of a sampler's value, as a share of it.
     """
 
@@ -137,17 +141,19 @@ class Excerpt:
     The case itself is never stored, since it holds the user's model and rows.
 
     Attributes:
+        features: The names of the features.
         position: The row's place in X, or None for a generated row.
         label: Its label in a DataFrame's index, if that differs.
+        row: The row's cells.
         rows: How many rows the call needs in order to fail.
-        culprits: The cells without which it is right, such as "age = nan in the row".
+        culprits: The cells that the failure needs, such as "age = nan in the row".
         background_size: How many background rows the call needs in order to fail.
         is_background_cut: Whether that is fewer than the user gave.
         background: The cells of the background, if one row is enough.
         background_positions: The places of the first few of those rows in the user's background.
         output: The output that the numbers are of, if the model has several.
         numbers: The name of each number in the fault's mismatch.
-        wrong: The places of the wrong ones among them.
+        wrong: The positions of the wrong ones among those numbers.
     """
 
     features: tuple[str, ...]
@@ -171,24 +177,30 @@ class Failure:
     """Everything that a bug report needs.
 
     Attributes:
+        fault: What went wrong.
         case: The smallest failing case that was found. An audit has an `excerpt` in its place, and
             no `truth` or `bound`.
-        seed: What a sampler's seeds derive from.
+        seed: The seed from which a sampler's seeds are derived.
         truth: The exact answer for the case, with interactions if the check is about them.
         bound: The rounding error allowed, for each row and output.
         group: Equal for the failures of one explainer that seem to share a cause.
-        cause: The sentence of the known cause, if one was found. `cause_key` is its stable name.
-        remedy: What to do.
+        cause: The sentence of the known cause, if one was found.
         boundary: The size at which the fault begins.
         saved: The path of the saved case.
         command: The command that replays it.
         test: A standalone regression test, for the failure that its finding shows.
-        plane: For the first wrong values of a group, if the model has two features.
-        unexplained: What the group stands for, if no cause is known.
-        symptom: For the baseline, in a run that updates it.
-        limit: Set if the explainer only does not take such input.
-        needs: If no cause is known and ordinary cases pass, what the failure needs, as a hazard.
+        plane: The true and the actual values on a grid of rows. Only the first wrong values of a
+            group have it, and only if the model has two features.
+        unexplained: The wrong part and the hazard that define the group, if no cause is known.
+        symptom: What the baseline records for the item, in a run that updates it.
+        limit: What the declaration could state, if the explainer merely rejects such input.
+        cause_key: The stable name of that cause, such as "background-first-rows:100". Scripts
+            should compare this, since sentences get reworded.
+        remedy: What to do.
+        excerpt: In an audit, the one row that the report shows.
         growth: For a known fault that has grown, what was right when the baseline was recorded.
+        needs: The hazard or scenario that the failure needs, if no cause is known and ordinary
+            cases pass.
     """
 
     fault: Fault
@@ -232,9 +244,10 @@ class Failure:
 @stored_as("Shortfall")
 @dataclass(frozen=True)
 class Shortfall:
-    """The largest size that was answered, on a ladder whose top was not.
+    """The largest size that was answered, in a scenario whose larger sizes were not.
 
     Attributes:
+        size: The size.
         unit: What the size counts, in the plural.
         is_slow: Whether the next size would have taken too long. Otherwise it got no answer.
     """
@@ -278,6 +291,7 @@ class Noise:
     Attributes:
         budget: The budget of the one run on the user's rows, in permutations or their like.
         typical: The median over the rows of that run's largest error.
+        worst: The largest error of that run on any row.
         tested_rows: How many rows were run again with many seeds and larger budgets.
         bias: The error of the mean of those runs, if it is beyond chance.
         unseen: Otherwise, the size of a bias that they would have shown.
@@ -310,36 +324,39 @@ class Distance:
 @stored_as("Result")
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The verdict on one source of cases: an item of the suite, the user's rows, or a probe.
+    """The verdict on an item of the suite, or on the user's or the generated rows of an audit.
 
     Attributes:
+        explainer: The explainer's name.
         kind: The kind of model. It is "" in an audit, whose model is the user's.
-        scenario: The scenario. In an audit, it is "your rows" or the hazard of the probe.
+        scenario: The scenario. In an audit, it is "your rows" or the hazard of the generated rows.
         check: The item's check. An audit applies several, and names the one that failed.
-        status: "known" is a failure that the baseline lists, "refused" means that the explainer
-            refused every case, "skipped" that the check did not apply, and "error" that
-            shapcheck itself failed. "unjudged" is an audit's COULD NOT JUDGE.
-        reason: Why it has that status. For a pass, what was left unchecked.
+        status: See docs/reference/statuses.md.
+        reason: Why the item has that status. For a pass, what was left unchecked.
         cases: How many cases passed.
         refused: How many cases the explainer refused.
         resolution: For a sampler's pass, the bias that would have been seen, as a share of the
             model's scale.
-        doubtful: How many cases were too far off for a pass, though rounding could explain it.
-            With any, the status is "skipped".
+        failure: The failure, if the status is "failed" or "known".
+        doubtful: How many cases were too far off for a pass, though rounding could explain it. With
+            any, the status is "skipped".
         is_plain: Whether the scenario is free of hazards.
+        shortfall: For a scenario of sizes, where the climb stopped early.
         change: For an item of the baseline: it "differs" if it fails in another way, and it has
-            "grown" if its fault has spread or a sampler's error has risen. It is "unanswered" if
-            a case that failed or passed now gets no verdict, or "dropped" if an update or the
+            "grown" if its fault has spread or a sampler's error has risen. It is "unanswered" if a
+            case that failed or passed now gets no verdict, or "dropped" if an update or the
             declaration has settled that.
-        guards: For the baseline, in a run that updates it.
         rows: How many rows were judged. Only an audit counts rows, here and in the next fields.
         wrong_rows: The positions of the wrong rows or, without a verdict, of those that differ.
+        tallies: The counts of wrong rows for the values, the base, the sum and so on.
         further_checks: The checks that an audit applied in addition to those of its `tallies`.
         reranked: How many of the user's rows get other reason codes, or another order of them.
         flipped: How many of the user's rows have a true reason code with the opposite sign.
-        noise: For a sampler. It has `tallies` only if its one run was held to a tolerance.
+        noise: How far a sampler's estimates are from the truth. A sampler has `tallies` only if its
+            one run was held to a tolerance.
         distance: Only in older files, for a method that was held to its sum alone.
         convention: The key of the other convention for which an audit could not judge the values.
+        guards: The numbers that the baseline records for the item, in a run that updates it.
     """
 
     explainer: str

@@ -22,7 +22,14 @@ _NAME_BYTES = 241
 @stored_as("SavedCase")
 @dataclass(frozen=True, eq=False)
 class SavedCase:
-    """A failing case in a file. `explainer` is its importable name, or None if it has none."""
+    """A failing case in a file.
+
+    Attributes:
+        explainer: The name by which the explainer can be imported, or None if it has none.
+        scenario, check: The scenario and the check of the item that failed.
+        seed: The seed from which a sampler's seeds are derived.
+        case: The model and the rows.
+    """
 
     explainer: str | None
     scenario: str

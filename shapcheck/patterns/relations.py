@@ -43,7 +43,10 @@ class Structure:
     """The relation between two features. A rule says where the model's output is higher.
 
     Attributes:
+        relation: The kind of rule. It is "none" if the features do not interact, and "unknown" if
+            no rule fits.
         pair: The two columns.
+        names: The names of the two features.
         strength: The root mean square of the pair's whole interaction, in the output's units.
         directions: For each feature, ">" if the rule holds at its high values, or else "<".
         thresholds: One for each feature under "and" and "or", and one in all under "sum".

@@ -30,7 +30,11 @@ _METHOD = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AccuracyReport(Printable):
-    """What `shapcheck.accuracy` returns. `str()` is the table as text."""
+    """What `shapcheck.accuracy` returns. `str()` is the table as text.
+
+    Attributes:
+        curves: All that the JSON report holds. See docs/reference/formats.md.
+    """
 
     curves: Curves
 

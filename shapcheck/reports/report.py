@@ -91,7 +91,11 @@ class Report(Printable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckReport(Report):
-    """The results of the test suite. It is true if it passed, and `str()` is its text."""
+    """The results of the test suite. It is true if it passed, and `str()` is its text.
+
+    Attributes:
+        run: All that the JSON report holds, such as its `versions`. See docs/reference/formats.md.
+    """
 
     run: Run
 

@@ -41,7 +41,11 @@ _ANY_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """The failed items that seem to share one cause."""
+    """The failed items that seem to share one cause.
+
+    Attributes:
+        results: The result of each of those items.
+    """
 
     results: tuple[Result, ...]
 
@@ -77,8 +81,10 @@ class Run:
     """All the results of one run. These fields are the format of the JSON report.
 
     Attributes:
+        profile, seed: The options that decided the cases.
         versions: The versions of Python and of the installed libraries.
         notes: What the user must know beside the results, such as a missing library.
+        results: One result for each item.
         without_items: The explainers for which no item was selected.
         left_out: The ids of items that were dropped because the explainer returns no interactions.
         is_unfinished: Whether the run ended before every selected item had its result.

@@ -86,7 +86,7 @@ def bias(draw: st.DrawFn, scope: Scope, edge: str) -> Case:
     also_for=["conditional"],
 )
 def noise(draw: st.DrawFn, scope: Scope, source: str) -> Case:
-    """Noise from the order of features, and from a large background, that must both die down."""
+    """Noise from sampled orders and background rows, which must fall as the budget grows."""
     # A sampler that enumerates a few features has noise only among many.
     is_wide = source == "wide" and scope.width(_WIDE) == _WIDE
     width = scope.width(_WIDE if is_wide else {"order": 4, "background": 2, "wide": 3}[source])
@@ -110,7 +110,7 @@ def noise(draw: st.DrawFn, scope: Scope, source: str) -> Case:
     is_costly=True,
 )
 def rare_gains(draw: st.DrawFn, scope: Scope, source: str) -> Case:
-    """A large gain that only a few orders or one background row give, at large budgets."""
+    """A large effect that shows in only a few orders of features, or one background row."""
     if source == "order":
         # Three features must be known, and the other three unknown. That is 1 order in 60.
         width = scope.width(6)

@@ -53,6 +53,8 @@ class Scope:
     Most fields are the options of `shapcheck.explainer` with the same name.
 
     Attributes:
+        model_class: The class of the model, such as "callable" or "xgboost.Booster".
+        game: "interventional", "path_dependent" or "conditional".
         settings: The optional arguments that the explainer takes, such as "link".
         reads_layers: Whether the explainer follows layers or gradients, and so needs real networks.
     """
@@ -347,6 +349,10 @@ def declare(
 ) -> Callable[[CaseMaker], Scenario]:
     """Make a scenario of a function `(draw, scope, edge) -> Case`, whose docstring describes it.
 
+    The function gets Hypothesis's `draw`, a `Scope` and one of the `edges`. It can start from
+    `draw(scenarios.ordinary_cases(scope))`, which is a case without a hazard. shapcheck cuts each
+    case down to the explainer's limits.
+
     Args:
         name: The default is the function's name, with hyphens.
         edges: The variants of the scenario. One fixed case of each always runs.
@@ -354,7 +360,7 @@ def declare(
         traits: The traits that all of its cases have. An explainer that declares one of them
             unsupported skips the scenario.
         groups: The groups of checks that run on it, beside "core".
-        ladder: Give it if the edges are growing sizes.
+        ladder: A `Ladder`, if the edges are growing sizes.
         search: Its share of the profile's random cases. A costly scenario should take less.
         least: For "max_features" or "max_background", the lowest limit that leaves room for the
             hazard. An explainer that declares a lower one skips the scenario.

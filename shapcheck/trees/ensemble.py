@@ -34,6 +34,7 @@ class Tree:
         cover: The node's weight. An unknown feature takes each child by its share of their covers.
         value: `(nodes, k)`, read only at leaves. It is added to k outputs, starting at `output`.
         nan_left: Whether a missing value goes left.
+        output: The first output that the tree adds to.
         zero_missing: Whether zero counts as missing at the node. None means nowhere.
         categories: For each categorical node, the codes that go left. Other codes go right.
     """
@@ -152,6 +153,8 @@ class Ensemble:
     cached, so the trees' arrays must not change after their first use.
 
     Attributes:
+        trees: The trees.
+        n_features: The number of columns that the model takes.
         base: One intercept for each output.
         strict: True if a row goes left where `x < threshold`, False where `x <= threshold`.
         float32: Whether rows are rounded to float32 before they are compared.

@@ -58,7 +58,7 @@ decimals = Hazard(
 epoch_seconds = Hazard(
     "fitted-epoch-seconds",
     None,
-    "Timestamps, of which float32 tells only every 128th apart",
+    "Timestamps in seconds, which float32 rounds to multiples of 128",
     [
         Recipe("*", training=training.on_grid(0), scale=FeatureScale(1.7e9 + 37, 300.0)),
     ],

@@ -284,7 +284,7 @@ early_stopping = Hazard(
 split_methods = Hazard(
     "fitted-split-methods",
     "option",
-    "Other ways to find splits, which fill a model's arrays in other ways",
+    "Other algorithms for finding splits, which store their trees differently",
     [
         Recipe(_XGBOOST, {"tree_method": "exact", **_BY_LEVEL}, categorical=False),
         Recipe("xgboost.Booster", {"tree_method": "approx", "max_bin": 4}),
@@ -296,7 +296,7 @@ split_methods = Hazard(
 pruning = Hazard(
     "fitted-pruning",
     "option",
-    "Trees that lose splits, which can stay behind in their arrays",
+    "Pruned trees, whose removed splits can stay in the model's arrays",
     [
         Recipe(
             _XGBOOST,
@@ -360,7 +360,7 @@ clipped_steps = Hazard(
 deep_trees = Hazard(
     "fitted-deep-trees",
     "option",
-    "Trees that are grown in full, and ask about each feature many times",
+    "Fully grown trees, which split on each feature many times",
     [
         _deep(f"{_TREE} {_FORESTS} {_BOOSTING}", _DEEP),
         _deep(_HIST, _DEEP | {"min_samples_leaf": 1}),

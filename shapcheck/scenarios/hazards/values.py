@@ -185,6 +185,9 @@ def declare_hazard(values: Callable[[float], Sequence[float]]) -> Hazard:
     The function returns the numbers to try at a split with that threshold, equally many for every
     threshold. The suite puts them into the rows and into the background of generated cases. An
     audit puts them into rows that reach the splits of the user's model.
+
+    The suite gains the scenarios `NAME-rows` and `NAME-background`. The hazard joins no mixture, so
+    including it changes no other item.
     """
     name = values.__name__.replace("_", "-")
     examples = np.array(values(THRESHOLDS[0]))
