@@ -72,6 +72,7 @@ from shapcheck.adapters.interface import (
 from shapcheck.contract.attribution import from_class_first
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.kinds import CALLABLES, LINEAR, LINEARS, TORCH, TREE_LIBRARIES
+from shapcheck.models.libraries.torch import unflattened
 
 _EXPECTED_VALUE = "base_value = explainer.expected_value"
 _FROM_EXPLANATION = "values, base_value = explanation.values, explanation.base_values"
@@ -400,10 +401,10 @@ def _additive_snippet(usage: Usage) -> Lines:
 
 def _deep(module: str, model: Any, X: Any, background: Any, *, on_layer: bool = False) -> Any:
     """Calls `DeepExplainer`."""
-    model, rows, baselines = _network(model, X, background, on_layer)
+    model, rows, baselines, flat = _network(model, X, background, on_layer)
     explainer = import_module(module).DeepExplainer(model, baselines)
     values = explainer.shap_values(rows, check_additivity=False)
-    return drop_single_output(values), explainer.expected_value
+    return drop_single_output(flat(values)), explainer.expected_value
 
 
 def _deep_layer(module: str, model: Any, X: Any, background: Any) -> Any:
@@ -422,11 +423,11 @@ def _gradient(
     on_layer: bool = False,
 ) -> Any:
     """Calls `GradientExplainer` with one sample for four units of budget."""
-    model, rows, baselines = _network(model, X, background, on_layer)
+    model, rows, baselines, flat = _network(model, X, background, on_layer)
     explainer = import_module(module).GradientExplainer(model, baselines, batch_size=512)
     with seeded(seed):
         values = explainer.shap_values(rows, nsamples=max(2, budget // 4), rseed=seed)
-    return drop_single_output(values)
+    return drop_single_output(flat(values))
 
 
 def _gradient_layer(
@@ -436,12 +437,19 @@ def _gradient_layer(
     return _gradient(module, model, X, background, seed, budget, on_layer=True)
 
 
-def _network(model: Any, X: Any, background: Any, on_layer: bool) -> tuple[Any, Any, Any]:
+def _network(model: Any, X: Any, background: Any, on_layer: bool) -> tuple[Any, Any, Any, Any]:
+    """Return the module, rows and baselines as users pass them, and what flattens the values."""
     rows, baselines = tensors(model, X, background)
-    if not on_layer:
-        return model, rows, baselines
-    whole, rows, baselines = behind_a_layer(model, rows, baselines)
-    return (whole, whole[1]), rows, baselines
+    if on_layer:
+        whole, rows, baselines = behind_a_layer(model, rows, baselines)
+        return (whole, whole[1]), rows, baselines, np.asarray
+    if unflattened(model) is model or not model.is_spread:
+        return model, rows, baselines, np.asarray
+    if any(model.whole):
+        raise Unsupported("An input of whole numbers, such as token ids, has no gradient.")
+    inputs = model.inputs(rows), model.inputs(baselines)
+    rows, baselines = (each if each[1:] else each[0] for each in inputs)
+    return model.original, rows, baselines, model.view.flat_values
 
 
 def _network_snippet(usage: Usage, *, is_deep: bool, on_layer: bool = False) -> Lines:

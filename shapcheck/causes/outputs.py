@@ -12,6 +12,7 @@ from shapcheck.contract.words import counted
 from shapcheck.games import Interventional, PathDependent, Shapley
 from shapcheck.models import Function
 from shapcheck.models.composed import INVERSES, Linked
+from shapcheck.tables.views import Tensors
 
 _SUBJECTS = {
     "values": "The values are",
@@ -107,6 +108,32 @@ def features_shifted(seen: Observation) -> Guesses:
     if seen.part != "base":
         for step in (1, -1):
             yield _moved_features(seen, np.roll(seen.true, step, _feature_axes(seen)))
+
+
+@declare(
+    "Move an axis with transpose, permute or moveaxis, and never with reshape or view.",
+    "Give the values the same order of axes as X.",
+)
+def axes_moved(seen: Observation) -> Guesses:
+    """The numbers are right, but {what}."""
+    view = seen.original.model.schema.view
+    if seen.part != "values" or not isinstance(view, Tensors) or seen.problem.game.groups:
+        return
+    cells = [each[0] for each in view.split(np.arange(view.width)[None])]
+    known = {tuple(range(view.width))}
+    for at, own in enumerate(cells if seen.true.shape[1] == view.width else ()):
+        channels = "channels-first and channels-last are mixed up"
+        forms = [("channels", channels, move) for move in ((0, -1), (-1, 0)) if own.ndim > 2]
+        pairs = [(axis, axis + 1) for axis in range(own.ndim - 1)]
+        forms += [(f"{a}-{b}", f"a row's axes {a} and {b} are swapped", (a, b)) for a, b in pairs]
+        for key, what, move in forms:
+            moved = [*cells[:at], np.moveaxis(own, *move), *cells[at + 1 :]]
+            order = np.concatenate([each.ravel() for each in moved])
+            # The second is the opposite mistake: a reshape where the axis had to be moved.
+            for each in (order, np.argsort(order)):
+                if tuple(each) not in known:
+                    known.add(tuple(each))
+                    yield Guess(seen.true[:, each], key, {"what": what})
 
 
 @declare(_COLUMN_ORDER, _CHECK_COLUMNS, is_description=True)

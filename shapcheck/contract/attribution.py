@@ -36,7 +36,9 @@ _FORMS = (
 class Attribution:
     """SHAP values for n rows and M features. `exact` returns one, and an explainer may too.
 
-    A model with several outputs adds a last axis to each array.
+    A model with several outputs adds a last axis to each array. If the rows are images, sequences
+    or a tuple of inputs, `values` and `data` have the shape of X, and are a tuple if X is. The
+    other fields then count the cells of a row in the order of `feature_names`.
 
     Attributes:
         values: `(n, M)`, with one value for each row and feature.
@@ -78,9 +80,14 @@ class Attribution:
         return Attribution(self.values[:, columns], self.base, matrix)
 
     def to_shap(self, *, interactions: bool = False) -> Any:
-        """Convert the values, or the interactions, to a `shap.Explanation` for shap's plots."""
+        """Convert the values, or the interactions, to a `shap.Explanation` for shap's plots.
+
+        Several inputs give a tuple, with an Explanation for each.
+        """
         if interactions and self.interactions is None:
             raise UsageError("There are no interactions here. Ask for them with interactions=True.")
+        if isinstance(self.data, tuple) or len(getattr(self.data, "shape", ())) > 2:
+            return self._cells_to_shap(interactions)
         # shap's plots need a dense array, and `scatter` needs names.
         names = self.feature_names or (f"Feature {j}" for j in range(self.values.shape[1]))
         return require("shap", "to_shap()").Explanation(
@@ -89,6 +96,18 @@ class Attribution:
             data=_plottable(self.data),
             feature_names=list(names),
         )
+
+    def _cells_to_shap(self, interactions: bool) -> Any:
+        """Like `to_shap`, for rows that are no table."""
+        is_tuple = isinstance(self.data, tuple)
+        inputs = self.data if is_tuple else (self.data,)
+        if interactions:
+            table = np.hstack([each.reshape(len(each), -1) for each in inputs])
+            return replace(self, data=table).to_shap(interactions=True)
+        explanation = require("shap", "to_shap()").Explanation
+        parts = zip(self.values if is_tuple else (self.values,), inputs, strict=True)
+        found = [explanation(values, base_values=self.base, data=rows) for values, rows in parts]
+        return tuple(found) if is_tuple else found[0]
 
 
 def as_attribution(returned: object, shape: tuple[int, ...]) -> Attribution:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats, relative_bound
+from shapcheck.contract.attribution import from_tensor
 from shapcheck.contract.errors import UnreadableModel, UsageError, refusals
 from shapcheck.contract.explainer import Precision
 from shapcheck.models.model import Model, Origin
@@ -200,7 +201,7 @@ def outputs_of(function: Callable[[Any], Any], rows: Any, model_class: str) -> F
     """Call the function, and return finite numbers as `(n, K)` or raise UsageError."""
     count = rows.shape[0]
     with refusals(model_class):
-        found = np.asarray(densified(function(rows)))
+        found = np.asarray(densified(from_tensor(function(rows))))
     if found.dtype == object and all(isinstance(cell, float | int) for cell in found.flat):
         found = found.astype(np.float64)
     if found.dtype.kind not in "biuf":

@@ -18,19 +18,27 @@ from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.contract.words import counted
 from shapcheck.models.composed import INVERSES, Link, Linked, Rescaled
 from shapcheck.models.function import Function, GivenRows, black_box, validated
+from shapcheck.models.libraries.torch import flattened, is_module
 from shapcheck.models.library import Method, fitted_names
 from shapcheck.models.model import Model, ModelOutput, Origin, Sources
 from shapcheck.models.parametric import Linear
 from shapcheck.models.pipelines import read_pipeline
 from shapcheck.models.products import LinkedScore
-from shapcheck.models.registry import library_of, trees_if_readable
+from shapcheck.models.registry import is_tree_model, library_of, trees_if_readable
 from shapcheck.models.steps import labels_through, parts_of, rescaled_by
 from shapcheck.models.sums import holds_on_hybrids, read_combination, read_mean
 from shapcheck.models.trees import Trees
 from shapcheck.tables.containers import dense, is_texts
+from shapcheck.tables.views import Tensors, view_of
 
 # The outputs of a function and of a torch module, which have no other scale.
 _CALLS = ("output", "forward")
+# The methods that can give each scale, in the order in which they are tried.
+_METHODS = {
+    "raw": ("decision_function", "predict_proba", "predict"),
+    "probability": ("predict_proba", "predict"),
+    "response": ("predict",),
+}
 _MEANINGS = {
     "predict": "`predict`",
     "predict_proba": "the probability of each class",
@@ -64,8 +72,38 @@ def read(
             'sources maps derived columns to original ones, as in {"ratio": ["debt", "income"]}, '
             f"and is not a {type(sources).__name__}."
         )
+    view = None if is_tree_model(model) else view_of(X, background)
+    if view is not None:
+        model, X = _of_flat_rows(model, view, model_output), view.flatten(X)
+        background = None if background is None else view.flatten(background, "background")
     whole = _read_all_outputs(model, GivenRows.of(X, background), model_output, sources)
+    if view is not None:
+        assert whole.origin is not None
+        schema = replace(whole.schema, names=view.names, view=view)
+        whole = replace(whole, origin=replace(whole.origin, schema=schema))
     return whole if output is None else with_output(whole, output)
+
+
+def _of_flat_rows(model: Any, view: Tensors, model_output: ModelOutput) -> Any:
+    """Wrap a model of images, sequences or several inputs as one that takes them as a table."""
+    if isinstance(model, list | tuple):
+        return [_of_flat_rows(each, view, model_output) for each in model]
+    if is_module(model):
+        return flattened(model, view)
+    name = next((each for each in _METHODS[model_output] if hasattr(model, each)), None)
+    if name is None and not callable(model):
+        raise UsageError(
+            f"For rows that are no table, pass a function of them, a torch module or a model with "
+            f"`predict`, and not a {type(model).__name__}."
+        )
+
+    def function(rows: Any) -> Any:
+        # The second argument of a `predict` is an option, such as Keras's batch size.
+        return getattr(model, name)(view.restore(rows)) if name else view.call(model, rows)
+
+    title = getattr(model, "__name__", type(model).__name__)
+    function.__name__ = function.__qualname__ = f"{title}.{name}" if name else title
+    return function
 
 
 def _read_all_outputs(

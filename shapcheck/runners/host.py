@@ -249,6 +249,8 @@ class Caller:
             outcome = str(refusal) or "no reason given"
         except Faulted as reported:
             outcome = reported.fault
+        except BadOutput as error:  # An audit converts values of tensors within the call.
+            outcome = Fault("malformed", str(error), name=error.name)
         except (KeyboardInterrupt, bdb.BdbQuit):
             raise
         except BaseException as error:

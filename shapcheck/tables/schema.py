@@ -17,6 +17,7 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extensions import require
 from shapcheck.tables.containers import as_pandas, as_table, is_frame, is_sparse
+from shapcheck.tables.views import View
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class Schema:
         names: The feature names. Without them, columns are matched by position.
         model_class: The name of the model in messages.
         stored_name: Spells a column's name as the model's library stores it.
+        view: For rows that are no table, such as images. Each of their cells is then a column.
     """
 
     width: int
     names: tuple[str, ...] | None
     model_class: str
     stored_name: Callable[[Any], str] = str
+    view: View | None = None
 
     def aligned(self, rows: Any) -> Any:
         """Convert rows to a table in the model's column order, and check their shape."""
@@ -51,6 +54,8 @@ class Schema:
 
     def as_table(self, name: str, rows: Any) -> Any:
         """Convert the argument `name` to a table, and keep the caller's column order."""
+        if self.view and not (isinstance(rows, np.ndarray) and rows.shape[1:] == (self.width,)):
+            rows = self.view.flatten(rows, name)
         rows = as_pandas(rows)
         try:
             return as_table(rows) if is_frame(rows) or is_sparse(rows) else self.aligned(rows)

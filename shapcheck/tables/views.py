@@ -12,18 +12,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.contract.attribution import from_tensor
+from shapcheck.contract.attribution import Attribution, from_tensor
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extensions import require
 from shapcheck.tables.containers import as_array
 
-# Beyond this, a whole number cannot share a float64 table with another input.
-_MAX_WHOLE = 2**53
+# The cells of each player, as in `Game.groups`.
+Groups = Sequence[Sequence[int]] | None
+
+# From this size on, a whole number would be rounded on its way through a table of float32.
+_MAX_WHOLE = 2**24
+# A mean over baselines can round the cells of one group differently, by this share of their value.
+_REPEATED = 1e-6
 
 
 class View(ABC):
@@ -110,7 +116,11 @@ class Tensors(View):
     def flatten(self, rows: Any, name: str = "X") -> Any:
         arrays = self._arrays(rows, name)
         columns = [array.reshape(len(array), -1) for array in arrays]
-        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+        if len(columns) == 1:
+            return columns[0]
+        # Token ids must not turn float32 inputs into a table that claims to be float64.
+        dtype = np.result_type(np.float32, *(c.dtype for c in columns if c.dtype.kind == "f"))
+        return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")
 
     def arrays(self, table: Any) -> list[Any]:
         """Convert a table to a new NumPy array for each input, with its shape and dtype."""
@@ -185,9 +195,9 @@ class Tensors(View):
                 f"{name} has the shape {found}. The first axis counts the rows, so it must be the "
                 "same for every input, and no axis may be empty."
             )
-        whole = (array for array in arrays if self.is_tuple and array.dtype.kind in "iu")
+        whole = (array for array in arrays if array.dtype.kind in "iu")
         if any(max(int(array.max()), -int(array.min())) >= _MAX_WHOLE for array in whole):
-            raise UsageError(f"{name} has whole numbers beyond 2**53. Replace them by small codes.")
+            raise UsageError(f"{name} has whole numbers of 2**24 or more. Pass smaller codes.")
         return arrays
 
     def _readings(self, given: Any) -> Iterator[Floats]:
@@ -240,6 +250,101 @@ def view_of(X: Any, background: Any = None) -> Tensors | None:
         return view
     others = view._arrays(background, "background")
     return replace(view, inputs=tuple(map(_widened, inputs, others)))
+
+
+def flat_result(returned: Any, view: View | None, groups: Groups) -> Any:
+    """Convert the values in what an explainer returned, or in stored ones, to `(n, players[, K])`.
+
+    The values may stand alone, in a tuple before the base, or in an Explanation or `Attribution`.
+
+    Raises:
+        BadOutput: if there is a view, and the values have none of its layouts.
+    """
+    if view is None and groups is None:
+        return returned
+    if isinstance(returned, Attribution):
+        values = _by_player(returned.values, view, groups)
+        if values is returned.values:
+            return returned
+        names = returned.feature_names if groups is None else None
+        data = _flat_data(returned.data, view) if groups is None else None
+        return replace(returned, values=values, data=data, feature_names=names)
+    each = returned if isinstance(returned, tuple) and returned else (returned,)
+    if all(hasattr(item, "base_values") for item in each):
+        own, data = (tuple(getattr(e, name, None) for e in each) for name in ("values", "data"))
+        if (values := _by_player(own if each[1:] else own[0], view, groups)) is own[0]:
+            return returned
+        return SimpleNamespace(
+            values=values,
+            base_values=each[0].base_values,
+            data=_flat_data(data if each[1:] else data[0], view) if groups is None else None,
+            output_names=getattr(each[0], "output_names", None),
+        )
+    has_base = isinstance(returned, tuple) and len(returned) in (2, 3)
+    if not has_base or view is not None:
+        try:
+            return _by_player(returned, view, groups)
+        except BadOutput:
+            if not has_base or len(getattr(returned[1], "shape", ())) > 2:
+                raise
+    return _by_player(returned[0], view, groups), *returned[1:]
+
+
+def explained_through(view: View, groups: Groups, explain: Callable[[Any], Any], table: Any) -> Any:
+    """Call an explainer on the rows in the user's form, and return its result for the table."""
+    rows = view.restore(table)
+    before = np.array(view.flatten(rows))
+    returned = explain(rows)
+    # An explainer that changes its rows must not go unseen because it got a copy.
+    if (after := np.array(view.flatten(rows))).tobytes() != before.tobytes():
+        table[...] = after
+    return flat_result(returned, view, groups)
+
+
+def _by_player(given: Any, view: View | None, groups: Groups) -> Any:
+    """Read values that have the shape of X. Those that have one for each group stay as they are."""
+    if groups is None:
+        return given if view is None else view.flat_values(given)
+    shape = tuple(getattr(given, "shape", ()))
+    first = getattr(given[0], "shape", ()) if isinstance(given, list) and given else ()
+    is_by_group = (len(shape) < 4 and shape[1:2] == (len(groups),)) or first[1:] == (len(groups),)
+    if view is None:
+        is_array = isinstance(cells := from_tensor(given), np.ndarray) and cells.dtype.kind == "f"
+        if is_by_group or not is_array or shape[1:2] != (sum(map(len, groups)),):
+            return given
+        return given if (found := _once_each(cells, groups)) is None else found
+    try:
+        found = _once_each(view.flat_values(given), groups)
+    except BadOutput as error:
+        if is_by_group:
+            return given
+        advice = f"{error.advice} Or give one value for each group: (rows, {len(groups)})."
+        raise BadOutput(error.name, error.problem, advice) from None
+    if found is None and not is_by_group:
+        raise BadOutput(
+            "values shape",
+            "The cells of a group have different values.",
+            "Each cell must repeat its group's value, as in captum. If each cell has a value of "
+            "its own, leave out groups, or add up each group's cells to (rows, groups).",
+        )
+    return given if found is None else found
+
+
+def _once_each(cells: Floats, groups: Sequence[Sequence[int]]) -> Floats | None:
+    """Return each group's value if all of its cells repeat it, and else None."""
+    low, high = (
+        np.stack([end(cells[:, list(own)], axis=1) for own in groups], axis=1)
+        for end in (np.min, np.max)
+    )
+    with np.errstate(invalid="ignore"):
+        return None if (high - low > _REPEATED * np.abs(high)).any() else high
+
+
+def _flat_data(data: Any, view: View | None) -> Any:
+    """The rows that a result holds, as a table, or None if they are not like X."""
+    with suppress(UsageError):
+        return None if data is None or view is None else view.flatten(data)
+    return None
 
 
 def mask_numbers(mask: Any, shape: tuple[int, ...]) -> Ints:

@@ -4,7 +4,7 @@ An audit takes the same arguments, so both go through `problem_of`. An argument 
 things is refused, and never guessed.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from shapcheck.models.model import ModelOutput, Sources
 from shapcheck.models.pipelines import column_finder
 from shapcheck.tables.containers import is_frame
 from shapcheck.tables.schema import Schema
+from shapcheck.tables.views import Tensors, View, mask_numbers
 from shapcheck.truth import refusal
 from shapcheck.truth.problem import Problem
 from shapcheck.truth.truth import Truth
@@ -36,7 +37,7 @@ def exact(
     *,
     model_output: ModelOutput = "raw",
     link: str | None = None,
-    groups: Mapping[str, Sequence[Any]] | None = None,
+    groups: Any = None,
     hierarchy: Any = None,
     sources: Sources | None = None,
     background_weights: Any = None,
@@ -59,13 +60,19 @@ def exact(
         model: A tree model, a pipeline or other fitted estimator, a torch module, an ONNX model,
             any function of rows, or the result of `shapcheck.trees.formats.read`. A list of models
             stands for the mean of their outputs.
-        X: The rows to explain, as an array, a DataFrame or a sparse matrix.
+        X: The rows to explain, as an array, a DataFrame or a sparse matrix. Also an array or a
+            tensor with more than two axes, or a tuple of them for several inputs, which a function
+            or a module gets as separate arguments. Each cell is then a feature. Whole numbers in
+            such rows must be below 2**24.
         background: The rows of the interventional game, all of which are used. With None, the
             game is path-dependent.
         model_output: "raw" is the margin where the model has one, else `predict_proba`, else
             `predict`. The others are "probability", and "response", which is `predict`.
         link: With "logit", a coalition is worth the log-odds of its mean over the background.
         groups: Names to lists of columns. A group is one player, in the place of its first column.
+            Or an array of whole numbers that broadcasts to one row, as captum's `feature_mask`,
+            and a tuple of them for several inputs. The cells with one number, in any input, are
+            one player. The values are then `(n, groups)`, from the lowest number to the highest.
         hierarchy: A SciPy linkage matrix over the columns of X, or over the players of `groups`.
             The result is its Owen values, which shap's PartitionExplainer computes. An enumerated
             model then needs about P² coalitions for P players in a balanced hierarchy. Each further
@@ -87,6 +94,7 @@ def exact(
     Returns:
         An `Attribution` with `values` `(n, M)`, `base` `(n,)`, `feature_names`, and `interactions`
         `(n, M, M)` if they were asked for. Several outputs add a last axis to each array.
+        Rows that are no table give `values` of the shape of X, or a tuple for several inputs.
         `to_shap()` converts it for shap's plots.
 
     Raises:
@@ -113,14 +121,15 @@ def exact(
         offset=offset,
     )
     try:
-        found = labelled(Truth.of(problem, work))
+        truth = Truth.of(problem, work)
     except TooCostly as error:
         if problem.has_closed_form:
             raise
         raise TooCostly(f"{refusal.explanation(problem)} {error}") from None
+    found = labelled(truth)
     if order is None or found.terms:
         return found
-    return replace(found, terms={(j,): found.values[:, j] for j in range(problem.n_players)})
+    return replace(found, terms={(j,): truth.values[:, j] for j in range(problem.n_players)})
 
 
 def problem_of(
@@ -132,7 +141,7 @@ def problem_of(
     index: str = "shapley",
     order: int | None = None,
     link: str | None = None,
-    groups: Mapping[str, Sequence[Any]] | None = None,
+    groups: Any = None,
     hierarchy: Any = None,
     background_weights: Any = None,
     offset: Any = None,
@@ -163,6 +172,8 @@ def labelled(truth: Truth) -> Attribution:
     problem = truth.problem
     data = problem.X if problem.game.groups is None else None
     found = problem.index.unflatten(truth.attribution, problem.n_players)
+    if data is not None and (view := problem.model.schema.view):
+        found, data = replace(found, values=view.shaped(found.values)), view.shaped(data)
     return replace(found, data=data, feature_names=problem.player_names)
 
 
@@ -189,6 +200,8 @@ def _players(groups: Any, X: Any, schema: Schema) -> tuple[Groups | None, tuple[
     """Return the columns and the name of each player, in the order of their first columns in X."""
     if groups is None:
         return None, None
+    if not isinstance(groups, Mapping) and (schema.view or hasattr(groups, "__array__")):
+        return _players_of_mask(groups, X.shape[1], schema.view)
     if not isinstance(groups, Mapping):
         raise UsageError(
             'groups maps names to lists of columns, as in {"job": ["job_a", "job_b"]}, and is '
@@ -216,6 +229,17 @@ def _players(groups: Any, X: Any, schema: Schema) -> tuple[Groups | None, tuple[
         raise UsageError(f"The group {name!r} has the name of a column outside it. Rename it.")
     members, names = zip(*sorted(players + alone), strict=True)
     return members, names
+
+
+def _players_of_mask(mask: Any, width: int, view: View | None) -> tuple[Groups, tuple[str, ...]]:
+    """Return the cells and the name of each number in a feature mask, from the lowest number."""
+    cells = view.players(mask) if isinstance(view, Tensors) else mask_numbers(mask, (width,))
+    numbers, counts = np.unique(cells, return_counts=True)
+    if view is None and len(numbers) == width and (np.diff(cells) < 0).any():
+        # Nothing would tell values by group from values by column.
+        raise UsageError("groups gives each column a number of its own, so leave it out.")
+    members = np.split(np.argsort(cells, kind="stable"), counts.cumsum()[:-1])
+    return tuple(tuple(each.tolist()) for each in members), tuple(f"group {n}" for n in numbers)
 
 
 def _offset(offset: Any, X: Any, model: Model) -> Floats | None:

@@ -23,6 +23,7 @@ from shapcheck.models.library import Library, Method
 from shapcheck.models.model import Model
 from shapcheck.networks import methods
 from shapcheck.tables.containers import dense
+from shapcheck.tables.views import Tensors, view_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -92,6 +93,18 @@ def is_module(model: Any) -> bool:
     return any(each.__module__ == "torch.nn.modules.module" for each in type(model).__mro__)
 
 
+def flattened(module: Any, view: Tensors) -> Any:
+    """Wrap a module of the view's inputs as a module of flat rows. See `unflattened`."""
+    from shapcheck.networks.flattened import Flattened
+
+    return Flattened(module, view)
+
+
+def unflattened(model: Any) -> Any:
+    """Return the user's own module if `flattened` made this one, and else the model itself."""
+    return model.original if type(model).__module__ == "shapcheck.networks.flattened" else model
+
+
 def copy_of(module: Any) -> Any:
     """Return a deep copy of the module, in the same mode and on the same device."""
     # Pruning and weight_norm keep a computed weight, which torch refuses to copy.
@@ -143,6 +156,8 @@ def dtype_of(module: Any) -> Any:
 def forward(module: Any, rows: Any) -> Any:
     """Run the module on rows, cast to its own dtype unless an embedding needs integers."""
     torch = require("torch", "A torch module")
+    if view := view_of(rows):
+        module, rows = flattened(module, view), view.flatten(rows)
     looks_up = any(isinstance(each, torch.nn.Embedding) for each in module.modules())
     are_codes = looks_up and np.asarray(rows).dtype.kind in "iu"
     tensor = torch.tensor(np.ascontiguousarray(dense(rows)))
