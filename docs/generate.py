@@ -442,7 +442,7 @@ def claims(explainer):
     names = {"shapley": "Shapley", "banzhaf": "Banzhaf", "owen": "Owen", "deeplift": "DeepLIFT"}
     index = (names | {"aumann_shapley": "Aumann-Shapley"}).get(explainer.index)
     values = f"{index} values" if index else f"`{explainer.index}` of order {explainer.order}"
-    limits = {"min_features": "at least {} features", "max_features": "at most {} features"}
+    limits = {"min_features": "at least {}", "max_features": "at most {}"}
     stated = [text.format(n) for name, text in limits.items() if (n := getattr(explainer, name))]
     is_rescaled = explainer.probability == "rescaled"
     return {
@@ -454,7 +454,7 @@ def claims(explainer):
         "Precision": explainer.precision,
         "Models": code(explainer.models),
         "Takes": code(explainer.settings),
-        "Width": ", ".join(stated),
+        "Features": ", ".join(stated),
         "Background rows": f"at most {n}" if (n := explainer.max_background) else "",
         "Unsupported": code(sorted(explainer.unsupported)),
         "Also supported": code(sorted(explainer.supported)),

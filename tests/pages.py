@@ -48,6 +48,7 @@ import io
 import math
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -250,13 +251,10 @@ class Reader:
     def _clone(self):
         """A repository of the working tree's files, and the variables of a shell in it."""
         folder = self.folder / ".clone"
-        listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
-        for name in subprocess.check_output(listing, cwd=ROOT, text=True).splitlines():
-            if (ROOT / name).is_file():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(ROOT / name, folder / name)
-        commit = "git init -q && git add . && git -c user.name=test -c user.email= commit -qm ."
-        self._shell(commit, folder=folder)
+        folder.mkdir()
+        commit = "git -c user.name=test -c user.email= commit -qm files"
+        add = f"git --work-tree={shlex.quote(str(ROOT))} add --all"
+        self._shell(f"git init -q && {add} && {commit} && git reset -q --hard", folder=folder)
         path = os.pathsep.join(map(str, [folder / ".venv/bin", Path(sys.base_prefix, "bin")]))
         bare = {"PATH": path + os.pathsep + os.defpath, "PYTHONPATH": ""}
         return folder, bare | {"PIP_REQUIRE_VIRTUALENV": "1"}

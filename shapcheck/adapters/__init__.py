@@ -10,7 +10,10 @@ it does not support a case, the case is refused, which is neither a pass nor a f
 exception is a failure.
 
 A built-in also runs its ways, which are other entry points to the same answer. A name such as
-`shap.tree+call` runs one way alone. Each entry below gives the built-in's declaration, in the terms
+`shap.tree+call` runs one way alone. Most ways get only a few scenarios and checks, which
+`adapters.get(name).select` lists.
+
+Each entry below gives the built-in's declaration, in the terms
 of `shapcheck.explainer`. "Takes" lists the optional arguments that the built-in
 is tested with, and M is the number of features.
 

@@ -60,7 +60,7 @@ def check(
         search_time: How many seconds the thorough profile spends searching for large errors.
         select: Patterns for the model kinds, scenarios and checks to run, such as "nan-*".
         deselect: Patterns for the model kinds, scenarios and checks to leave out.
-        include: The names of other packages' oracles, scenarios and checks to add.
+        include: The names of other packages' oracles, scenarios, hazards and checks to add.
         isolate: Whether to call the explainer in a worker, so that a crash or a hang is a failure.
         cases_dir: The folder in which failing cases are saved, to be tried first in later runs.
             With None, no case is saved or read.

@@ -1,4 +1,4 @@
-"""Compares an explainer's numbers with the truth, and decides how far they may be off.
+"""The tolerance decides how far an explainer's numbers may be from the truth.
 
 A comparison has two bounds, and both follow the size of each row, with no absolute floor:
 

@@ -111,7 +111,7 @@ class Attribution:
 
 
 def as_attribution(returned: object, shape: tuple[int, ...]) -> Attribution:
-    """Copy what an explainer returned into float64 arrays, given the shape that values must have.
+    """Convert any output that an explainer may return to an `Attribution` of float64 arrays.
 
     A single output may have an axis of its own, as shap gives it for a model that returns `(n, 1)`.
 
