@@ -30,6 +30,7 @@ import numpy as np
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.explainer import OPTIONAL_ARGUMENTS, Explainer, IndexName, explainer
+from shapcheck.games.hierarchies import Merges
 from shapcheck.models.model import ModelOutput
 
 # Built-in explainers
@@ -147,6 +148,23 @@ def _without_annotations(node: ast.AST) -> str:
 Call = Callable[[Any, bool, int, int | None], Any]
 
 
+@dataclass(frozen=True)
+class EarlyStop:
+    """A setting with which an object stops before it reaches its Owen values.
+
+    Attributes:
+        setting: As a user would write it, such as "max_evals=500".
+        needed: The evaluations for each row that exact values take.
+        fix: The arguments that give exact values, as a user would write them.
+        call: The call with those arguments, if there is an object to call.
+    """
+
+    setting: str
+    needed: int
+    fix: str
+    call: Call | None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BuiltExplainer:
     """The settings of an explainer object, and the ways to call a copy of it.
@@ -165,7 +183,9 @@ class BuiltExplainer:
         output: The one class that the object explains, for a model that has several.
         is_first_class: Whether it explains the first class of a binary model with one margin.
         link: "logit" if the object explains log-odds of the function's output.
-        index: What the object computes. A clustering makes Owen values of Shapley values.
+        index: What the object computes.
+        hierarchy: The clusters of its columns, which make Owen values of Shapley values.
+        early_stop: The setting with which it only approximates those, if it has one.
         coalitions: For a sampler, the number of coalitions that it evaluates for each row.
         remark: A sentence for the report, about a setting that the user may not expect.
     """
@@ -182,6 +202,8 @@ class BuiltExplainer:
     is_first_class: bool = False
     link: str | None = None
     index: IndexName = "shapley"
+    hierarchy: Merges | None = None
+    early_stop: EarlyStop | None = None
     coalitions: int | None = None
     remark: str = ""
 

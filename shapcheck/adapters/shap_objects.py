@@ -18,6 +18,7 @@ import numpy as np
 from shapcheck.adapters.interface import (
     BuiltExplainer,
     Call,
+    EarlyStop,
     seeded,
     seeded_with_torch,
     tensors,
@@ -25,6 +26,7 @@ from shapcheck.adapters.interface import (
 )
 from shapcheck.adapters.shap import stacked
 from shapcheck.contract.errors import UsageError
+from shapcheck.games.hierarchies import Merges, coalition_count, merges_of
 from shapcheck.models.libraries.torch import (
     copy_of,
     for_evaluation,
@@ -126,9 +128,74 @@ def _masked(name: str, explainer: Any) -> BuiltExplainer:
         function=lambda rows: explainer.model(rows if takes_frames else _array(rows)),
         link="logit" if is_logit else None,
         remark=_LINEARISED if is_logit and explainer.linearize_link else "",
-        index="shapley" if getattr(explainer.masker, "clustering", None) is None else "owen",
     )
-    return _with_masker(found, explainer.masker)
+    found = _with_masker(found, explainer.masker)
+    if (clustering := getattr(explainer.masker, "clustering", None)) is None:
+        return found
+    if callable(clustering):
+        raise UsageError(
+            f"This {name} clusters the columns of each row anew. Audit the values of one row at a "
+            "time, with that row's hierarchy=."
+        )
+    return replace(found, hierarchy=merges_of(clustering, found.background.shape[1]))
+
+
+def _partition(name: str, explainer: Any) -> BuiltExplainer:
+    def call(X: Any, interactions: bool, seed: int, coalitions: int | None, **more: Any) -> Any:
+        # Ties between clusters are broken at random, which decides where an early stop falls.
+        with seeded(seed):
+            return explainer(X, silent=True, **more)
+
+    found = replace(_masked(name, explainer), calls={_CALL: call})
+    return replace(found, early_stop=early_stop_of(explainer, found.hierarchy or (), call))
+
+
+def early_stop_of(explainer: Any, hierarchy: Merges, call: Callable[..., Any]) -> EarlyStop | None:
+    """Find the defaults of a PartitionExplainer that stop it short of this hierarchy's values.
+
+    Args:
+        call: A `Call` that passes its further keyword arguments to the explainer.
+    """
+    parameters, needed = inspect.signature(explainer).parameters, coalition_count(hierarchy)
+    budget, context = (parameters[each].default for each in ("max_evals", "fixed_context"))
+    own = {"max_evals": 500 if budget == "auto" else budget, "fixed_context": context}
+    full: dict[str, int | None] = {"max_evals": needed} if own["max_evals"] < needed else {}
+    full |= {"fixed_context": None} if context in (0, 1) else {}
+    if not full:
+        return None
+    setting, fix = (" and ".join(f"{k}={each[k]}" for k in full) for each in (own, full))
+    return EarlyStop(setting, needed, fix, partial(call, **full))
+
+
+def _coalition(name: str, explainer: Any) -> BuiltExplainer:
+    """Read a CoalitionExplainer, whose `partition_tree` takes the place of any clustering."""
+    found, names = _masked(name, explainer), [*getattr(explainer.masker, "feature_names", ())]
+    merges: list[tuple[int, int]] = []
+
+    def branches(tree: Any) -> list[Any]:
+        """List the features and the groups in a tree. A group of one stands for its member."""
+        if isinstance(tree, dict):
+            inner = {key: branches(each) for key, each in tree.items()}
+            return [each[0] if len(each) == 1 else each or key for key, each in inner.items()]
+        items = tree if isinstance(tree, list) else []
+        return [b for each in items for b in (branches(each) if isinstance(each, dict) else [each])]
+
+    def cluster(group: Any) -> int:
+        if group in names:
+            return names.index(group)
+        if not isinstance(group, list) or len(group) != 2:
+            raise UsageError(
+                f"The partition_tree of this {name} holds {group!r}. An audit takes a tree with "
+                "all features in one group, or with two features or groups in each group."
+            )
+        merges.append((cluster(group[0]), cluster(group[1])))
+        return len(names) + len(merges) - 1
+
+    (root,) = branches({"root": explainer.partition_tree})
+    if isinstance(root, list) and len(root) == len(names) and all(each in root for each in names):
+        return replace(found, hierarchy=None)
+    cluster(root)
+    return replace(found, hierarchy=merges_of(np.reshape(merges, (-1, 2)), len(names)))
 
 
 def _permutation(name: str, explainer: Any) -> BuiltExplainer:
@@ -259,7 +326,8 @@ _READERS: dict[str, Callable[[str, Any], BuiltExplainer]] = {
     "LinearExplainer": _linear,
     "ExactExplainer": _masked,
     "AdditiveExplainer": _masked,
-    "PartitionExplainer": _masked,
+    "PartitionExplainer": _partition,
+    "CoalitionExplainer": _coalition,
     "PermutationExplainer": _permutation,
     "KernelExplainer": _kernel,
     "SamplingExplainer": _sampling,

@@ -30,6 +30,7 @@ def audit(
     model_output: ModelOutput = "raw",
     link: str | None = None,
     groups: Mapping[str, Sequence[Any]] | None = None,
+    hierarchy: Any = None,
     sources: Sources | None = None,
     background_weights: Any = None,
     offset: Any = None,
@@ -76,6 +77,10 @@ def audit(
             `predict`. The others are "probability", and "response", which is `predict`.
         link: With "logit", a coalition is worth the log-odds of its mean over the background.
         groups: Names to lists of columns. A group is one player, in the place of its first column.
+        hierarchy: A SciPy linkage matrix over the players, as for `exact`. The values are then held
+            to its Owen values. An explainer object or a shap.Explanation brings its own. Too deep a
+            hierarchy gets a sampled reference. A PartitionExplainer that `max_evals` stops early
+            gives COULD NOT JUDGE, with its error and the budget that removes it.
         sources: For a pipeline with a step that shapcheck does not know: each derived column to the
             original columns that it reads, as for `exact`.
         background_weights: One weight for each background row.

@@ -27,7 +27,7 @@ from shapcheck.contract.attribution import from_class_first, from_tensor
 from shapcheck.contract.errors import Unsupported, UsageError
 from shapcheck.contract.explainer import Explainer, explainer
 from shapcheck.contract.kinds import TREE_CLASSES
-from shapcheck.games import INDICES
+from shapcheck.games.hierarchies import coalition_count
 from shapcheck.models import Model
 from shapcheck.models.libraries.torch import differs_from_evaluation, is_module
 from shapcheck.models.model import Origin
@@ -46,6 +46,7 @@ _NO_OFFSET = "An explainer is not told the offset, so it is judged on the model 
 
 # shap.Explainer enumerates up to this many features, and samples permutations beyond.
 _ENUMERATED = 10
+_MOST_EVALUATIONS = 100_000
 # Without a background, shap hands these libraries' models to their own explainers.
 _BOOSTERS = ("xgboost", "lightgbm", "catboost")
 _MADE_DENSE = (
@@ -112,6 +113,8 @@ def _steps_to_skip(model: Model, options: AuditOptions) -> Origin | None:
     origin, explainer = model.origin, options.explainer
     if not (origin and origin.is_pipeline) or options.groups is not None:
         return None
+    if options.hierarchy is not None and not isinstance(explainer, BuiltExplainer):
+        return None
     if inner.takes_texts(options.model):
         return origin
     if isinstance(explainer, BuiltExplainer):
@@ -169,6 +172,13 @@ def _default_name(problem: Problem) -> str:
             f"The default explainer for this {model_class} needs a background: some "
             "rows to compare with. Pass one, or pass your own explainer or values."
         )
+    if game.hierarchy and coalition_count(game.hierarchy) > _MOST_EVALUATIONS:
+        raise UsageError(
+            f"shap's PartitionExplainer would take over {_MOST_EVALUATIONS:,} evaluations for each "
+            "row. Pass a more balanced hierarchy, or your own explainer or values."
+        )
+    if game.hierarchy:
+        return "shap.partition"
     is_narrow = problem.n_players <= _ENUMERATED
     if not game.is_plain:
         return "shap.kernel" if is_narrow else "shap.kernel_sampled"
@@ -282,12 +292,9 @@ def _objection_to_index(explainer: Explainer, case: UserCase) -> str | None:
             f'declares approximation="{approximation}", and an audit compares with Shapley values. '
             "Check it with shapcheck.check or `shapcheck run`."
         )
-    if explainer.index != "owen":
+    if explainer.index != "owen" or case.game.hierarchy:
         return None
-    return (
-        f"gives {INDICES[explainer.index].title}, which need not equal Shapley values, so an audit "
-        "cannot judge it. Check it with shapcheck.check or `shapcheck run`."
-    )
+    return "gives Owen values, which depend on a hierarchy. Pass its linkage matrix as hierarchy=."
 
 
 def _objection_to_game(explainer: Explainer, case: UserCase) -> str | None:

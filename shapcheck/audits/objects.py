@@ -19,7 +19,8 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import OracleError, TooCostly, UsageError, refusals
 from shapcheck.contract.explainer import NETWORK_INDICES, Explainer, explainer
 from shapcheck.contract.extensions import require
-from shapcheck.games import SHAPLEY, Game, Interventional, Work, game_of
+from shapcheck.games import Game, Interventional, Work, game_of
+from shapcheck.games.hierarchies import linkage, merges_of, pruned
 from shapcheck.models import Function, Model
 from shapcheck.models.derived import Derived
 from shapcheck.models.model import ModelOutput, Origin
@@ -99,10 +100,30 @@ def resolve(built: BuiltExplainer, options: AuditOptions) -> tuple[AuditOptions,
     )
     target = target_of(replace(first, ways={each.way_name: each for each in others}))
     as_built = replace(
-        options, background=background, link=built.link, background_weights=built.weights
+        options,
+        background=background,
+        link=built.link,
+        background_weights=built.weights,
+        hierarchy=_hierarchy_like_X(built, options, model),
     )
+    if (stop := built.early_stop) and stop.call:
+        in_full = _as_explainer(built, stop.call, whole.n_outputs, None, mirror)
+        # Generated rows would only show the early stop again.
+        options = replace(options, in_full=in_full, search=False)
     options = options.with_notes(built.remark, "" if mirror is None else _FIRST_CLASS)
     return replace(options, target=target, budget=budget or options.budget), as_built.problem(model)
+
+
+def _hierarchy_like_X(built: BuiltExplainer, options: AuditOptions, model: Model) -> Any:
+    """The object's hierarchy over the columns of X. The object gets them in the model's order."""
+    places = model.schema.places("X", model.schema.as_table("X", options.X)).tolist()
+    own = pruned(built.hierarchy or (), places)
+    if options.hierarchy is not None and merges_of(options.hierarchy, len(places)) != own:
+        raise UsageError(
+            f"This {built.name} has {'another' if own else 'no'} hierarchy. Leave out hierarchy, "
+            "or build it with shap.maskers.Partition(background, clustering=hierarchy)."
+        )
+    return linkage(own) if own else None
 
 
 def explains_whole_pipeline(built: BuiltExplainer, pipeline: Any, origin: Origin, X: Any) -> bool:
@@ -253,7 +274,7 @@ def background_note(options: AuditOptions, truth: Truth) -> str:
     except (UsageError, OracleError):
         return f"{text} Exact values for all of yours could not be computed in time, to compare."
     shift = np.abs(whole.base - few.base).max()
-    values = _describe_shift(few, whole.values)
+    values = describe_shift(few, whole.values)
     text += f" With all of yours, the base moves by {shift:.3g}, and {values}"
     return f"{text} {_KEEP_ALL}" if is_cut and is_part else text
 
@@ -273,14 +294,15 @@ def _note_on_cut_background(few: Truth) -> str:
         half = _solved(few.problem, game.with_background_rows(range(0, game.background_size, 2)))
     except TooCostly:
         return text
-    return f"{text} An estimate, from half of its rows: {_describe_shift(few, half.values)}"
+    return f"{text} An estimate, from half of its rows: {describe_shift(few, half.values)}"
 
 
 def _solved(problem: Problem, game: Game) -> Truth:
-    return Truth.of(replace(problem, game=game, index=SHAPLEY), _WORK)
+    return Truth.of(replace(problem, game=game).with_hierarchy(game.hierarchy), _WORK)
 
 
-def _describe_shift(few: Truth, other: Floats) -> str:
+def describe_shift(few: Truth, other: Floats) -> str:
+    """Say how far other values are from the true ones, as the end of a sentence."""
     errors = few.gathered(np.abs(other - few.values))
     shares = errors / np.where(few.largest > 0, few.largest, np.inf)
     tops = (np.abs(values).argmax(axis=1).reshape(len(few), -1) for values in (few.values, other))

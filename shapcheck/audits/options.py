@@ -20,6 +20,7 @@ from shapcheck.contract.errors import BadOutput, UsageError, unknown
 from shapcheck.contract.explainer import NETWORK_INDICES, Explainer, Precision
 from shapcheck.engine.config import RunConfig
 from shapcheck.games import declared_index, index_of
+from shapcheck.games.hierarchies import linkage, merges_of, pruned
 from shapcheck.games.indices import NetworkMethod
 from shapcheck.models import Model
 from shapcheck.models.libraries.torch import TorchModule
@@ -38,6 +39,7 @@ class AuditOptions:
 
     Attributes:
         target: The explainer as a declared one, with its ways. Stored values have none.
+        in_full: For an object that stops early, the call of it that does not.
         budget: The budget of a sampler's run on the user's rows.
         explained: The part of the given model that the values are of, or "" for all of it.
         notes: What the report must say about how the arguments were read.
@@ -56,6 +58,7 @@ class AuditOptions:
     model_output: ModelOutput
     link: str | None
     groups: Mapping[str, Sequence[Any]] | None
+    hierarchy: Any
     sources: Sources | None
     background_weights: Any
     offset: Any
@@ -78,6 +81,7 @@ class AuditOptions:
     memory: float | None
 
     target: Target | None = None
+    in_full: Explainer | None = None
     budget: int = _BUDGET
     explained: str = ""
     notes: tuple[str, ...] = ()
@@ -102,7 +106,8 @@ class AuditOptions:
         is_count = isinstance(self.sample, Integral) and not isinstance(self.sample, bool)
         if self.sample is not None and not (is_count and self.sample > 0):
             raise UsageError(f"sample is a number of rows, from 1, and not {self.sample!r}.")
-        self.stated_index()
+        if self.stated_index() and self.hierarchy is not None:
+            raise UsageError("A hierarchy asks for Owen values. Leave out index and order.")
 
     def with_notes(self, *notes: str) -> "AuditOptions":
         return replace(self, notes=(*self.notes, *filter(None, notes)))
@@ -126,8 +131,29 @@ class AuditOptions:
             interactions=self.interactions,
             link=self.link,
             groups=self.groups,
+            hierarchy=self.hierarchy,
             background_weights=self.background_weights,
             offset=self.offset,
+        )
+
+    def with_stored_hierarchy(self) -> "AuditOptions":
+        """Take the hierarchy from a shap.Explanation that has one, unless the user stated more."""
+        stored = np.asarray(getattr(self.values, "clustering", None))
+        is_stated = self.hierarchy is not None or self.stated_index() or self.interactions
+        if stored.ndim != 3 or is_stated or self.groups is not None:
+            return self
+        hierarchy, width = stored[0], len(stored[0]) + 1
+        if np.shape(self.X)[1:] != (width,):
+            return self
+        if (stored[:, :, :2] != hierarchy[:, :2]).any():
+            raise UsageError("The stored rows have different clusterings. Audit one at a time.")
+        names = [*map(str, np.ravel(self.values.feature_names))]
+        columns = [*map(str, getattr(self.X, "columns", ()))]
+        if sorted(names) == sorted(columns):
+            hierarchy = linkage(pruned(merges_of(hierarchy, width), [*map(names.index, columns)]))
+        return replace(self, hierarchy=hierarchy).with_notes(
+            "The stored values carry a clustering, so they are held to its Owen values. For "
+            'Shapley values, pass index="shapley".'
         )
 
     def stated_index(self) -> dict[str, Any]:
@@ -148,6 +174,10 @@ class AuditOptions:
                 "index and order, or pass a function of the rows that gives the index that you "
                 "want."
             )
+        if problem.game.hierarchy and explainer.index not in ("shapley", "owen"):
+            raise UsageError(f"{explainer.name} gives {declared.title}. Leave out the hierarchy.")
+        if problem.game.hierarchy and stated:
+            raise UsageError(f"{explainer.name} gives Owen values. Leave out index and order.")
         if isinstance(declared, NetworkMethod):
             return _with_method(problem, declared)
         # The pairs are among the terms of such an index, so `interactions` adds nothing.

@@ -167,7 +167,7 @@ class StoredRunner(AuditRunner):
 
     def __init__(self, stored: Stored, players: Ints) -> None:
         index = stored.problem.index
-        name: Any = next(name for name, kind in INDICES.items() if type(kind) is type(index))
+        name: Any = next(name for name, kind in INDICES.items() if kind.title == index.title)
         options: Any = {"models": "torch"} if name in NETWORK_INDICES else {}
         declare = explainer(
             game="interventional", name=self.label, index=name, order=index.order, **options

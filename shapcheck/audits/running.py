@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck import adapters
-from shapcheck.audits import causes, explainers, inner, objects
+from shapcheck.audits import causes, explainers, inner, objects, owen
 from shapcheck.audits.case import UserCase, UserFunction, UserModel
 from shapcheck.audits.notes import meaning_of, rules_of, with_advice_that_works
 from shapcheck.audits.options import AuditOptions
@@ -67,7 +67,7 @@ def run_audit(given: AuditOptions) -> tuple[Audit, Attribution | None, Reasons]:
         background=without_key(given.model, given.background, given.key),
         explainer=adapters.read_object(given.explainer) or given.explainer,
         seed=int(given.seed),
-    )
+    ).with_stored_hierarchy()
 
     def read_values(problem: Problem) -> Stored:
         key = key_names(given.key)
@@ -175,6 +175,9 @@ def _audit(
     rules, rules_note = rules_of(problem, names, work) if options.structure else ((), "")
     convention = problem.model.convention(problem.game) or ""
     options = options.with_notes(objects.background_note(options, reliable), convention, rules_note)
+    options = options.with_notes(
+        owen.budget_note(options, truth) if own.check == "values" else "", owen.distance_note(truth)
+    )
     found = Audit(
         explainer=target.label if target else None,
         model=case.model.describe(),

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapcheck.adapters.interface import BuiltExplainer
+from shapcheck.audits import owen
 from shapcheck.audits.case import UserCase, spread
 from shapcheck.audits.explainers import claimed_rows
 from shapcheck.audits.options import AuditOptions
@@ -143,6 +144,9 @@ class UserRows(UserSource):
 
     def verdict(self, evidence: Evidence) -> tuple[Result, Discrepancy | None]:
         """The verdict on the rows that were judged, before any gaps are considered."""
+        if cause := owen.early_stop(self.options, evidence):
+            rows = tuple(sorted({*evidence.wrong_rows, *evidence.suspect_rows}))
+            return replace(self.counted(evidence), wrong_rows=rows).following(cause), None
         return super().conclude(evidence)
 
     def stated_values(self, trial: Trial) -> Floats:
@@ -230,6 +234,11 @@ class UserRows(UserSource):
             )
         elif self.screen and (why := self.screen.gap_in(self.truth)):
             yield why
+        elif self.screen and self.options.in_full and not self.tolerance.share:
+            yield (
+                "No error was seen, but the explainer stops early on this hierarchy, and a sampled "
+                "reference could miss what that costs. To accept estimates, pass a tolerance."
+            )
         if self._unrounded or 2 * self._swallowed > result.rows:
             stated = {"decimals": self.tolerance.decimals, "tolerance": self.tolerance.share}
             options = " with ".join(f"{k}={v}" for k, v in stated.items() if v is not None)

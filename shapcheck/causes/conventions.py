@@ -188,6 +188,14 @@ NETWORK_METHOD = Cause(
     'To judge them as {title}, pass index="{detail}". For Shapley values, use shapcheck.exact.',
     is_convention=True,
 )
+STOPPED_EARLY = Cause(
+    "stopped-early",
+    "These are estimates of the Owen values, up to {error:.3g} off, and up to {share} of a row's "
+    "largest value. With {setting}, the explainer stops early by design: this hierarchy takes "
+    "{needed} evaluations for each row.",
+    "Raise max_evals.",
+    is_convention=True,
+)
 NOT_RULED_OUT = Cause(
     "convention-not-ruled-out",
     "These values differ from the true ones, so do not rely on them. They may follow another "

@@ -78,6 +78,7 @@ def add(subparsers: Any) -> None:
     group.choice("--model-output", scales, "the output that is explained (default: raw)", "raw")
     group.choice("--link", ("identity", "logit"), "applied to the mean over the background")
     group.repeated("--group", "NAME=COLUMN,…", "columns that count as one feature")
+    group.file("--hierarchy", "a linkage matrix of the features, for Owen values (CSV or .npy)")
     group.repeated("--offset", "COLUMN|FILE", "each row's base_margin or init_score")
     group.value("--index", "NAME", "such as banzhaf or sii (default: the explainer's, or shapley)")
     group.value("--order", "K", "the most features that a term of the index has", int)
@@ -182,7 +183,7 @@ def _check_outputs(args: argparse.Namespace) -> None:
     from shapcheck.cli.files.values import exact_suffix, reasons_suffix
 
     inputs = [args.model, args.data, args.background, args.values, args.base]
-    inputs += [args.background_weights, *args.offset]
+    inputs += [args.background_weights, args.hierarchy, *args.offset]
     check_outputs([args.write_exact, args.write_reasons, args.json, args.html], inputs)
     if args.write_exact:
         exact_suffix(args.write_exact)

@@ -76,6 +76,14 @@ def pruned(merges: Merges, keep: Sequence[int]) -> Merges:
     return tuple(kept)
 
 
+def coalition_count(merges: Merges) -> int:
+    """Count the coalitions behind the Owen values, if every player matters."""
+    counts = [0] * (len(merges) + 1)
+    for left, right in merges:
+        counts.append(2 + 2 * (counts[left] + counts[right]))
+    return 2 + counts[-1]
+
+
 def _sizes(merges: Merges) -> list[int]:
     sizes = [1] * (len(merges) + 1)
     for left, right in merges:
@@ -112,6 +120,17 @@ class Dendrogram:
             self._edges.append((k, *parents[node]))
         self._leaves = [parents[player] for player in range(count)]
         self.places: Ints = np.array(firsts[:count])
+
+    def ranks(self, is_swapped: Bools) -> Ints:
+        """Return each player's rank in the orders that swap the branches of the marked clusters."""
+        count = len(self.places)
+        middles = np.arange(1, count + 1)
+        left, right = middles - self.starts, self.stops - middles
+        # A swap moves a range of places, which changes the running sum only at the range's ends.
+        steps = np.zeros((count + 1, len(is_swapped)), dtype=np.int64)
+        for ends, step in ((self.starts, right), (middles, -left - right), (self.stops, left)):
+            np.add.at(steps, ends, (is_swapped * step).T)
+        return np.asarray(self.places + steps.cumsum(axis=0)[self.places].T)
 
     def branches(self, matters: Bools) -> tuple[Bools, Bools]:
         """Tell if each cluster's left and right branch has a player who matters."""

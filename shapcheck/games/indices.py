@@ -116,6 +116,15 @@ class Index(ABC):
         return None
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether it is a mean over orders of the players, and so can be estimated from some."""
+        return self == SHAPLEY
+
+    def draw_ranks(self, random: np.random.Generator, count: int, players: int) -> Ints:
+        """Draw orders for an index that `is_sampled`. Return each player's rank in each."""
+        return random.random((count, players)).argsort(axis=1)
+
+    @property
     def is_flat(self) -> bool:
         """Whether `values` has a column for every term, as `contract.attribution` lays them out."""
         return False
@@ -523,6 +532,13 @@ class OwenValues(MobiusIndex):
     def variant(self) -> str:
         return self.title
 
+    @property
+    def is_sampled(self) -> bool:
+        return True
+
+    def draw_ranks(self, random: np.random.Generator, count: int, players: int) -> Ints:
+        return self.dendrogram.ranks(random.random((count, players)) < 0.5)
+
     def unflatten(self, found: Attribution, players: int) -> Attribution:
         return replace(found, terms=None)
 
@@ -575,6 +591,8 @@ INDICES: dict[str, Index] = {
 
 def index_of(name: str, order: int | None = None, *, interactions: bool = False) -> Index:
     """Return the exact index that a user's arguments ask for, or raise UsageError."""
+    if name == "owen":
+        raise UsageError("For Owen values, leave out index, and pass hierarchy=: a linkage matrix.")
     if name != "shapley" and name not in MOBIUS_INDICES:
         raise unknown("index", name, ["shapley", *MOBIUS_INDICES])
     if order is not None and (

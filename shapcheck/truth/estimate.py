@@ -1,4 +1,4 @@
-"""Estimates Shapley values by sampling, for rows whose coalitions are too many to enumerate.
+"""Estimates Shapley or Owen values by sampling, for rows with too many coalitions to enumerate.
 
 One draw takes a background row and an order of the players, and gives each player the mean of its
 contributions in that order and in the reverse one. The mean of n draws is unbiased. Draws come in
@@ -29,7 +29,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.errors import UsageError
-from shapcheck.games import batch_size
+from shapcheck.games import SHAPLEY, Index, batch_size
 from shapcheck.models import read
 from shapcheck.truth.problem import Problem
 
@@ -154,9 +154,11 @@ def _bernstein(variance: Floats, jump: Floats | float, draws: int, L: float) -> 
     return np.asarray(np.sqrt(2 * variance * L / draws) + 2 * jump * L / (3 * draws))
 
 
-def paired_orders(random: np.random.Generator, count: int, players: int) -> tuple[Ints, Bools]:
+def paired_orders(
+    random: np.random.Generator, count: int, players: int, index: Index = SHAPLEY
+) -> tuple[Ints, Bools]:
     """Draw orders and their reverses. Return each player's rank, and who is known at each step."""
-    forward: Ints = random.random((count, players)).argsort(axis=1)
+    forward = index.draw_ranks(random, count, players)
     ranks: Ints = np.stack([forward, players - 1 - forward], axis=1)
     return ranks, ranks[:, :, None] < np.arange(players + 1)[:, None]
 
@@ -165,7 +167,7 @@ def _draws(problem: Problem, drawn: Ints, random: np.random.Generator) -> tuple[
     """Make a draw for each background row. Return them as `(draws, P, K)`, with their outputs."""
     encoded, players = problem.encoded, problem.n_players
     model, game = encoded.model, encoded.game
-    ranks, known = paired_orders(random, len(drawn), players)
+    ranks, known = paired_orders(random, len(drawn), players, problem.index)
     if game.link:
         outputs = problem.values(known.reshape(-1, players))[0].T
     else:

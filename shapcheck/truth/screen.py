@@ -28,7 +28,7 @@ import numpy as np
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.errors import TooCostly
 from shapcheck.contract.words import counted, percent
-from shapcheck.games import SHAPLEY, Interventional, Work
+from shapcheck.games import Interventional, Work
 from shapcheck.games.formulas import MAX_FEATURES
 from shapcheck.trees.shapley.resources import count_workers
 from shapcheck.truth import estimate
@@ -85,7 +85,7 @@ def sample(problem: Problem, cost: Cost, work: Work, seed: int) -> tuple[Ints, T
     if not cost.predictions.any():
         return np.arange(problem.X.shape[0]), Truth.of(problem, work)
     each = np.minimum(cost.predictions, _USUAL_DRAWS * estimate.predictions_per_draw(problem))
-    each = each if problem.index == SHAPLEY else cost.predictions
+    each = each if problem.index.is_sampled else cost.predictions
     rows = np.arange(max(1, int((np.cumsum(each) <= _RATE * work.seconds / 2).sum())))
     part = Cost(cost.predictions[rows], cost.players[rows], cost.pace)
     screen = Screen(problem.with_rows(rows), part, work, seed)
@@ -212,8 +212,7 @@ class Screen:
         fits = self._enumerable.max() < np.inf and (
             share * self._enumerable.sum() <= max(_FIRST_BATCH, self._rate * seconds)
         )
-        # Only Shapley values can be sampled.
-        return bool(is_cheap or fits or self._problem.index != SHAPLEY)
+        return bool(is_cheap or fits or not self._problem.index.is_sampled)
 
     def enumerated(self) -> Truth:
         """Enumerate the rows that the plan allows, and return a truth with gaps for the rest."""
@@ -234,7 +233,7 @@ class Screen:
                 batch, rows = np.split(rows, [max(1, (np.cumsum(costs[rows]) <= size).sum())])
                 parts.append((batch, self._enumerate(problem.with_rows(batch), costs[batch].sum())))
                 self._clock.show(self._clock.predictions, total)
-        if problem.index != SHAPLEY and not parts:
+        if not (problem.index.is_sampled or parts):
             raise TooCostly(
                 "Even one exact row would take too long, and interactions and other indices are "
                 "not sampled. Audit Shapley values alone, use fewer background rows, or raise "
@@ -461,6 +460,8 @@ class Screen:
     @property
     def _advice_for_exact(self) -> str:
         """A sentence that says how to get exact values."""
+        if self._enumerable.max() == np.inf and self._problem.game.hierarchy:
+            return f"For exact values, use a hierarchy of at most {MAX_FEATURES} levels."
         if self._enumerable.max() == np.inf:
             return (
                 f"For exact values, use groups= to join the columns into {MAX_FEATURES} features "

@@ -7,7 +7,7 @@ import pytest
 
 import shapcheck
 from shapcheck.contract.errors import TooCostly, UsageError
-from shapcheck.games import game
+from shapcheck.games import OwenValues, game
 
 
 def orders(merges, node=None):
@@ -80,6 +80,15 @@ def test_a_function_with_weights_a_link_and_two_outputs(width, batch, link, monk
     wanted = interventional(probabilities, X, background, merges, weights, scale)
     np.testing.assert_allclose(found.values, wanted, atol=1e-13)
     assert found.terms is None
+
+
+def test_drawn_orders_are_those_that_keep_the_clusters_together():
+    merges = random_merges(5, 3)
+    index = OwenValues(hierarchy=tuple(map(tuple, merges.tolist())))
+    ranks = index.draw_ranks(np.random.default_rng(0), 4000, 5)
+    drawn, counts = np.unique(ranks.argsort(axis=1), axis=0, return_counts=True)
+    assert drawn.tolist() == sorted(orders(merges))
+    assert counts.min() > 200
 
 
 def test_the_hierarchy_is_over_the_groups():

@@ -32,7 +32,6 @@ from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.words import counted, listed
-from shapcheck.games import SHAPLEY
 from shapcheck.tables.schema import folded, is_index
 from shapcheck.truth import Problem, Truth, cost_of, encoded_players, on_encoded_columns
 from shapcheck.truth.truth import PASSING_SHARE
@@ -376,7 +375,7 @@ def errors_of(stored: Stored, some: Ints) -> Floats | None:
 
 
 def _affordable_truth(problem: Problem, some: Ints) -> Truth | None:
-    part = replace(problem.with_rows(some), index=SHAPLEY)
+    part = problem.with_rows(some).with_hierarchy(problem.game.hierarchy)
     try:
         return None if cost_of(part).predictions.sum() > _PREDICTIONS else Truth.of(part)
     except UsageError:

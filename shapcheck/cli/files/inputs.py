@@ -121,6 +121,8 @@ def load_inputs(args: argparse.Namespace) -> Inputs:
         inputs["sources"] = _sources(args.sources)
     if args.group:
         inputs["groups"] = _groups(args.group, args.data, inputs["X"])
+    if args.hierarchy:
+        inputs["hierarchy"] = load_numbers(args.hierarchy, dialect)
     if args.values:
         inputs["values"], more = load_values(
             args.values, inputs["X"], origin.schema, args.key, dialect

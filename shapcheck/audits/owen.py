@@ -1,0 +1,125 @@
+"""What an audit of Owen values says beyond its comparison: early stops, and Shapley's distance.
+
+shap's PartitionExplainer descends its hierarchy until `max_evals` is spent, and then spreads what
+is left of each cluster evenly over its players. That is a documented approximation and no bug, but
+its result is not the Owen values. So such an audit ends in COULD NOT JUDGE, with the size of the
+error and the budget that removes it. That budget is tried on the worst rows first. If the values
+are still wrong there, the early stop is no excuse, and the audit fails.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from shapcheck.adapters.interface import BuiltExplainer, EarlyStop
+from shapcheck.audits.case import spread
+from shapcheck.audits.objects import describe_shift
+from shapcheck.audits.options import AuditOptions
+from shapcheck.causes import Cause, conventions
+from shapcheck.checks import CHECKS, Fault, Trial
+from shapcheck.contract.errors import OracleError, UsageError
+from shapcheck.contract.words import counted, percent
+from shapcheck.engine.judging import Evidence, any_by_row, largest_by_row, verdict_of
+from shapcheck.games import Work
+from shapcheck.games.hierarchies import coalition_count
+from shapcheck.runners.host import Host
+from shapcheck.truth import Truth, cost_of
+
+# PartitionExplainer's default for `max_evals`, and the largest that is advised. With more, shap
+# would take minutes for each row.
+_USUAL_BUDGET, _WITHIN_REACH = 500, 10**6
+# A larger error, as a share of its row's largest value, is no estimate that anyone would accept.
+_LARGEST_ESTIMATE = 0.2
+# The worst rows that are explained again in full, and the most evaluations for that.
+_WORST_ROWS, _MOST_EVALUATIONS = 3, 2**15
+# The rows, the predictions and the time for measuring the distance from Shapley values.
+_ROWS, _PREDICTIONS, _WORK = 30, 2**21, Work(seconds=10.0)
+
+
+def stopped_early(stop: EarlyStop, error: float, share: float, *, is_tried: bool) -> Cause:
+    """The convention of values whose descent of the hierarchy was cut short.
+
+    Args:
+        error: The largest error. `share` is the largest as a share of its row's largest value.
+        is_tried: Whether a test showed that the early stop is the only reason for the errors.
+    """
+    steps = [f"For exact Owen values, pass {stop.fix} to the explainer."]
+    if stop.needed > _WITHIN_REACH:
+        steps = [
+            'Use a more balanced hierarchy, such as linkage(X.T, "ward"), or estimate the Owen '
+            "values of this one with shap.PermutationExplainer."
+        ]
+    if share <= _LARGEST_ESTIMATE:
+        steps.append("To accept the values as estimates, pass a tolerance to the audit.")
+    if not is_tried:
+        steps.append("The audit could not try a full run, so a bug is not ruled out.")
+    count = f"{stop.needed:,}" if stop.needed < 10**9 else f"over 10^{int(math.log10(stop.needed))}"
+    cause = replace(conventions.STOPPED_EARLY, remedy=" ".join(steps))
+    return cause.filled(setting=stop.setting, needed=count, error=error, share=percent(share))
+
+
+def early_stop(options: AuditOptions, evidence: Evidence) -> Cause | None:
+    """The cause, if an early stop of an object or of stored values explains the wrong values."""
+    found = evidence.failures.get("values") or evidence.suspect or evidence.most_doubtful
+    # An early stop keeps the base and the sum, and gives an unused feature a share of its cluster.
+    if found is None or found.check.name != "values" or {*evidence.failures} - {"values", "unused"}:
+        return None
+    trial, in_full = found.trial, options.in_full
+    stop = options.explainer.early_stop if in_full else _stored_stop(options, trial, evidence)
+    if stop is None:
+        return None
+    errors, shares = largest_by_row(trial, found.compared.error)
+    count = min(_WORST_ROWS, _MOST_EVALUATIONS // stop.needed) if in_full else 0
+    if in_full and count:
+        rows = np.argsort(-errors, kind="stable")[:count]
+        case, runner = trial.case.with_rows(rows.tolist()), Host(in_full, trial.case.build())
+        again = Trial(in_full, case, runner, trial.seed, stated=trial.stated)
+        if isinstance(verdict_of(CHECKS["values"], again.with_truth(trial.truth[rows])), Fault):
+            return None
+    return stopped_early(stop, float(errors.max()), float(shares.max()), is_tried=count > 0)
+
+
+def _stored_stop(options: AuditOptions, trial: Trial, evidence: Evidence) -> EarlyStop | None:
+    """The early stop, if a stored Explanation has credit left on a cluster in every wrong row."""
+    credit = np.asarray(getattr(options.values, "hierarchical_values", None))
+    if credit.ndim < 2 or not (hierarchy := trial.case.game.hierarchy):
+        return None
+    on_clusters = credit[[*evidence.wrong_rows, *evidence.suspect_rows], len(hierarchy) + 1 :]
+    if not on_clusters.size or not any_by_row(on_clusters != 0).all():
+        return None
+    needed = coalition_count(hierarchy)
+    fix = f"max_evals={needed} and no fixed_context"
+    return EarlyStop("the settings of these values", needed, fix, None)
+
+
+def budget_note(options: AuditOptions, truth: Truth) -> str:
+    """For wrong values of unknown origin, say if PartitionExplainer's default would stop early."""
+    needed = coalition_count(truth.problem.game.hierarchy or ())
+    if isinstance(options.explainer, BuiltExplainer) or needed <= _USUAL_BUDGET:
+        return ""
+    enough = f"max_evals={needed}" if needed <= _WITHIN_REACH else "over a million evaluations"
+    return (
+        "If these values come from shap's PartitionExplainer, it may have stopped early, which is "
+        f"no bug: its default is max_evals={_USUAL_BUDGET}, and this hierarchy needs {enough}."
+    )
+
+
+def distance_note(truth: Truth, predictions: float = _PREDICTIONS) -> str:
+    """Say how far exact Owen values are from Shapley values, if that takes few predictions."""
+    if not truth.problem.game.hierarchy or truth.margin is not None:
+        return ""
+    few = truth[spread(len(truth), _ROWS)]
+    plain = few.problem.with_hierarchy(None)
+    with suppress(UsageError, OracleError):
+        if count := int((np.cumsum(cost_of(plain).predictions) <= predictions).sum()):
+            shapley, few = Truth.of(plain.with_rows(slice(count)), _WORK), few[:count]
+            if (few.gathered(np.abs(shapley.values - few.values)) <= few.bound("float64")).all():
+                return f"On {counted(count, 'row')}, the Owen values were also the Shapley values."
+            shift = describe_shift(few, shapley.values)
+            return f"Owen values depend on the hierarchy. In the Shapley values, {shift}"
+    return (
+        "Owen values depend on the hierarchy, and need not be Shapley values. Those would take too "
+        "many predictions to compare."
+    )
