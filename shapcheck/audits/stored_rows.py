@@ -19,7 +19,7 @@ from typing import Any, get_args
 import numpy as np
 
 from shapcheck import models
-from shapcheck.audits.case import UserCase
+from shapcheck.audits.case import UserCase, spread
 from shapcheck.audits.causes import convention_of_names
 from shapcheck.audits.options import AuditOptions
 from shapcheck.audits.sources import case_of
@@ -47,6 +47,15 @@ from shapcheck.truth import Problem, Truth, encoded_players, on_encoded_columns
 RANKED = {"size": "by size", "positive": "by positive value", "negative": "by negative value"}
 _EXACT = "Rank the values from shapcheck.exact, or from --write-exact."
 _SHOWN = 8
+# The rows on which reasons are tested for the predicted class, and the time for that.
+_TESTED_ROWS, _TESTED_SECONDS = 64, 10.0
+_PREDICTED_CLASS = Cause(
+    "reasons-of-predicted-class",
+    "These are the right reasons for each row's predicted class, and the audit held them all to "
+    "output {output}.",
+    "Leave out output, and give each row's class in a column named 'predicted_class'.",
+    is_convention=True,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -186,6 +195,8 @@ class StoredRows(UserRows):
             return result.following(_ranked_by(other, is_convention=True)), None
         if found and is_of_reasons and (convention := self._convention_of_names(found)):
             return result.following(convention), None
+        if found and found.aspect in ("values", "reasons") and self._is_of_predicted_class(found):
+            return result.following(_PREDICTED_CLASS.filled(output=self.options.output)), None
         return result, found
 
     def gaps(self, result: Result) -> Iterator[str]:
@@ -274,6 +285,29 @@ class StoredRows(UserRows):
         cause = convention_of_names(trial, found.compared, is_right)
         opening = "The reasons are ranked by other values than the audit computed."
         return cause and replace(cause, sentence=f"{opening} {cause.sentence}")
+
+    def _is_of_predicted_class(self, found: Discrepancy) -> bool:
+        """Whether reasons that are held to one output are right for each row's predicted class."""
+        trial, origin = found.trial, self.truth.problem.model.origin
+        if not (isinstance(trial, ListedTrial) and trial.is_partial and origin):
+            return False
+        if self.options.output is None or (origin.all_outputs or 1) == 1:
+            return False
+        rows = np.union1d(found.where[:1], spread(len(trial.truth), _TESTED_ROWS))
+        problem, work = trial.truth[rows].problem, Work(seconds=_TESTED_SECONDS)
+        options: Any = {"model_output": origin.model_output, "sources": origin.sources}
+        try:
+            whole = models.read(origin.source, problem.X, problem.game.background, **options)
+            every = Truth.of(replace(problem, model=whole), work)
+        except UsageError:
+            return False
+        top = np.arange(len(rows)), slice(None), every.prediction.argmax(axis=1)
+        truth = replace(trial.truth[rows], values=every.values[top])
+        values, is_listed = (each[rows] for each in trial.listed_values)
+        values = np.where(is_listed, values, truth.values)
+        numbers = trial.tolerance.compare(truth, "", truth.values, values, ())
+        names = _compared(trial.listing.indexed(rows), truth, trial.tolerance, self.options.reasons)
+        return not (numbers.wrong.any() or names.wrong.any())
 
     def _reasons_of(self, found: Discrepancy) -> str:
         """Name the stored and the true reasons of the worst row, each with its true value."""

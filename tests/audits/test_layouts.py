@@ -150,6 +150,16 @@ def test_each_layout_passes_when_right_and_fails_with_one_wrong_row(layout):
     assert wrong.reason_codes()["row"].tolist() == [7]
 
 
+@pytest.mark.parametrize("value", ["shap_{}", None])
+def test_reasons_of_the_predicted_class_are_told_from_those_of_one_output(value):
+    model, contributions = fitted(3)
+    predicted = model.predict(PLAIN)
+    table = numbered(tops(contributions[np.arange(60), predicted, :-1]), value=value)
+    assert audit(table, 3, output=1).own.convention == "reasons-of-predicted-class"
+    assert audit(table.assign(predicted_class=predicted), 3)
+    assert audit(numbered(tops(contributions[:, 2, :-1]), value=value), 3, output=1).failures
+
+
 @pytest.fixture(scope="module")
 def command(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
@@ -498,7 +508,7 @@ def test_a_stored_prediction_is_held_to_the_model(layout):
         report = audited(head, numbers)
         assert report, report
         assert "prediction" in {each.aspect for each in report.own.tallies}
-        wrong = audited(head, np.where(np.arange(60) == 2, numbers + 0.01, numbers))
+        wrong = audited(head, np.where(np.arange(60) == 2, (numbers + 0.01).round(3), numbers))
         assert (wrong.own.check, wrong.own.wrong_rows) == ("prediction", (2,))
     assert audited("prediction", model.predict(PLAIN))
     assert "is not checked" in words(unrelated := audited("bureau_score", 600 + 3 * np.arange(60)))
