@@ -174,6 +174,8 @@ def tree_refusals(shap: Any, model: Any, X: Any, background: Any) -> Any:
 
 def tree_approximate(shap: Any, model: Any, X: Any) -> Any:
     """Calls `TreeExplainer` with `approximate=True`, which gives Saabas values."""
+    if "approximate" not in shap.TreeExplainer.__call__.__code__.co_varnames:
+        raise Unsupported("In this release, a call of the explainer has no option `approximate`.")
     return shap.TreeExplainer(model)(X, approximate=True)
 
 

@@ -395,7 +395,9 @@ def fitted_names(model: Any) -> list[Any]:
     """Return the names of the columns that a model was fitted on, in any library."""
     if isinstance(model, list | tuple):
         return list(dict.fromkeys(name for each in model for name in fitted_names(each)))
-    for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
+    # LightGBM's estimators have only `feature_name_` before 4.5.
+    others = "feature_names_", "feature_names", "feature_name", "feature_name_"
+    for attribute in ("feature_names_in_", *others):
         if (names := getattr(model, attribute, None)) is not None:
             return list(names() if callable(names) else names)
     return []

@@ -88,13 +88,16 @@ def _watch(worker: int, control: Connection, megabytes: float) -> int | str:
 
 
 def _resident_bytes(process: int) -> int:
-    """Return the memory that a process uses. Without /proc this is 0, so there is no cap."""
+    """Return the memory that a process uses. Without /proc this is 0, so there is no cap.
+
+    Mapped files do not count. A fork starts without its parent's pages of shared libraries, so the
+    cap would otherwise grow with every library that the supervisor has imported.
+    """
     try:
-        return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf(
-            "SC_PAGESIZE"
-        )
+        resident, shared = map(int, Path(f"/proc/{process}/statm").read_text().split()[1:3])
     except OSError:
         return 0
+    return (resident - shared) * os.sysconf("SC_PAGESIZE")
 
 
 class Executor:

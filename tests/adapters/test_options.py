@@ -46,6 +46,9 @@ REGRESSIONS = [
 def test_a_regression_turns_the_run_red(
     tmp_path, monkeypatch, capsys, name, attribute, broken, select, cause
 ):
+    if broken is without_link:
+        # 0.46 cannot save a KernelExplainer, so that way has no values and the run is never green.
+        pytest.importorskip("shap", "0.47")
     fork = ModuleType("fork")
     fork.__spec__ = ModuleSpec("fork", None)
     vars(fork).update({key: value for key, value in vars(shap).items() if key[0] != "_"})

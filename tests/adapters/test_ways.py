@@ -121,6 +121,8 @@ def test_a_linearized_link_keeps_a_model_additive_and_the_base_true():
 def test_an_approximation_is_told_from_the_exact_values(name, select, changed):
     for library in ("shap", "sklearn"):
         pytest.importorskip(library)
+    if name == "shap.tree_approximate":
+        pytest.importorskip("shap", "0.47")  # 0.46 has the option only in shap_values
     own = adapters.get(name)
 
     def on_several_rows(model, X, background, link=None):

@@ -295,9 +295,9 @@ def test_default_l1_reg_with_small_outputs():
     assert_close(1e7 * explainer.shap_values(X, silent=True), shapley(total, X, background))
 
 
-@fault("shap")
+@fault("shap", raises=(AssertionError, IndexError))
 def test_model_that_returns_a_series():
-    """Two slices of the Series are subtracted, and pandas aligns them by their labels."""
+    """Two slices of the Series are subtracted, and pandas aligns them by label. 0.46 raises."""
     pandas = pytest.importorskip("pandas")
     X, background = np.array([[5.0, 1.0]]), np.zeros((1, 2))
     values = sampling(lambda rows: pandas.Series(total(rows)), X, background)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import shapcheck
@@ -110,12 +110,22 @@ OPTIONS = st.fixed_dictionaries(
 )
 
 
+def fit(model):
+    try:
+        return model.fit(X, Y)
+    except ValueError as error:
+        # In scikit-learn 1.5, a bag passes weights to members whose own members take none.
+        assume("sample_weight" not in str(error))
+        raise
+
+
 @settings(max_examples=20)
 @given(NESTED | st.builds(make_pipeline, SCALERS, NESTED), OPTIONS, st.permutations([*X]))
 def test_a_composition_equals_enumeration(model, options, order):
-    model.fit(X, Y)
-    assert is_sum(model)
+    assert is_sum(fit(model))
     predict = lambda rows: model.predict(rows[X.columns])  # noqa: E731
+    # Around LightGBM 4.4 a wrapper has no names, and takes its columns by position.
+    order = order if hasattr(model, "feature_names_in_") else X.columns
     assert_equals_enumeration(model, predict, ROWS[order], BACKGROUND, **options)
 
 
@@ -126,7 +136,7 @@ def with_ratio(rows):
 @settings(max_examples=8)
 @given(NESTED, OPTIONS)
 def test_a_composition_on_a_ratio_equals_enumeration(last, options):
-    model = make_pipeline(preprocessing.FunctionTransformer(with_ratio), last).fit(X, Y)
+    model = fit(make_pipeline(preprocessing.FunctionTransformer(with_ratio), last))
     sources = {"ratio": ["c0", "c1"]}
     assert is_sum(model, sources=sources)
     assert_equals_enumeration(model, model.predict, sources=sources, **options)
@@ -237,11 +247,14 @@ def test_members_with_labels_and_their_own_columns():
 
 
 def test_a_list_of_models_on_different_columns():
-    blend = [tree().fit(X[["c3", "c0"]], Y), booster().fit(X[["c0", "c1", "c2", "c4"]], Y)]
+    columns = ["c3", "c0"], ["c0", "c1", "c2", "c4"]
+    blend = [tree().fit(X[columns[0]], Y), booster().fit(X[columns[1]], Y)]
     assert is_sum(blend)
 
     def mean(rows):
-        return np.mean([each.predict(rows[each.feature_names_in_]) for each in blend], axis=0)
+        return np.mean(
+            [each.predict(rows[own]) for each, own in zip(blend, columns, strict=True)], axis=0
+        )
 
     assert_equals_enumeration(blend, mean, interactions=True)
     with pytest.raises(UsageError, match=r"no model takes: \['id'\]"):

@@ -73,7 +73,7 @@ def sampler(bias=0.0, power=0.5, seeded=True, cap=math.inf):
     def run(model, X, background, seed, budget):
         values, base, _ = solve(model, X, background)
         noise = np.random.default_rng(seed if seeded else None).normal(size=values.shape)
-        return values * (1 + bias + noise / 4 / min(budget, cap) ** power), base
+        return values * (1 + bias + noise / 4 / float(min(budget, cap)) ** power), base
 
     return declare(sampling=True)(run)
 

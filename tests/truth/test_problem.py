@@ -28,8 +28,9 @@ GAMES = {
 def test_the_base_and_the_totals_are_the_ends_of_the_table(name, offset):
     problem = Problem(MODEL, X, GAMES[name][0], offset=offset)
     empty, full = problem.table[..., 0], problem.table[..., -1]
-    np.testing.assert_allclose(problem.base(), empty, atol=1e-14, strict=True)
-    np.testing.assert_allclose(problem.totals(), full - empty, atol=1e-14, strict=True)
+    assert problem.base().shape == problem.totals().shape == empty.shape
+    np.testing.assert_allclose(problem.base(), empty, atol=1e-14)
+    np.testing.assert_allclose(problem.totals(), full - empty, atol=1e-14)
 
 
 @pytest.mark.parametrize("index", ["shapley", "banzhaf"])

@@ -342,7 +342,7 @@ def _nearest_label(labels: Sequence[Any]) -> Callable[[float], Any]:
     tables = [(form, _by_form(labels, form)) for form in forms]
 
     def nearest(number: float) -> Any:
-        unseen = int(number) if are_whole and number.is_integer() else number
+        unseen = int(number) if are_whole and float(number).is_integer() else number
         return next(
             (table[form(number)] for form, table in tables if form(number) in table), unseen
         )

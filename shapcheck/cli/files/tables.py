@@ -398,8 +398,21 @@ def _checked_table(parts: list[_Part]) -> Any:
         tables.append(table)
     if len({frozenset(each.column_names) for each in tables}) > 1:
         raise ValueError("its parts have different columns, so they are not of one table")
-    # A column that is empty in one part has no type there.
-    return arrow().concat_tables(tables, promote_options="permissive") if parts[1:] else table
+    if not parts[1:]:
+        return table
+    # A column that is empty in one part has no type there, and a struct may lack some fields.
+    schema = arrow().unify_schemas([each.schema for each in tables], promote_options="permissive")
+    tables = [_with_all_fields(each, schema) for each in tables]
+    return arrow().concat_tables(tables, promote_options="permissive")
+
+
+def _with_all_fields(table: Any, schema: Any) -> Any:
+    """Give the nested columns of one part their whole types. pyarrow 16 cannot cast to those."""
+    for at, field in enumerate(table.schema):
+        whole = schema.field(field.name)
+        if arrow().types.is_nested(field.type) and field.type != whole.type:
+            table = table.set_column(at, whole, arrow().array(table[at].to_pylist(), whole.type))
+    return table
 
 
 def _read_npy(path: Path, contents: bytes) -> Any:
