@@ -12,7 +12,7 @@ from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
 from shapcheck.runners.targets import target_of
 from shapcheck.scenarios import SCENARIOS
-from shapcheck.scenarios.catalogue import NETWORK_SCENARIOS
+from shapcheck.scenarios.catalogue import NETWORK_SCENARIOS, VIEW_SCENARIOS
 
 # A scenario, and a mutant that fails the check there.
 BY_CHECK = {
@@ -359,9 +359,11 @@ def test_check_catches_a_mutant(name):
     assert is_caught(WRONG[mutant], scenario, name)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in SCENARIOS if name not in {*BY_FITTED_HAZARD, *NETWORK_SCENARIOS}]
-)
+# tests/scenarios/test_views.py has the mutants of texts and images.
+ELSEWHERE = {*BY_FITTED_HAZARD, *NETWORK_SCENARIOS, *VIEW_SCENARIOS}
+
+
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in ELSEWHERE])
 def test_scenario_catches_a_mutant(name):
     if name in BY_HAZARD:
         mutant = BY_HAZARD[name]
@@ -439,7 +441,10 @@ def test_right_explainer_of_probabilities_passes(name):
     assert_passes(RIGHT[name], "fitted-probability", "fitted-binary", profile="quick")
 
 
-@pytest.mark.parametrize("name", [name for name in RIGHT if name not in (*IN_FULL, *ONLY_FITTED)])
+OF_TABLES = [name for name, each in RIGHT.items() if each.classes[0] not in kinds.VIEWS]
+
+
+@pytest.mark.parametrize("name", [n for n in OF_TABLES if n not in (*IN_FULL, *ONLY_FITTED)])
 def test_right_explainer_passes_where_rounding_and_noise_are_worst(name):
     select = "ordinary", "bias", "noise", "offset-outputs", "uneven-effects"
     assert_passes(RIGHT[name], *select, profile="quick")

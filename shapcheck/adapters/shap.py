@@ -50,7 +50,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters import shap_ways
+from shapcheck.adapters import shap_views, shap_ways
 from shapcheck.adapters.interface import (
     LAYER_SCENARIOS,
     SEED_NUMPY,
@@ -545,7 +545,7 @@ def built_ins(module: str) -> tuple[BuiltIn, ...]:
         ),
     )
     found = {each.explainer.name.removeprefix("shap."): each for each in first_calls}
-    for name, (function, own) in shap_ways.MODES.items():
+    for name, (function, own) in (shap_ways.MODES | shap_views.MODES).items():
         options = usual | {"unsupported": "sparse"} | own
         adapter, snippet = written_out(function, module)
         found[name] = built_in(f"shap.{name}", adapter, snippet, **options)
@@ -558,6 +558,10 @@ def built_ins(module: str) -> tuple[BuiltIn, ...]:
         adapter = partial(on_layer, module)
         snippet = partial(_network_snippet, is_deep=name == "deep", on_layer=True)
         ways.append(way_of(found[name], "layer", adapter, snippet, select=LAYER_SCENARIOS))
+    for name, declared in shap_views.WAYS.items():
+        for way, (function, library, own) in declared.items():
+            own = own | {"requires": (module, *library)}
+            ways.append(way_of(found[name], way, *written_out(function, module), **own))
     return *found.values(), *ways
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from shapcheck.checks import Trial
 from shapcheck.checks.explanations import NO_EXPLANATION
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.extensions import installed, missing
 from shapcheck.contract.files import check_outputs, is_stream, locked, write_text
 from shapcheck.contract.kinds import kind_of
 from shapcheck.contract.words import counted, listed
@@ -253,6 +254,12 @@ def _notes_on_coverage(target: Target, items: Sequence[Item], config: RunConfig)
             f"{target.label}: {library} is not installed, so the models that need it were not "
             "checked."
         )
+    ways = target.explainer.ways
+    for module in dict.fromkeys(each for way in ways.values() for each in way.requires):
+        if not installed(module):
+            names = [f"+{name}" for name, way in ways.items() if module in way.requires]
+            purpose = f"{target.label}: these ways were not checked: {', '.join(names)}. Each"
+            yield str(missing(module, purpose))
     if config.isolate and not worker.AVAILABLE:
         yield "This system cannot fork, so explainers ran in this process, with no limits."
     with_hazards = {

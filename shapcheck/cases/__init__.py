@@ -4,6 +4,7 @@ from shapcheck.cases.analytic import Analytic, ClosedForm, Factorial, Foreign, S
 from shapcheck.cases.case import Case, ModelSpec
 from shapcheck.cases.fitted import Fitted
 from shapcheck.cases.network import Network
+from shapcheck.cases.views import ViewCase
 from shapcheck.cases.written import Written
 from shapcheck.truth import Truth
 
@@ -18,6 +19,7 @@ __all__ = [
     "Network",
     "Stacked",
     "Truth",
+    "ViewCase",
     "Wrapped",
     "Written",
 ]

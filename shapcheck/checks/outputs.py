@@ -112,7 +112,9 @@ def _twin_equality(fault: Fault, truth: Attribution) -> Equality:
         apart = found.actual[earlier] - found.expected[found.where]
         gaps = np.nan_to_num(abs(apart))
         twin = int((gaps + np.abs(truth.values[earlier] - truth.values[found.where])).argmin())
-    return Equality("result.values", f"result.values[:, [{twin}] * X.shape[1]]", terms=None)
+    return Equality(
+        "result.values", f"result.values[:, [{twin}] * result.values.shape[1]]", terms=None
+    )
 
 
 @declare("axioms", part="values", regression=_twin_equality)

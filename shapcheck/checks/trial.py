@@ -8,7 +8,7 @@ whether the explainer is a function, a worker process or a table of stored value
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 from shapcheck.cases import Case
 from shapcheck.checks.tolerance import Comparison, NotApplicable, Tolerance
@@ -41,6 +41,7 @@ class Request:
         shape: The shape of the true values, which the returned values must have.
         seconds: Extra time for this call, which is added to a worker's time limit.
         wants_contents: Whether to examine a returned Explanation, which takes longer than a call.
+        wants_received: Whether to record the texts or images that the model gets.
     """
 
     case: Case
@@ -50,6 +51,7 @@ class Request:
     budget: int = FIRST_BUDGET
     seconds: float = 0.0
     wants_contents: bool = False
+    wants_received: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,7 @@ class Reply:
         overwrote: Whether the call altered the arrays that the previous call had returned.
         seconds: The processor time spent inside the explainer.
         contents: What the returned Explanation holds, if the request asked for that.
+        received: Each text or image that the model got, if the request asked for that.
     """
 
     outcome: Attribution | Fault | str
@@ -82,6 +85,7 @@ class Reply:
     seconds: float = 0.0
     is_explanation: bool = False
     contents: Contents | None = None
+    received: tuple[Any, ...] = ()
 
     def attribution(self) -> Attribution:
         """Return the answer, or raise Unsupported for a refusal and Faulted for a fault."""

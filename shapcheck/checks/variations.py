@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.cases import Case, ModelSpec
+from shapcheck.cases import Case, ModelSpec, ViewCase
 from shapcheck.contract.arrays import Floats
 
 _NOUNS = {"model": "another model", "X": "other rows", "background": "another background"}
@@ -55,7 +55,7 @@ def named(case: Case, words: str) -> Variation:
 def experiments(case: Case) -> Iterator[Case]:
     """Yield edits of a failing case on which mistakes that look alike lead to other outputs."""
     X, *backgrounds = case.tables
-    is_plain = bool(backgrounds) and case.game.weights is None
+    is_plain = bool(backgrounds) and case.game.weights is None and not isinstance(case, ViewCase)
     edits = []
     if not all(np.isfinite(rows).all() for rows in case.tables):
         edits += [case.map_rows(_other_special_value), case.map_rows(_special_value_everywhere)]

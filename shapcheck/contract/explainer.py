@@ -70,6 +70,7 @@ OPTIONAL_ARGUMENTS = (
     "hierarchy",
     "mean",
     "covariance",
+    "mask",
 )
 _ARGUMENTS = ("model", "X", "background", "interactions")
 _SAMPLING_ARGUMENTS = ("seed", "budget")
@@ -185,7 +186,8 @@ class Explainer:
         """The optional arguments that the function names, unless it gives them another default."""
         named = inspect.signature(self.function).parameters
         asked = (name for name, p in named.items() if p.default is None or p.default is p.empty)
-        return tuple(name for name in asked if name in OPTIONAL_ARGUMENTS)
+        offered = {*OPTIONAL_ARGUMENTS} - (set() if kinds.IMAGE in self.classes else {"mask"})
+        return tuple(name for name in asked if name in offered)
 
     def run(self, **offered: Any) -> Any:
         """Call the function with those of the offered arguments that it names."""
@@ -232,10 +234,21 @@ class Explainer:
             raise UsageError('`models` is empty. Name at least one, such as models="callable".')
         if self.index in NETWORK_INDICES and self.classes != (kinds.TORCH,):
             raise UsageError(f'index="{self.index}" is a method for networks. Use models="torch".')
+        if {*self.classes} & {*kinds.VIEWS}:
+            self._check_view()
         if self.game == "path_dependent" and not all(map(kinds.is_tree, self.classes)):
             raise UsageError(
                 "The path-dependent game needs a tree model's covers. Name tree models, such as "
                 'models="xgboost", or use game="interventional".'
+            )
+
+    def _check_view(self) -> None:
+        if isinstance(self.function, Program):
+            raise UsageError("A command gets only tables. Texts and images need a Python function.")
+        if self.game != "interventional" or self.index not in ("shapley", "owen"):
+            raise UsageError(
+                'An explainer of texts or images needs game="interventional", and index="shapley" '
+                'or "owen".'
             )
 
     def _check_index(self) -> None:
@@ -309,12 +322,22 @@ def explainer(
     It returns `values`, `(values, base)`, `(values, base, interactions)`, an `Attribution` or a
     `shap.Explanation`. It raises `Unsupported` to refuse a case. Any other exception is a failure.
 
+    With models="text", X is a list of strings, and the model takes such a list. The function
+    returns `Attribution(values, base, data=tokens)` or a `shap.Explanation`, with a list of values
+    and a list of tokens for each text. A token is a part of its text, or "" for a special token.
+    The values of a word's tokens are added up, and `max_features` counts words.
+
+    With models="image", X has the shape `(n, height, width, channels)`, and so have the values and
+    the model's input. `background` is the one image that replaces masked cells. A function that
+    names `mask` also gets "blur(3, 3)", "inpaint_telea" or "inpaint_ns" there, with no background.
+
     Args:
         game: "interventional" (the mean over background rows), "path_dependent" (covers), or
             "conditional" (Gaussian features, whose `mean` and `covariance` the function takes).
-        models: "callable", "multi_output_callable", "torch", a tree library such as "xgboost", or a
-            class such as "sklearn.RandomForestRegressor"; or a list of these. With "ensemble" it
-            gets trees as a dict of arrays, the table of nodes in docs/reference/protocol.md.
+        models: "callable", "multi_output_callable", "torch", "text", "image", a tree library such
+            as "xgboost", or a class such as "sklearn.RandomForestRegressor"; or a list of these.
+            With "ensemble" it gets trees as a dict of arrays, the table of nodes in
+            docs/reference/protocol.md.
         sampling: True for an estimator. Its function also takes `seed` and `budget`.
         min_features: The fewest features that it claims to handle.
         max_features: The most features that it claims to handle.

@@ -43,6 +43,7 @@ from shapcheck.contract.errors import ShapcheckError, UsageError, unknown
 _SOURCES = {
     "captum": ("captum", "captum"),
     "catboost": ("catboost", "catboost"),
+    "cv2": ("opencv-python-headless", "image"),
     "joblib": ("joblib", "audit"),
     "lightgbm": ("lightgbm", "lightgbm"),
     "matplotlib": ("matplotlib", "plots"),
@@ -57,6 +58,7 @@ _SOURCES = {
     "sklearn": ("scikit-learn", "sklearn"),
     "skops": ("skops", "audit"),
     "torch": ("torch", "torch"),
+    "transformers": ("transformers", "text"),
     "woodelf": ("woodelf-explainer", "woodelf"),
     "xgboost": ("xgboost", "xgboost"),
 }

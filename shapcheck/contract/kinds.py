@@ -29,6 +29,8 @@ LINEARS = (LINEAR, LOGISTIC)
 TORCH = "torch"
 # Trees as a plain table of nodes, which belongs to no library.
 ENSEMBLE = "ensemble"
+# Functions of a list of strings, and of an array of images.
+TEXT, IMAGE = VIEWS = "text", "image"
 
 KINDS: dict[str, tuple[str, ...]] = {
     "callable": (CALLABLE,),
@@ -37,6 +39,8 @@ KINDS: dict[str, tuple[str, ...]] = {
     "logistic": (LOGISTIC,),
     "torch": (TORCH,),
     "ensemble": (ENSEMBLE,),
+    "text": (TEXT,),
+    "image": (IMAGE,),
     "sklearn_tree": ("sklearn.DecisionTreeRegressor", "sklearn.DecisionTreeClassifier"),
     "sklearn_forest": (
         "sklearn.RandomForestRegressor",
@@ -68,7 +72,7 @@ class Library(Protocol):
 
 def library_of(model_class: str) -> str | None:
     """Return the import name of the library that a model class belongs to."""
-    return None if model_class in (*CALLABLES, ENSEMBLE) else model_class.partition(".")[0]
+    return None if model_class in (*CALLABLES, *VIEWS, ENSEMBLE) else model_class.partition(".")[0]
 
 
 def needs(model_class: str) -> list[str]:
@@ -80,7 +84,7 @@ def needs(model_class: str) -> list[str]:
 
 def is_tree(model_class: str) -> bool:
     """Return whether a valid model class is made of trees."""
-    return model_class not in (*CALLABLES, *LINEARS, TORCH)
+    return model_class not in (*CALLABLES, *VIEWS, *LINEARS, TORCH)
 
 
 # The tree classes of the built-in libraries.

@@ -24,6 +24,7 @@ from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.errors import OracleError, Unsupported
 from shapcheck.contract.faults import Faulted, Kind
 from shapcheck.engine.judging import keeping_the_verdict, verdict_of
+from shapcheck.engine.masking import masker_at_fault
 from shapcheck.engine.results import Result, Unexplained
 from shapcheck.scenarios import SCENARIOS
 
@@ -134,6 +135,8 @@ class Diagnoser:
             return Diagnosis(layer.group, layer)
         if fault.kind != "wrong":
             return _by_kind(fault)
+        if masker := masker_at_fault(check, trial):
+            return Diagnosis(masker.group, masker)
         if check.samplers == "only" and not fault.mismatch:
             return Diagnosis(check.name)
         if check.name in _CHECKS_OF_STATE and fault.name == FURTHER:

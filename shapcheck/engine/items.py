@@ -15,7 +15,7 @@ from itertools import islice
 
 import numpy as np
 
-from shapcheck.cases import Case
+from shapcheck.cases import Case, ViewCase
 from shapcheck.causes import Cause
 from shapcheck.checks import CHECKS, Fault, Trial
 from shapcheck.contract.arrays import in_float32
@@ -34,11 +34,13 @@ from shapcheck.engine.judging import (
 )
 from shapcheck.engine.ladders import Attempter
 from shapcheck.engine.loop import CaseSource, Task, failure_from, investigate, shrink_case
+from shapcheck.engine.masking import masker_at_fault
 from shapcheck.engine.plan import Item, Unit, units
 from shapcheck.engine.results import Failure, Plane, Result, Status
 from shapcheck.engine.saved import SavedCase, Store
 from shapcheck.engine.sweep import Sweep
-from shapcheck.scenarios import ORDINARY, Scenario
+from shapcheck.scenarios import Scenario
+from shapcheck.scenarios.catalogue import control_for
 
 # The attempts to shrink the first failure of a group, which the report shows, and any later one.
 _FIRST, _LATER = 200, 4
@@ -77,8 +79,9 @@ class FailureCache:
 
     def diagnoser_for(self, unit: Unit) -> Diagnoser:
         if unit.kind not in self._diagnosers:
-            sweeps = self.sweeps(unit, ORDINARY)
-            plain = FailureContext(ORDINARY.name, fresh=partial(_fresh, sweeps), is_editable=True)
+            control = control_for(unit.kind)
+            sweeps = self.sweeps(unit, control)
+            plain = FailureContext(control.name, fresh=partial(_fresh, sweeps), is_editable=True)
             self._diagnosers[unit.kind] = Diagnoser(_fixed(sweeps), plain=plain)
         return self._diagnosers[unit.kind]
 
@@ -165,6 +168,11 @@ class ItemSource(CaseSource):
         cause: Cause | None,
     ) -> Result:
         failure, pictured = _with_case(failure, self._item, small.trial), self._cache.pictured
+        # A masker's cause quotes a text, which should be the one that the report shows.
+        with keeping_the_verdict("quote the smallest text"):
+            masker = cause and masker_at_fault(small.check, small.trial)
+            if masker and masker.key == failure.cause_key:
+                failure = replace(failure, cause=masker.sentence)
         if found.check.name == "values" and (failure.group, failure.insight) not in pictured:
             pictured.add((failure.group, failure.insight))
             with keeping_the_verdict("picture a failure"):
@@ -205,7 +213,8 @@ class ItemSource(CaseSource):
         """What sets the case apart from the ordinary ones."""
         scenario = self._item.unit.scenario
         # At the ordinary cases' small budgets, a sampler's fault may be there and go unseen.
-        if scenario is ORDINARY or self.is_deep or self._item.check.samplers == "only":
+        is_control = scenario is control_for(self._item.unit.kind)
+        if is_control or self.is_deep or self._item.check.samplers == "only":
             return None
         if len(case.hazards) > 1:
             # Of several hazards, one may only have made the failure more likely.
@@ -286,6 +295,7 @@ def _plane_of(trial: Trial) -> Plane | None:
     case = trial.case
     if (
         case.n_features != 2
+        or isinstance(case, ViewCase)
         or case.traits - {"interacting", "nan", "inf", "float64"}
         or trial.explainer.sampling
         or trial.index.order > 1

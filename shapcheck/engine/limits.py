@@ -4,6 +4,7 @@ from dataclasses import MISSING, fields, replace
 from functools import cached_property
 
 from shapcheck import adapters
+from shapcheck.cases import ViewCase
 from shapcheck.checks import Fault, Trial
 from shapcheck.checks.trial import Runner
 from shapcheck.contract.attribution import Attribution
@@ -31,6 +32,8 @@ class LimitFinder:
         if failure.fault.kind not in ("raised", "malformed") or is_built_in(
             self._unit.target.label
         ):
+            return None
+        if isinstance(case, ViewCase) and case.containers == ("array", "array"):
             return None
         trial = Trial(self._explainer, case, self._runner, failure.seed)
         arrays = replace(case, containers=("array", "array"))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from shapcheck.cases import Case
+from shapcheck.cases import Case, ViewCase
 from shapcheck.cases.containers import CONTAINERS
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats, in_float32
@@ -137,13 +137,31 @@ def _last_frames(detail: str) -> str:
 
 def _case_facts(case: Case, mismatch: Mismatch | None) -> dict[str, str | Code]:
     background = None if case.background is None else _rows(case.background, case.containers[1])
-    return {
-        "model": Code(model_text(case), wraps=True),
+    tables: dict[str, str | Code] = {
         "rows": _rows(case.X, case.containers[0], mismatch.where[0] if mismatch else 0),
         "background": background or f"none: the {case.game.name.replace('_', '-')} game",
+    }
+    return {
+        "model": Code(model_text(case), wraps=True),
+        **(_view_facts(case) if isinstance(case, ViewCase) else tables),
         **_settings(case),
         **(_comparison(mismatch, _column_names(case, mismatch)) if mismatch else {}),
     }
+
+
+def _view_facts(case: ViewCase) -> dict[str, str | Code]:
+    """Show texts as Python strings, and images with a line for each row of pixels."""
+    X, background = case.shown()
+    if case.model_class == kinds.TEXT:
+        return {"texts": Code("\n".join(map(repr, X.tolist())))}
+
+    def pixels(images: Floats, container: str) -> Code:
+        grids = ([[",".join(map(number, pixel)) for pixel in row] for row in x] for x in images)
+        text = "\nand\n".join("\n".join(_aligned(grid)) for grid in grids)
+        return Code(text if container == "array" else f"{text}\nas {CONTAINERS[container].text}")
+
+    mask = "" if background is None else pixels(background, case.containers[1])
+    return {"images": pixels(X, case.containers[0]), "background": mask}
 
 
 def model_text(case: Case) -> str:
@@ -151,7 +169,8 @@ def model_text(case: Case) -> str:
     lines = [part for line in lines for part in textwrap.wrap(line, _MODEL_WIDTH)]
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES - 1 :] = [f"… and {len(lines) - _MAX_LINES + 1:,} more lines"]
-    return "\n".join(lines if case.model_class in kinds.CALLABLES else [case.model_class, *lines])
+    is_function = case.model_class in (*kinds.CALLABLES, *kinds.VIEWS)
+    return "\n".join(lines if is_function else [case.model_class, *lines])
 
 
 def _growth(failure: Failure) -> str | None:
@@ -205,6 +224,8 @@ def _rows(rows: Floats, container: str, keep: int = 0, unit: str = "features") -
 
 def _column_names(case: Case, mismatch: Mismatch) -> tuple[str, ...]:
     """The names of the features, of the groups, or of the terms of an index."""
+    if isinstance(case, ViewCase):
+        return case.model.names
     groups = case.game.groups
     stem, players = ("group ", len(groups)) if groups else ("x", case.n_features)
     count = mismatch.actual.shape[1] if "feature" in mismatch.axes else 0

@@ -32,6 +32,7 @@ from shapcheck.reports.bug import limit_headline
 _LIBRARIES = (
     *("shapcheck", "numpy", "shap", "shapiq", "woodelf-explainer", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "lightgbm", "catboost", "torch", "captum"),
+    *("transformers", "opencv-python", "opencv-python-headless"),
 )
 # A pass needs a verdict on this share of the plain cases, which have no hazards.
 _PLAIN_SHARE = 0.5

@@ -131,10 +131,11 @@ class Host:
             built = self._build(case)
             X, background = built.refilled(case)
             built.take_snapshot()
+        received: list[Any] = []
         reply = self._caller.call(
             partial(_attribution, request),
             case.inputs()[0] if request.wants_contents else None,
-            model=built.source,
+            model=_recording(built.source, received) if request.wants_received else built.source,
             X=X,
             background=background,
             interactions=request.index.interactions or request.index.order > 1,
@@ -142,6 +143,7 @@ class Host:
             budget=request.budget,
             **case.settings(),
         )
+        reply = replace(reply, received=tuple(received)) if received else reply
         with _as_own_error(case):
             if not built.is_changed(case):
                 return reply
@@ -172,8 +174,16 @@ def _attribution(request: Request, returned: object) -> Attribution:
     container = CONTAINERS.get(case.containers[0])
     if rows == 1 and container and "single_row" in container.traits:
         returned = with_row_axis(returned, len(request.shape))
-    found = case.model.attribution(returned, (rows, players, *outputs))
+    found = case.attribution(returned, (rows, players, *outputs))
     return request.index.flatten(found)
+
+
+def _recording(function: Callable[[Any], Any], received: list[Any]) -> Callable[[Any], Any]:
+    def model(inputs: Any) -> Any:
+        received.extend(np.array(inputs))
+        return function(inputs)
+
+    return model
 
 
 def _pickled(model: Any) -> bytes:

@@ -89,8 +89,9 @@ class Target:
         """List this target, and then one for each of its explainer's other ways."""
         found = [self]
         for name, way in self.explainer.ways.items():
-            # A way may claim only some of the libraries, which need not be installed.
-            if any(all(map(installed, kinds.needs(each))) for each in way.classes):
+            # A way may need libraries of its own, which need not be installed.
+            has_models = any(all(map(installed, kinds.needs(each))) for each in way.classes)
+            if has_models and all(map(installed, way.requires)):
                 locator = self.locator and replace(
                     self.locator, name=_plus(self.locator.name, name)
                 )

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from shapcheck.contract import extensions
 from shapcheck.contract.errors import UsageError
-from shapcheck.scenarios import estimates, networks, plain, sizes
+from shapcheck.scenarios import estimates, networks, plain, sizes, views
 from shapcheck.scenarios.hazards import arguments, containers, data, fitting, rows, trees, values
 from shapcheck.scenarios.mixtures import mixed_scenarios
 from shapcheck.scenarios.recipes import Hazard
@@ -34,12 +34,18 @@ NETWORK_SCENARIOS = {
     each.name: each
     for each in (*networks.EACH_ACTIVATION, *declared_in(networks), *networks.EACH_CELL)
 }
+VIEW_SCENARIOS = {each.name: each for each in declared_in(views)}
 SCENARIOS = {
     each.name: each
     for each in (*declared_in(*_MODULES), *NETWORK_SCENARIOS.values(), *mixed_scenarios(HAZARDS))
-}
+} | VIEW_SCENARIOS
 # The control: a fault that shows here too is not due to a hazard.
 ORDINARY = plain.ordinary
+
+
+def control_for(kind: str) -> Scenario:
+    """Return the scenario without a hazard for this kind of model."""
+    return views.CONTROLS.get(kind, ORDINARY)
 
 
 def load_hazard(name: str) -> Hazard:

@@ -12,6 +12,7 @@ import shapcheck
 from shapcheck import adapters
 from shapcheck.adapters import snippet
 from shapcheck.adapters.interface import Usage
+from shapcheck.contract.kinds import VIEWS
 from shapcheck.engine.config import RunConfig
 from shapcheck.engine.plan import plan
 from shapcheck.runners.targets import target_of
@@ -31,6 +32,8 @@ SCENARIOS = {
 }
 # These assert what shap documents and does not do. See docs/findings.md.
 ALWAYS_RAISE = {"shap.exact+main_effects", "shap.explainer+output_names"}
+# tests/scenarios/test_views.py runs the snippets of texts and images, whose values are no table.
+OF_TABLES = [name for name in adapters.LABELS if adapters.get(name).classes[0] not in VIEWS]
 # Older releases lack some of these calls, or raise in them.
 NEWEST = {"shap": "0.54", "shapiq": "1.8"}
 FIRST = settings(database=None, derandomize=True, phases=[Phase.generate])
@@ -52,7 +55,7 @@ def cases(name):
                     yield replace(case, X=case.X[:2])
 
 
-@pytest.mark.parametrize("name", [name for name in adapters.LABELS if name not in ALWAYS_RAISE])
+@pytest.mark.parametrize("name", [name for name in OF_TABLES if name not in ALWAYS_RAISE])
 def test_a_snippet_gives_what_its_adapter_gives(name):
     explainer, compared = adapters.get(name), 0
     for library in explainer.requires:

@@ -19,6 +19,7 @@ ARGUMENTS = (
     "hierarchy",
     "mean",
     "covariance",
+    "mask",
 )
 SCOPES = [
     Scope(

@@ -81,7 +81,8 @@ def met_recipes():
 
 def test_every_optional_argument_is_set_by_one_setting():
     given = [name for hazard in SETTINGS.values() for name in hazard.arguments]
-    assert sorted(given) == sorted(OPTIONAL_ARGUMENTS)
+    # Only images have a mask, and they join no mixture.
+    assert sorted([*given, "mask"]) == sorted(OPTIONAL_ARGUMENTS)
 
 
 @pytest.mark.parametrize("name", SETTINGS)

@@ -25,14 +25,14 @@ import numpy as np
 
 from shapcheck import adapters
 from shapcheck.adapters.interface import Usage
-from shapcheck.cases import Case
+from shapcheck.cases import Case, ViewCase
 from shapcheck.cases.containers import CONTAINERS, with_row_axis
 from shapcheck.cases.written import refit_source
 from shapcheck.checks import CHECKS, Check, explanations, variations
 from shapcheck.checks.check import EFFICIENCY, EXACT_MATRIX, EXACT_VALUES, Equality, Regression
 from shapcheck.checks.sampling import ACCUSE_T, BRIEF, RARE, SEEDS, spaced_seeds
 from shapcheck.checks.trial import FIRST_BUDGET
-from shapcheck.contract import extensions
+from shapcheck.contract import extensions, kinds
 from shapcheck.engine.config import RunConfig
 from shapcheck.engine.results import Failure, Result
 from shapcheck.games import MOBIUS_INDICES, declared_index
@@ -284,7 +284,7 @@ class _TestFile:
         steps, _, model = textwrap.dedent(body).strip().rpartition("\nreturn ")
         model = model.removeprefix("return ")
         lines = [steps, "" if model == "model" else f"model = {model}"]
-        X, background = self._rows(self.case, array(self.case.X), self.case.background)
+        X, background = self._rows(self.case, array(self.case.shown()[0]))
         given = {name: _literal(value) for name, value in self.case.settings().items()}
         given = dict.fromkeys(self.explainer.settings, "None") | given
         given = {"X": X, "background": background, **given}
@@ -319,12 +319,12 @@ class _TestFile:
         for name in (name for name in models if name in names):
             helpers, _, body = models[name].source(case.model_class).partition("def make_model(")
             self.definitions += [helpers.strip(), f"def {name}({body}".strip()]
-        data = {"X": case.X, "BACKGROUND": case.background}
+        data = dict(zip(("X", "BACKGROUND"), case.shown(), strict=True))
         self.definitions.append("\n".join(f"{name} = {_literal(x)}" for name, x in data.items()))
         given = ", ".join(self._rows(case, "X[which].copy()", "BACKGROUND.copy()"))
         self.definitions.append(_function("rows(which=slice(None))", f"return {given}"))
         if "other_rows" in names:
-            given = ", ".join(self._rows(case, array(other.X), other.background))
+            given = ", ".join(self._rows(case, array(other.shown()[0]), _literal(other.shown()[1])))
             self.definitions.append(_function("other_rows()", f"return {given}"))
         for name, each in (("settings", case), ("other_settings", other)):
             if name in names or (name == "settings" and self.explainer.settings):
@@ -337,6 +337,7 @@ class _TestFile:
     def _explain(self, other: Case, may_ask_interactions: bool) -> str:
         has_shape = self.case.traits.isdisjoint({"single_row", "native"})
         count = "X.shape[0]" if has_shape else self.shape[0]
+        count = "len(X)" if isinstance(self.case, ViewCase) else count
         shape = f"({count}, {', '.join(map(str, self.shape[1:]))})"
 
         def answer(case: Case, interactions: bool | None) -> str:
@@ -372,26 +373,29 @@ class _TestFile:
         fitted = refit_source(self.case, tolerance=float(self.bound.min()) / 16)
         return fitted or self.case.model.source(self.case.model_class)
 
-    def _rows(self, case: Case, X: str, background: Any) -> tuple[str, str]:
+    def _rows(self, case: Case, X: str, background: str = "") -> tuple[str, str]:
         """Return expressions for X and the background in their containers, such as DataFrames."""
 
         def converted(rows: str, container: str) -> str:
             if container == "array":
-                return rows
+                return f"{rows}.tolist()" if case.model_class == kinds.TEXT else rows
             self.definitions.append(source := case.model.present_source(container).strip())
             return f"{source.removeprefix('def ').partition('(')[0]}({rows})"
 
-        if case.background is None:
+        if (own := case.shown()[1]) is None:
             return converted(X, case.containers[0]), "None"
-        background = background if isinstance(background, str) else array(background)
+        background = background or array(own)
         return converted(X, case.containers[0]), converted(background, case.containers[1])
 
     def _call(self, case: Case, interactions: bool | None) -> str:
         """Return the explainer's call. For None, it passes on the variable `interactions`."""
         is_one_row = "single_row" in case.traits
         if not self.function:
-            reshaped = f"\nvalues = np.reshape(values, {self.shape})" if is_one_row else ""
-            return self._snippet(case, bool(interactions)) + reshaped
+            snippet = self._snippet(case, bool(interactions))
+            if isinstance(case, ViewCase):
+                table = self._as_table(case, "explanation")
+                return snippet.replace("explanation.values, explanation.base_values", table)
+            return snippet + (f"\nvalues = np.reshape(values, {self.shape})" if is_one_row else "")
         given = {name: name for name in self.explainer.arguments}
         if "interactions" in given and interactions is not None:
             given["interactions"] = str(interactions)
@@ -402,7 +406,13 @@ class _TestFile:
                 f"from typing import Any\n\n\n{inspect.getsource(with_row_axis)}"
             )
             call = f"with_row_axis({call}, {len(self.shape)})"
-        return f"returned = {call}"
+        return f"returned = {self._as_table(case, call) if isinstance(case, ViewCase) else call}"
+
+    def _as_table(self, case: ViewCase, returned: str) -> str:
+        """Return an expression for the values and the base, with a value for each word or cell."""
+        expression, helpers = case.model.table_source(returned)
+        self.definitions += [inspect.getsource(helper).strip() for helper in helpers]
+        return expression
 
     def _snippet(self, case: Case, interactions: bool) -> str:
         given = {*case.settings(), *("background" for _ in case.game.backgrounds)}
@@ -452,7 +462,7 @@ _RESERVED = re.compile(
     r"(test|make_|other|as_|load_|fit|with_|base|background|interaction).*|model|returned|explanation"
     r"|X|BACKGROUND|VALUES|BASE|INTERACTIONS|PREDICTIONS|BOUND"
     r"|result|explain|rows|settings|check|compare|options|seeds?|budget|runs|given|changed|actual"
-    r"|expected|exact|each|link|groups|hierarchy|mean|covariance|model_output|y|first|before|again"
+    r"|expected|exact|each|link|groups|hierarchy|mask|mean|covariance|model_output|y|first|before|again"
     r"|parts|models|alone|between|values|spread|results|later|calls|small|large|shell|filled"
 )
 _PLACEHOLDER = """\

@@ -123,8 +123,8 @@ def contents(rows: Any) -> str:
     """Describe the values and types of rows, so that a change can be seen."""
     if hasattr(rows, "columns"):
         return repr((rows.to_dict("split"), rows.dtypes.tolist()))
-    if not hasattr(rows, "dtype"):  # None, or a library's own container.
-        return ""
+    if not hasattr(rows, "dtype"):  # Texts, None, or a library's own container.
+        return repr(rows) if isinstance(rows, list) else ""
     stored = rows.nnz if hasattr(rows, "toarray") else None
     return repr((rows.dtype, stored, (rows if stored is None else rows.toarray()).tolist()))
 

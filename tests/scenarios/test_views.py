@@ -1,0 +1,243 @@
+"""Explainers of texts and images: right ones pass, and each scenario catches its mutant."""
+
+import numpy as np
+import pytest
+
+import shapcheck
+from fixtures.mutants import RIGHT, WRONG
+from fixtures.mutants.views import explain_texts, of_images, of_texts
+from shapcheck.cases.views import pieces_of_tokens
+from shapcheck.contract import extensions
+from shapcheck.engine.config import RunConfig
+from shapcheck.engine.plan import plan
+from shapcheck.reports.bug import bug_report
+from shapcheck.reports.regression import regression_test
+from shapcheck.runners.targets import target_of
+from shapcheck.scenarios.catalogue import VIEW_SCENARIOS, control_for
+
+MUTANTS = {
+    "sum-of-words": "words_shifted",
+    "and-of-words": "words_left_out",
+    "or-of-words": "words_left_out",
+    "text-classes": "text_classes_reversed",
+    "punctuation": "punctuation_stripped",
+    "white-space": "words_joined_by_spaces",
+    "non-ascii": "only_ascii_kept",
+    "subwords": "subwords_joined_by_spaces",
+    "capitals": "text_in_small_letters",
+    "repeated-words": "values_by_first_occurrence",
+    "short-words": "single_letters_dropped",
+    "word-boundaries": "mask_takes_the_space",
+    "one-word": "one_word_gets_nothing",
+    "empty-text": "empty_text_has_no_base",
+    "sum-of-pixels": "image_transposed",
+    "and-of-patch": "pixels_left_out",
+    "or-of-patch": "pixels_left_out",
+    "image-classes": "image_classes_first",
+    "channels": "channels_reversed",
+    "oblong-images": "image_taken_as_square",
+    "pixel-ranges": "pixels_clipped",
+    "image-dtypes": "masked_by_difference",
+    "constant-mask": "masked_with_black",
+    "array-mask": "mask_averaged",
+    "fractional-mask": "mask_in_dtype_of_image",
+    "blur": "blur_darkened",
+    "inpainting": "inpainted_as_bytes",
+}
+
+
+def check(explainer, *select, **options):
+    options = {"cases_dir": None, "isolate": False, **options}
+    return shapcheck.check(explainer, select=select, profile="quick", **options)
+
+
+def failed(report):
+    return [result for result in report.run.results if result.failure]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["words_enumerated", "subwords_deleted", "pixels_enumerated", "pixels_halved"],
+)
+def test_a_right_explainer_passes_every_scenario(name):
+    report = check(RIGHT[name])
+    assert report.passed, report
+    assert not any(result.refused for result in report.run.results)
+
+
+def test_an_explainer_of_characters_passes_where_it_can_be_judged():
+    report = check(RIGHT["characters_deleted"], "values")
+    assert report.passed, report
+    refused = {result.scenario for result in report.run.results if result.status == "refused"}
+    assert {"and-of-words", "word-boundaries"} <= refused
+
+
+def test_a_right_sampler_passes():
+    assert check(RIGHT["words_sampled"], "*-of-words", "non-ascii", "empty-text", "values").passed
+
+
+@pytest.mark.parametrize("name", VIEW_SCENARIOS)
+def test_a_scenario_catches_a_mutant_by_its_numbers(name):
+    mutant = WRONG[MUTANTS[name]]
+    faults = [result.failure.fault for result in failed(check(mutant, name, "values", "base"))]
+    assert {fault.kind for fault in faults} == {"wrong"}
+    if name != (control := control_for(mutant.classes[0]).name):
+        assert check(mutant, control, "values", "base").passed
+
+
+@pytest.mark.parametrize(
+    ("scenario", "key"),
+    [
+        ("punctuation", "masker-changes-input:shorter"),
+        ("white-space", "masker-changes-input:whitespace"),
+        ("word-boundaries", "masker-changes-others"),
+        ("inpainting", "inpainting-casts-pixels"),
+        ("fractional-mask", "inputs-truncated"),
+        ("constant-mask", "background-zeros"),
+        ("one-word", None),
+    ],
+)
+def test_the_cause_is_named(scenario, key):
+    (result,) = failed(check(WRONG[MUTANTS[scenario]], scenario, "values"))
+    assert result.failure.cause_key in (key, key or "all-zero:values")
+
+
+def test_a_report_shows_the_sentence_and_what_the_model_got(tmp_path):
+    mutant = WRONG["words_joined_by_spaces"]
+    (result,) = failed(check(mutant, "white-space", "values", cases_dir=tmp_path))
+    (text,), report = result.failure.case.inputs()[0], " ".join(bug_report(result).split())
+    assert len(text.split(" ")) == 2
+    assert f"texts {text!r}" in report
+    assert f"gets {' '.join(text.split())!r} in place of {text!r}" in report
+    (saved,) = tmp_path.rglob("*.json")
+    assert not shapcheck.replay(saved, mutant, isolate=False).passed
+    assert shapcheck.replay(saved, RIGHT["words_enumerated"], isolate=False).passed
+
+
+@of_texts()
+def sorts_its_texts(model, X):
+    answer = explain_texts(model, X)
+    X.sort(key=len)
+    return answer
+
+
+@of_texts()
+def base_of_the_batch(model, X):
+    answer = explain_texts(model, X)
+    return shapcheck.Attribution([len(X) * row for row in answer.values], data=answer.data)
+
+
+@pytest.mark.parametrize(
+    ("mutant", "select"),
+    [
+        (WRONG["words_shifted"], ["sum-of-words"]),
+        (WRONG["only_ascii_kept"], ["non-ascii", "values"]),
+        (WRONG["values_by_first_occurrence"], ["repeated-words", "values"]),
+        (WRONG["text_classes_reversed"], ["text-classes", "values"]),
+        (sorts_its_texts, ["sum-of-words", "inputs-unchanged"]),
+        (base_of_the_batch, ["sum-of-words", "batch"]),
+        (WRONG["image_transposed"], ["sum-of-pixels"]),
+        (WRONG["mask_in_dtype_of_image"], ["fractional-mask", "values"]),
+        (WRONG["inpainted_as_bytes"], ["inpainting", "values"]),
+    ],
+    ids=lambda each: getattr(each, "name", None) or each[-1],
+)
+def test_a_regression_test_fails_until_the_explainer_is_right(mutant, select):
+    right = RIGHT["words_enumerated" if "text" in mutant.classes else "pixels_halved"]
+    results = failed(check(mutant, *select))
+    assert results
+    for result in results:
+        names = {"__name__": "written"}
+        exec(regression_test(target_of(mutant), result), names)
+        (test,) = [each for name, each in names.items() if name.startswith("test_")]
+        with pytest.raises(AssertionError):
+            test()
+        (name,) = [n for n, each in names.items() if getattr(each, "name", "") == mutant.name]
+        names[name] = right.run
+        test()
+
+
+@pytest.mark.parametrize(
+    ("tokens", "pieces"),
+    [
+        (["", "a ", "don", "’", "’", "t ", "a", ""], [0, 0, 1, 1, 1, 1, 2, 2]),
+        (["a", " don’t", " a"], [0, 1, 2]),
+        (["a", "don", "t", "a"], [0, 1, 1, 2]),
+    ],
+)
+def test_tokens_are_matched_to_their_words(tokens, pieces):
+    spans = pieces_of_tokens("a don’t a", tokens, ["a", "absent", "don’t", "a"])
+    assert spans == [(at + (at > 0),) * 2 for at in pieces]
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (lambda X: np.zeros((len(X), 4)), "returned no tokens"),
+        (lambda X: shapcheck.Attribution([[0]] * len(X), data=[["[CLS]"]] * len(X)), "'[CLS]'"),
+        (lambda X: shapcheck.Attribution([[0]] * len(X), data=[[]] * len(X)), "0 tokens and 1"),
+    ],
+)
+def test_tokens_that_do_not_fit_are_explained(answer, words):
+    (result,) = failed(check(of_texts()(lambda X: answer(X)), "sum-of-words", "shape"))
+    assert words in result.failure.fault.message
+
+
+def test_values_of_another_shape_than_the_images_are_explained():
+    (result,) = failed(check(of_images()(lambda X: X[..., 0]), "sum-of-pixels", "shape"))
+    assert "Return values of the shape of X" in result.failure.fault.message
+
+
+def test_an_explainer_of_whole_sentences_is_not_accused():
+    report = check(of_texts()(lambda model, X: explain_texts(model, X, ".+")), "sum-of-words")
+    assert not report.passed
+    assert not failed(report)
+
+
+@pytest.mark.parametrize("name", ["brute_force", "words_enumerated", "pixels_halved"])
+def test_only_explainers_of_texts_and_images_get_these_scenarios(name):
+    items = plan(target_of(RIGHT[name]), RunConfig())
+    assert {item.unit.scenario.name in VIEW_SCENARIOS for item in items} == {name != "brute_force"}
+
+
+def test_other_indices_are_refused():
+    with pytest.raises(shapcheck.UsageError, match="texts or images"):
+        of_texts(index="banzhaf")(lambda model, X: None)
+
+
+# The built-ins
+
+
+@pytest.mark.parametrize(
+    ("name", "library", "passes", "fails"),
+    [
+        ("shap.text", "shap", ["non-ascii"], ["punctuation", "white-space", "word-boundaries"]),
+        ("shap.text+bert", "transformers", ["subwords"], ["non-ascii"]),
+        ("shap.text+roberta", "transformers", ["subwords"], ["non-ascii", "word-boundaries"]),
+        ("shap.text+gpt2", "transformers", ["word-boundaries"], ["non-ascii"]),
+        ("shap.text+t5", "transformers", ["subwords"], ["short-words"]),
+        ("shap.image", "shap", ["constant-mask", "array-mask"], ["fractional-mask"]),
+        ("shap.image+opencv", "cv2", ["blur"], ["inpainting"]),
+    ],
+)
+def test_the_faults_of_shap_are_found_and_written_as_tests(name, library, passes, fails):
+    pytest.importorskip("shap", "0.54")
+    pytest.importorskip(library)
+    plain = "and-of-words" if "text" in name else "and-of-patch"
+    results = check(name, plain, *passes, *fails, "values").run.results
+    statuses = {each.scenario: each.status for each in results if each.explainer == name}
+    assert statuses.pop(plain, "passed") == "passed"
+    assert statuses == dict.fromkeys(passes, "passed") | dict.fromkeys(fails, "failed")
+    test = next(each.failure.test for each in results if each.failure and each.explainer == name)
+    assert "import shapcheck" not in test
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        exec(test, {"__name__": "__main__"})
+
+
+def test_ways_without_their_library_are_left_out_with_a_note(monkeypatch):
+    pytest.importorskip("shap")
+    find = extensions.find_spec
+    monkeypatch.setattr(extensions, "find_spec", lambda n: None if n == "transformers" else find(n))
+    report = check("shap.text", "subwords", "values")
+    assert {result.explainer for result in report.run.results} == {"shap.text"}
+    assert "pip install transformers" in " ".join(str(report).split())
