@@ -27,9 +27,11 @@ from shapcheck.models.model import ModelOutput, Origin
 from shapcheck.models.products import LinkedScore
 from shapcheck.runners.targets import target_of
 from shapcheck.tables.containers import as_pandas, is_frame, is_sparse, take
+from shapcheck.tables.views import Groups, View, explained_through, view_of
 from shapcheck.truth import Problem, Truth
 
 _COMPARED_ROWS = 16
+_GRADIENT_UNIT = 8
 # The rows, and the time, for measuring what another background would change.
 _ROWS, _WORK = 30, Work(seconds=10.0)
 _KEEP_ALL = "To keep them all, pass it shap.maskers.Independent(rows, max_samples=len(rows))."
@@ -92,11 +94,15 @@ def resolve(built: BuiltExplainer, options: AuditOptions) -> tuple[AuditOptions,
             "or build it for the output that you want."
         )
     chosen = output if own is None else own
-    budget = built.coalitions and max(1, built.coalitions // whole.schema.width)
+    budget = built.coalitions and max(1, built.coalitions // _unit(built, whole.schema.width))
     model = whole if chosen is None else models.with_output(whole, chosen)
+    calls = built.calls
+    if view := whole.schema.view:
+        groups = replace(options, background=background).problem(model).game.groups
+        calls = {name: _on_flat_rows(call, view, groups) for name, call in calls.items()}
     first, *others = (
         replace(_as_explainer(built, call, whole.n_outputs, budget, mirror), way_name=name, ways={})
-        for name, call in built.calls.items()
+        for name, call in calls.items()
     )
     target = target_of(replace(first, ways={each.way_name: each for each in others}))
     as_built = replace(
@@ -124,6 +130,16 @@ def _hierarchy_like_X(built: BuiltExplainer, options: AuditOptions, model: Model
             "or build it with shap.maskers.Partition(background, clustering=hierarchy)."
         )
     return linkage(own) if own else None
+
+
+def _unit(built: BuiltExplainer, width: int) -> int:
+    """The samples in one unit of budget. A gradient serves all cells, however wide a row is."""
+    return min(width, _GRADIENT_UNIT) if built.index in NETWORK_INDICES else width
+
+
+def _on_flat_rows(run: Call, view: View, groups: Groups) -> Call:
+    """Let a call of an object take a table, if its own rows are images or several inputs."""
+    return lambda X, *rest: explained_through(view, groups, lambda rows: run(rows, *rest), X)
 
 
 def explains_whole_pipeline(built: BuiltExplainer, pipeline: Any, origin: Origin, X: Any) -> bool:
@@ -156,7 +172,9 @@ def _as_explainer(
     """
 
     def call(X: Any, interactions: bool, seed: int = 0, budget: int | None = usual) -> Any:
-        coalitions = None if budget is None or budget == usual else budget * X.shape[1]
+        coalitions = (
+            None if budget is None or budget == usual else budget * _unit(built, X.shape[1])
+        )
         found = run(X, interactions, seed, coalitions)
         parts = found if isinstance(found, tuple) else (found.values, found.base_values)
         # A binary model with a margin has one output: that of the second class.
@@ -179,6 +197,10 @@ def _as_explainer(
 def _background_like_X(built: BuiltExplainer, source: Any, X: Any) -> Any:
     """The object's background, with the column names and the dtypes of X where they hold it."""
     rows, X = built.background, as_pandas(X)
+    if view_of(X):
+        return rows
+    if view_of(rows):
+        raise UsageError(f"This {built.name} was not built on a table. Pass X as it takes it.")
     if (width := np.shape(X)[-1]) != rows.shape[1]:
         raise UsageError(
             f"This {built.name} was built on {rows.shape[1]:,} columns, and X has {width:,}. If "
@@ -212,8 +234,9 @@ def _explained_output(
     assert built.function is not None
     schema = models.read(source, X, background).schema
     samples = [schema.aligned(take(t, slice(_COMPARED_ROWS))) for t in schema.tables(X, background)]
+    own = map(schema.view.restore, samples) if schema.view else samples
     with refusals(built.name):
-        theirs = np.concatenate([np.asarray(built.function(rows), float) for rows in samples])
+        theirs = np.concatenate([np.asarray(built.function(rows), float) for rows in own])
     theirs = theirs.reshape(len(theirs), -1)
     for scale in dict.fromkeys((stated, *get_args(ModelOutput))):
         with suppress(UsageError):

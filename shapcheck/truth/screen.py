@@ -52,8 +52,15 @@ _SPARE_SHARE, _LEAST_SPARE = 1 / 8, 2**18
 _FIRST_BATCH, _LARGEST_BATCH = 2**12, 2**21
 # An advised time limit allows for a run that is this many times slower.
 _ROOM = 2
+# The most cells of a tensor that are sampled. One draw builds twice their square in numbers.
+_WIDEST = 1024
 
 _LOG = logging.getLogger("shapcheck")
+
+
+def is_too_wide(problem: Problem) -> bool:
+    """Whether the rows are tensors with so many players that one sample would take minutes."""
+    return problem.model.schema.view is not None and problem.n_players > _WIDEST
 
 
 def affordable(problem: Problem, work: Work, seed: int) -> tuple[Truth, "Screen | None"]:
@@ -66,7 +73,7 @@ def affordable(problem: Problem, work: Work, seed: int) -> tuple[Truth, "Screen 
         with suppress(TooCostly):
             return Truth.of(problem, work), None
     screen = Screen(problem, _cost_of_enumeration(problem), work, seed)
-    if not screen.is_planned_exact(work.seconds):
+    if not (screen.is_planned_exact(work.seconds) or is_too_wide(problem)):
         _LOG.warning(
             "Exact values for %s would take about %.2g predictions of the model. The audit "
             "samples them instead, for at most time_limit=%g seconds.",
@@ -294,6 +301,13 @@ class Screen:
             return f"No error was seen, but the time ran out{left}. {advice}"
         if not coarse:
             return None
+        if is_too_wide(self._problem):
+            return (
+                f"No error was seen in the sums, but rows of over {_WIDEST:,} cells are too wide "
+                "for their Shapley values to be sampled. If these are DeepLIFT values or "
+                'integrated gradients, pass index="deeplift" or index="aumann_shapley". '
+                f"{self._advice_for_exact}"
+            )
         return (
             f"No error was seen, but on {counted(coarse, 'row')} the reference is too coarse for a "
             f"pass: an error of {percent(COARSEST)} of the top value could hide. "
@@ -412,7 +426,7 @@ class Screen:
     ) -> list[_Row]:
         """List the rows without values. Each has its own seed, so their order does not matter."""
         unknown = np.setdiff1d(np.arange(len(truth)), truth.known_rows)
-        if not unknown.size:
+        if not unknown.size or is_too_wide(self._problem):
             return []
         encoded, model = truth.problem.encoded, truth.problem.model
         cost = _cost_of_enumeration(truth.problem)

@@ -16,7 +16,7 @@ import numpy as np
 from shapcheck.audits.stored import rows
 from shapcheck.audits.stored.headings import LackingColumns, lacking_columns
 from shapcheck.audits.stored.layouts import LAYOUTS, is_summary
-from shapcheck.audits.stored.objects import read_object
+from shapcheck.audits.stored.objects import is_shapiq, read_object
 from shapcheck.audits.stored.predictions import Prediction, prediction_in
 from shapcheck.audits.stored.records import (
     Expected,
@@ -33,6 +33,7 @@ from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.words import counted, listed
 from shapcheck.tables.schema import folded, is_index
+from shapcheck.tables.views import flat_result
 from shapcheck.truth import Problem, Truth, cost_of, encoded_players, on_encoded_columns
 from shapcheck.truth.truth import PASSING_SHARE
 
@@ -97,7 +98,8 @@ def read_stored(
         try:
             if table:
                 return _read_table(table, base, problem, expected)
-            export = read_object(values, expected, interactions=problem.index.interactions)
+            flat = flat_values(values, problem)
+            export = read_object(flat, expected, interactions=problem.index.interactions)
             return _joined(export, base, problem, expected, is_table=False)
         except UsageError as error:
             return error
@@ -130,6 +132,17 @@ def read_stored(
         "step. They say nothing of the original columns as wholes."
     )
     return replace(last, notes=(note, *last.notes))
+
+
+def flat_values(values: Any, problem: Problem) -> Any:
+    """Give stored values that have the shape of X one column for each of the problem's players."""
+    first = values[0] if isinstance(values, Sequence) and len(values) else values
+    if is_shapiq(first):
+        return values
+    try:
+        return flat_result(values, problem.model.schema.view, problem.game.groups)
+    except BadOutput as error:
+        raise UsageError(f"The stored values do not fit X. {error}") from None
 
 
 def _read_table(table: StoredTable, base: Any, problem: Problem, expected: Expected) -> Stored:
