@@ -45,11 +45,13 @@ class MaskedInput(ABC):
         original: The input that the model gets when nobody explains it.
         players: How many tokens or cells it has.
         fixed: The players that the masker never masks, such as [CLS].
+        tokens: For a text, the part of it that each player stands for.
     """
 
     original: Any
     players: int
     fixed: Bools
+    tokens: tuple[str, ...] = ()
 
     def __init__(self, masker: Any, given: Any) -> None:
         self.masker, self.given = copy.copy(masker), given
@@ -94,12 +96,13 @@ class MaskedText(MaskedInput):
         # shap raises an error if its own tokeniser finds no token.
         is_empty = not len(masker.tokenizer(given)["input_ids"])
         segments, ids = ([], []) if is_empty else self.masker.token_segments(given)
-        self.tokens: tuple[str, ...] = tuple(segments)
+        self.tokens = tuple(segments)
         self.players, self._is_ids = len(ids), masker.output_type != "string"
         self.original = np.array(ids) if self._is_ids else given
         places, separator = np.arange(max(1, len(ids))), getattr(masker.tokenizer, "sep_token", 0)
         self.fixed = (places < masker.keep_prefix) | (places >= len(ids) - masker.keep_suffix)
-        self.fixed[: len(ids)] |= [not self._is_ids and each == separator for each in segments]
+        if not self._is_ids:
+            self.fixed[[at for at, each in enumerate(segments) if each == separator]] = True
 
     def masked(self, known: Bools) -> Any:
         return super().masked(known) if self.players else self.original
@@ -292,6 +295,12 @@ class MaskedExplainer:
         return _USUAL_BUDGET if stated == "auto" else int(stated)
 
     @property
+    def context(self) -> int | None:
+        """The `fixed_context` of PartitionExplainer."""
+        stated = self.defaults.get("fixed_context")
+        return int(stated) if stated in (0, 1) else None
+
+    @property
     def output_names(self) -> tuple[str, ...]:
         own = self.explainer.output_names
         names = getattr(self.explainer.model, "output_names", None) if own is None else own
@@ -313,8 +322,9 @@ class MaskedExplainer:
             asked.append(set())
             return explain_row(*given, **options)
 
+        own.masker = copy.copy(masker)
         caller = copy.copy(own)
-        own.masker, caller.explain_row = copy.copy(masker), start_row
+        caller.explain_row = start_row
         own.masker.__class__ = type(type(masker).__name__, (type(masker),), {"__call__": record})
         rows = [each.given for each in inputs]
         try:

@@ -60,13 +60,17 @@ def audit(
 
     Args:
         model: A tree model, a pipeline or other fitted estimator, a torch module, or a function.
-        X: The rows, as an array, a DataFrame or a sparse matrix.
+            For texts, also a classifier's pipeline of transformers.
+        X: The rows, as an array, a DataFrame or a sparse matrix. With an explainer object of shap
+            that has a text or image masker, a list of strings or an array of images. The values
+            are then held to the Owen values of that masker, and the masker to its promises.
         background: The rows of the interventional game. With None, the game is path-dependent.
         explainer: An explainer object of shap or shapiq, whose own background, output and link are
             used; a function of the rows alone; a declared explainer; or a built-in one's name.
             The default is the explainer that `shap.Explainer` would choose.
         values: Stored values to check in its place: an array, the result of shap, shapiq or
             `exact`, or a table: wide, long, with lists in its cells, or of only the top reasons.
+            For texts or images, pass the Explanation together with the explainer that gave it.
         base: The stored base value, for all rows or for each, or the name of its column.
         key: The column of X, or a list of them, that names each row and joins stored values to it.
         top: How many reason codes of each row are compared. Stored reasons have their own count.
@@ -101,6 +105,7 @@ def audit(
         seed: For the generated rows, a sampler and a sampled reference.
         time_limit: The most seconds for the true values of a model without a closed form. It also
             decides whether they are enumerated or sampled. An audit that it stops does not pass.
+            An explainer of texts or images is called on further rows only for as long again.
         sample: Judge only this many random rows. The verdict says what share of wrong rows could
             have been missed.
         n_jobs: As in joblib.

@@ -13,8 +13,10 @@ from typing import Any, get_args
 import numpy as np
 
 from shapcheck import models
+from shapcheck.adapters import shap_maskers
 from shapcheck.audits.stored import Stored
 from shapcheck.audits.stored.records import Ranking
+from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution, as_attribution, side_by_side
 from shapcheck.contract.errors import BadOutput, UsageError, unknown
 from shapcheck.contract.explainer import NETWORK_INDICES, Explainer, Precision
@@ -87,7 +89,9 @@ class AuditOptions:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.values is not None and self.explainer is not None:
+        # Stored values of texts or images need their explainer, whose masker defines the game.
+        has_both = self.values is not None and self.explainer is not None
+        if has_both and shap_maskers.read(self.explainer) is None:
             raise UsageError(
                 "An audit checks an explainer or stored values. Pass only one of them."
             )
@@ -111,6 +115,13 @@ class AuditOptions:
 
     def with_notes(self, *notes: str) -> "AuditOptions":
         return replace(self, notes=(*self.notes, *filter(None, notes)))
+
+    def sampled_rows(self, count: int) -> Ints | None:
+        """The random rows that `sample` asks for, in order, or None for all rows."""
+        if self.sample is None or self.sample >= count:
+            return None
+        random = np.random.default_rng(abs(self.seed))
+        return np.sort(random.choice(count, self.sample, replace=False))
 
     def read_model(self) -> Model:
         return models.read(

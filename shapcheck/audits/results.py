@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from shapcheck.audits.masked.records import Masked
 from shapcheck.audits.review.records import Review
 from shapcheck.contract.codec import Format, stored_as, unchanged
 from shapcheck.engine.migrations import cause_key_of
@@ -56,6 +57,7 @@ class Audit:
         wrong_keys: The key or index label of the first wrong rows, if those are not positions.
         key_name: The name of that key or index, if it has one.
         scope: The verdict's clause on what a partial export holds, or on values that are sums.
+        masked: Set if the rows are texts or images. They have no `features` and no `background`.
     """
 
     explainer: str | None
@@ -79,6 +81,7 @@ class Audit:
     wrong_keys: tuple[str, ...] = ()
     key_name: str = ""
     scope: str = ""
+    masked: Masked | None = None
 
     @property
     def failures(self) -> list[Result]:

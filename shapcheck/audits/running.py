@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 
 from shapcheck import adapters
+from shapcheck.adapters import shap_maskers
 from shapcheck.audits import causes, explainers, inner, objects, owen
 from shapcheck.audits.case import UserCase, UserFunction, UserModel
+from shapcheck.audits.masked.running import audit_masked, refuse_bare_texts
 from shapcheck.audits.notes import meaning_of, rules_of, with_advice_that_works
 from shapcheck.audits.options import AuditOptions
 from shapcheck.audits.results import Audit, Reference
@@ -57,8 +59,11 @@ _STEPS = 1000
 _WORST_FIRST = ("failed", "unjudged", "skipped", "passed")
 
 
-def run_audit(given: AuditOptions) -> tuple[Audit, Attribution | None, Reasons]:
+def run_audit(given: AuditOptions) -> tuple[Audit, Attribution | None, Reasons | None]:
     """Run an audit. Returns its findings, any exact values, and the rows whose reasons differ."""
+    if masked := shap_maskers.read(given.explainer):
+        return *audit_masked(replace(given, seed=int(given.seed)), masked), None
+    refuse_bare_texts(given)
     given = inner.opened(given)
     labels = key_of(given.X, given.key)
     given = replace(
@@ -116,7 +121,7 @@ def _audit(
 
     runner = StoredRunner(stored, order) if stored else _explainer_runner(options, problem, case)
     with closing(runner):
-        if (rows := _sampled_rows(problem.X.shape[0], options)) is not None:
+        if (rows := options.sampled_rows(problem.X.shape[0])) is not None:
             chosen, case = problem.with_rows(rows), case.with_rows(rows)
         on_truth = meter.part(0.2 if target else 0.4)
         truth, screen = affordable(chosen, replace(work, progress=on_truth), options.seed)
@@ -270,14 +275,6 @@ def _isolates(options: AuditOptions, target: Target, case: UserCase) -> bool:
         is_importable = type(case.build()).__module__.partition(".")[0] in TREE_LIBRARIES
         wanted = is_built_in and is_importable and count_workers(options.n_jobs) == 1
     return wanted and worker.AVAILABLE
-
-
-def _sampled_rows(count: int, options: AuditOptions) -> Ints | None:
-    """The random rows that `sample` asks for, in order, or None for all rows."""
-    if options.sample is None or options.sample >= count:
-        return None
-    random = np.random.default_rng(abs(options.seed))
-    return np.sort(random.choice(count, options.sample, replace=False))
 
 
 def _in_order(truth: Truth, order: Ints) -> Truth:

@@ -107,13 +107,6 @@ MISLABELS_OUTPUTS = Cause(
 
 # Values that are not meant to be the Owen values of the model's output
 
-FIXED_CONTEXT = Cause(
-    "fixed-context",
-    "With fixed_context, the explainer values each group with all other groups masked, or with "
-    "none. That is a documented shortcut, and does not give the Owen values.",
-    "For the Owen values, leave out fixed_context.",
-    is_convention=True,
-)
 RANDOM_ORDERS = Cause(
     "random-orders",
     "The explainer estimates the Owen values from a few random orders, so an error is expected, "

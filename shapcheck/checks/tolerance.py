@@ -44,6 +44,8 @@ _OWN_NOISE = 2.0**-46
 _NEAR, _FEW = 8, 16
 # Values count as swapped if sorting them leaves at most this share of their error.
 _LEFT_BY_SORTING = 2.0**-20
+# The most cells in the coalitions of single players.
+_MASK_CELLS = 2**26
 
 
 class NotApplicable(Exception):
@@ -285,7 +287,9 @@ def _passing_value(truth: Truth, error: Floats, bound: Floats) -> Floats:
 def _largest_single_effect(truth: Truth) -> Floats:
     """Return the largest |v(i) − v(∅)|, which gives a size to a row whose true values cancel."""
     problem = truth.problem.encoded
-    alone = np.arange(problem.n_players)[:, None] == problem.game.players(problem.model.width)
+    # Of a large image, the first pixels must do.
+    players = np.arange(min(problem.n_players, max(1, _MASK_CELLS // problem.model.width)))
+    alone = players[:, None] == problem.game.players(problem.model.width)
     singles = problem.game.values(problem.model, problem.X, alone)
     effects = np.abs(singles - truth.base.reshape(len(truth), -1, 1)).max(axis=-1)
     return np.asarray(effects.reshape(truth.base.shape))

@@ -34,6 +34,9 @@ ASPECTS: Mapping[str, Aspect] = {
     "main-effects": "interactions",
     "reasons": "reasons",
     "prediction": "prediction",
+    "unmasked": "unmasked",
+    "masking": "masking",
+    "groups": "groups",
 }
 
 

@@ -32,7 +32,17 @@ from shapcheck.contract.attribution import Attribution, Part
 from shapcheck.contract.codec import stored_as
 
 Status = Literal["passed", "failed", "known", "refused", "skipped", "unjudged", "error"]
-Aspect = Literal["values", "base", "sum", "interactions", "reasons", "prediction"]
+Aspect = Literal[
+    "values",
+    "base",
+    "sum",
+    "interactions",
+    "reasons",
+    "prediction",
+    "unmasked",
+    "masking",
+    "groups",
+]
 
 
 @stored_as("Plane")

@@ -6,7 +6,7 @@ from shapcheck.audits.results import Audit
 from shapcheck.causes.conventions import NOT_RULED_OUT
 from shapcheck.contract.words import counted, percent
 from shapcheck.engine.results import Noise, Result
-from shapcheck.reports import bug, review
+from shapcheck.reports import bug, masked, review
 from shapcheck.reports.blocks import (
     Block,
     Bullet,
@@ -43,6 +43,8 @@ def document(audit: Audit, *, full: bool) -> Iterator[Block]:
     """Yield the report's blocks. The answer comes first, since pytest cuts a message short."""
     yield Title(*_headline(audit), audit.passed, is_undecided=not (audit.passed or audit.failures))
     yield from _finding(audit, full)
+    if audit.masked and audit.masked.example:
+        yield from masked.example(audit.masked.example, full=full)
     anchors = _detailed_probes(audit, full)
     for each, anchor in anchors.items():
         yield Section(f"Generated: {each.name}", list(bug.document(each, full=full)), anchor)
@@ -87,6 +89,9 @@ def _wrong_rows(audit: Audit) -> str:
 
 
 def _own_rows(audit: Audit, full: bool) -> Iterator[Block]:
+    if audit.masked:
+        yield from masked.rows(audit.masked, audit.own)
+        return
     facts = _estimates(audit)
     if not (full and audit.review) and (reasons := review.reasons_in_short(audit)):
         facts["reasons"] = reasons
@@ -104,6 +109,7 @@ def _meaning(audit: Audit, full: bool) -> Iterator[Block]:
         game = f"Interventional game, with a background of {counted(audit.background, 'row')}"
     yield Heading("What the values mean")
     model = f"{audit.model} with {counted(len(audit.features), 'feature')}. {game}."
+    model = f"{audit.model}." if audit.masked else model
     yield Paragraph(prose(" ".join([model, *audit.meaning]), full=full))
 
 
@@ -190,6 +196,8 @@ def _verdict(audit: Audit) -> tuple[str, str]:
         yours = f"a random {own.rows:,} of your {audit.given_rows:,} rows"
     if not own.distance:
         yours += _reference(audit)
+    if audit.masked and (verdict := masked.verdict(audit, who, yours)):
+        return verdict
     if own.fault and own.fault.kind == "changed":
         return "FAILED", f"{who} changes the data that it is given."
     if own.fault and own.fault.kind != "wrong" and own.check in _OF_ANSWER:

@@ -8,6 +8,8 @@ get as matplotlib figures are embedded with `image`.
 import base64
 import io
 import math
+import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -165,5 +167,22 @@ def plane_figure(result: Result) -> Figure | None:
 def image(drawing: Any, caption: str) -> Markup:
     """Embed a matplotlib figure in a page."""
     drawing.savefig(png := io.BytesIO(), format="png", dpi=80)
-    data = base64.b64encode(png.getvalue()).decode()
-    return tag("img", src=f"data:image/png;base64,{data}", alt=caption)
+    return _embedded(png.getvalue(), caption)
+
+
+def picture(pixels: Floats, caption: str) -> Markup:
+    """Embed pixels from 0 to 255, with one channel or three, as a PNG file."""
+    height, width, _ = pixels.shape
+    colours = np.broadcast_to(pixels, (height, width, 3)).astype(np.uint8).reshape(height, -1)
+    # Each line starts with the number of its filter, which is none.
+    lines = np.pad(colours, [(0, 0), (1, 0)]).tobytes()
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    chunks = (
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(lines), b"IEND")
+    )
+    return _embedded(b"\x89PNG\r\n\x1a\n" + b"".join(chunks), caption)
+
+
+def _embedded(png: bytes, caption: str) -> Markup:
+    return tag("img", src=f"data:image/png;base64,{base64.b64encode(png).decode()}", alt=caption)

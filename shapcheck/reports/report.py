@@ -159,6 +159,8 @@ class AuditReport(Report):
 
     def reason_codes(self) -> Any:
         """Return the rows whose reason codes differ from the true ones, as a pandas DataFrame."""
+        if self.audit.masked:
+            raise UsageError("An audit of texts or images has no reason codes.")
         if self._reasons is None:
             raise UsageError("A saved report has only the first of these rows. Audit them again.")
         return self._reasons.table()

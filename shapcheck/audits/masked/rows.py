@@ -1,0 +1,569 @@
+"""The user's texts or images as a source of cases, with one trial for each.
+
+Every row is held to the masker's promises, to the base, and to the prediction for the original
+input. Its values are held to the Owen values if those are affordable. Values that differ from them
+for a documented reason, such as an early stop, are no failure. They are no pass either, and the
+report says what the reason has cost. The cheap checks come first, so a large image gets them too.
+"""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shapcheck.adapters.shap_maskers import Answer, MaskedExplainer, MaskedImage, MaskedInput
+from shapcheck.audits.masked.game import Descent, MaskedGame, Promise
+from shapcheck.audits.masked.records import MaskedRow
+from shapcheck.audits.options import AuditOptions
+from shapcheck.causes import Cause, maskers
+from shapcheck.causes.conventions import STOPPED_EARLY
+from shapcheck.checks import CHECKS, Comparison, Fault, Trial, declare
+from shapcheck.checks.tolerance import VALUES, Tolerance, Verdict
+from shapcheck.checks.trial import Reply, Request
+from shapcheck.contract.arrays import Floats, Ints, slices
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import BadOutput, UsageError
+from shapcheck.contract.explainer import explainer
+from shapcheck.contract.words import counted, percent
+from shapcheck.engine.diagnosis import Diagnosis
+from shapcheck.engine.judging import ASPECTS, Discrepancy, Evidence
+from shapcheck.engine.loop import CaseSource, Task
+from shapcheck.engine.results import Failure, Result
+from shapcheck.games import Index
+from shapcheck.runners.host import raised
+from shapcheck.truth import Truth
+
+# A call of two rows shows faults between rows, and soon leaves room to look at the clock.
+_CALLED_ROWS = 2
+# A report lists this many rows, and only they get a distance from the Shapley values.
+LISTED = 20
+# The parts of the time limit for one row's probes, for Owen values that a verdict can do without,
+# and for the Shapley values of all rows.
+_FOR_PROBES, _FOR_COSTS, _FOR_SHAPLEY = 1 / 4, 1 / 3, 1 / 6
+# A larger budget is not advised, since shap would take hours for each row.
+_WITHIN_REACH = 10**6
+# Nor is a time limit of more than these seconds.
+_LONGEST = 10_000
+
+_UNEXPLAINED = "Do not rely on these values. Report this row to the explainer's maintainers."
+_OTHER_OBJECT = "Check that the values come from this very explainer, with its mask and its link."
+_LARGER_BUDGET = "Build the explainer with a larger max_evals, or allow a larger tolerance."
+
+
+@dataclass(eq=False)
+class Row:
+    """One text or image with all that is known of it. It is the `Runner` of its own trial.
+
+    Attributes:
+        outcome: The explainer's answer, with the values of the game's outputs, or its fault.
+        promises: What the masker did, by the name of the check.
+        slack: For each output, the difference that rounding can make to a promise.
+        owen: The Owen values, if they were affordable.
+        excuse: The documented reason for which the values may differ from those.
+        setting: The argument that stopped the explainer early, if it is known.
+        descent: The values that this reason leads to, if they are known.
+        causes: By the name of a check, the cause of its failure, where the answer itself shows it.
+        failed: Once the row is judged, the name of the check that tells most about its failure.
+        is_doubtful: Whether it was neither right nor wrong, since rounding could explain an error.
+    """
+
+    position: int
+    game: MaskedGame
+    outcome: Answer | Fault
+    promises: dict[str, Promise] = field(default_factory=dict)
+    slack: Floats | float = 0.0
+    owen: Floats | None = None
+    excuse: Cause | None = None
+    setting: str = ""
+    descent: Descent | None = None
+    causes: dict[str, Cause] = field(default_factory=dict)
+    failed: str = ""
+    is_doubtful: bool = False
+
+    def truth(self, case: object = None, index: Index | None = None) -> Truth:
+        return self.game.truth(self.owen)
+
+    def call(self, request: Request) -> Reply:
+        if isinstance(found := self.outcome, Fault):
+            return Reply(found)
+        return Reply(Attribution(self.game.as_row(found.values), self.game.as_row(found.base)))
+
+    @property
+    def errors(self) -> tuple[float, float] | None:
+        """The largest error of the values, and that as a share of the largest Owen value."""
+        if self.owen is None or isinstance(self.outcome, Fault):
+            return None
+        return _apart(self.outcome.values, self.owen)
+
+    @property
+    def cause(self) -> Cause | None:
+        """The cause of the row's failure, if one is known."""
+        if self.failed in self.promises and self.failed not in self.causes:
+            self.causes[self.failed] = self._mistake(self.promises[self.failed])
+        return self.causes.get(self.failed)
+
+    def _mistake(self, promise: Promise) -> Cause:
+        """Of the mistakes that give the masker's input, find the one that the model notices."""
+        game, at = self.game, promise.worst[0]
+        inputs = game.given.mistakes(promise.known[at])
+        effects = {
+            cause: np.abs(game.outputs([each])[0] - promise.expected[at]).max()
+            for cause, each in inputs.items()
+        }
+        if max(effects.values(), default=0) > np.abs(promise.actual - promise.expected).max() / 8:
+            return max(effects, key=effects.__getitem__)
+        cause = maskers.CHANGES_INPUT if self.failed == "unmasked" else maskers.CHANGES_OTHERS
+        return cause.filled(received="another input", original="the one that was promised")
+
+    def remedy(self) -> str:
+        return self.game.given.workaround(cause) if (cause := self.cause) else ""
+
+
+def _apart(values: Floats, true: Floats) -> tuple[float, float]:
+    error, largest = float(np.abs(values - true).max()), float(np.abs(true).max())
+    return error, error / largest if largest else math.inf if error else 0.0
+
+
+# The checks that only such rows have
+
+
+@declare(part="values")
+def unmasked(trial: Trial) -> Verdict:
+    """With nothing masked, the model gives its output for the original input."""
+    return _kept(trial, "unmasked", "With nothing masked, the model does not get your input.")
+
+
+@declare(part="values")
+def masking(trial: Trial) -> Verdict:
+    """Masking some players puts the mask in their place, and leaves the others as they were."""
+    return _kept(trial, "masking", "The masker does not give the model the input that it promises.")
+
+
+@declare(part="values")
+def groups(trial: Trial) -> Verdict:
+    """After an early stop, each cluster's gain is shared equally among its players."""
+    row = _row_of(trial)
+    assert row.descent is not None
+    return _against(row.descent, row.game, trial.values, trial.tolerance)
+
+
+# The checks, starting with those whose failure tells most. A wrong input spoils the sum too.
+_CHECKS = {
+    check.name: check
+    for check in (
+        *(CHECKS["runs"], CHECKS["shape"], unmasked, masking),
+        *(CHECKS["values"], groups, CHECKS["base"], CHECKS["efficiency"]),
+    )
+}
+_OF_NUMBERS = ("values", "groups", "base", "efficiency")
+
+
+def _row_of(trial: Trial) -> Row:
+    assert isinstance(trial.runner, Row)
+    return trial.runner
+
+
+def _kept(trial: Trial, name: str, message: str) -> Comparison:
+    """Compare the model's outputs and not its inputs, since it may not notice a difference."""
+    row = _row_of(trial)
+    promise = row.promises[name]
+    expected, actual = row.game.as_row(promise.expected), row.game.as_row(promise.actual)
+    bound = row.game.as_row(np.broadcast_to(row.slack, promise.expected.shape))
+    return Comparison(message, expected, actual, bound, VALUES, bound)
+
+
+def _against(descent: Descent, game: MaskedGame, actual: Floats, allowed: Tolerance) -> Comparison:
+    truth = game.truth(descent.values)
+    rounding = truth.bound(allowed.precision).reshape(-1) * descent.shares[:, None]
+    bound = game.as_row(2 * rounding + allowed.declared(truth.largest).reshape(-1))
+    message = "The values are neither the Owen values nor those of the groups that it reached."
+    return Comparison(message, truth.values, actual, bound, VALUES, bound)
+
+
+class MaskedRows(CaseSource):
+    """The user's texts or images.
+
+    Attributes:
+        stored: The answers of a stored Explanation, which take the place of the explainer's calls.
+        records: The figures of every row that was judged.
+        counts: How many rows each aspect was judged on.
+        owen_values: Those of each row that has them.
+        shown: The row that a report may show: that of the failure, or else one that differs.
+        is_rematched: Whether some stored outputs were recognised only by their sums.
+    """
+
+    def __init__(
+        self,
+        options: AuditOptions,
+        built: MaskedExplainer,
+        inputs: Mapping[int, MaskedInput],
+        predict: Any,
+        stored: Mapping[int, Answer] | None,
+    ) -> None:
+        self._options, self._built, self._inputs = options, built, inputs
+        self._predict, self.stored = predict, stored
+        self.label = built.name if stored is None else "stored values"
+        self._declared = explainer(name=self.label, game="interventional")(lambda X: None)
+        precision = options.precision or "float32"
+        self._tolerance = Tolerance(precision, options.decimals, options.tolerance)
+        self._left = self._left_for_calls = float(options.time_limit)
+        self._bases: list[Floats] = []
+        self._first: list[Row] = []
+        self._by_cause: dict[str, Row] = {}
+        self._errors: list[tuple[float, float]] = []
+        self._too_costly: list[float] = []
+        self.records: dict[int, MaskedRow] = {}
+        self.owen_values: list[Attribution] = []
+        self.counts = Counter[str]()
+        self.shown: Row | None = None
+        self.is_rematched = False
+
+    # The tasks
+
+    def tasks(self, evidence: Evidence) -> Iterator[Task]:
+        for position, outcome in self._outcomes():
+            start = time.perf_counter()
+            game = MaskedGame(self._inputs[position], self._predict, self._built.link)
+            row = Row(position, game, outcome)
+            names = self._prepared(row, start + self._left)
+            case, options = game.case(position), self._options
+            trial = Trial(self._declared, case, row, options.seed, stated=self._tolerance)
+            yield Task(
+                trial.with_truth(row.truth()), [*map(_CHECKS.__getitem__, names)], case.positions
+            )
+            self._left -= time.perf_counter() - start
+            if options.progress is not None:
+                options.progress(len(self.records), len(self._inputs))
+            if self._left <= 0:
+                return
+
+    def _outcomes(self) -> Iterator[tuple[int, Answer | Fault]]:
+        """Yield each row's answer. The calls may take as long as the true values, and no longer."""
+        if self.stored is not None:
+            yield from self.stored.items()
+            return
+        positions = list(self._inputs)
+        for part in slices(len(positions), _CALLED_ROWS):
+            if self._left_for_calls <= 0:
+                return
+            start = time.perf_counter()
+            found = self._called(positions[part])
+            self._left_for_calls -= time.perf_counter() - start
+            yield from zip(positions[part], found, strict=True)
+
+    def _called(self, positions: Sequence[int]) -> Sequence[Answer | Fault]:
+        try:
+            inputs = [self._inputs[each] for each in positions]
+            return self._built.explain(inputs, self._options.seed % 2**32)
+        except BadOutput as error:
+            fault = Fault("malformed", str(error), name=error.name)
+        except Exception as error:
+            fault = raised(error)
+        alone = [self._called([each])[0] for each in positions] if len(positions) > 1 else []
+        # One row that it cannot take must not cost the verdict on the other.
+        is_of_a_row = any(isinstance(each, Fault) for each in alone)
+        return alone if is_of_a_row else [fault] * len(positions)
+
+    def _prepared(self, row: Row, deadline: float) -> list[str]:
+        """Compute what the row is held to, and return the names of the checks that apply."""
+        game, limit = row.game, self._options.time_limit
+        if isinstance(row.outcome, Fault) or not np.isfinite(row.outcome.values).all():
+            is_raised = isinstance(row.outcome, Fault) and row.outcome.kind == "raised"
+            name = "runs" if is_raised else "shape"
+            row.causes = {name: cause} if (cause := self._why_unanswered(row)) else {}
+            row.failed = name
+            return [name]
+        answer = row.outcome = self._with_outputs_matched(row, row.outcome)
+        probed, is_probed = game.masking(min(self._left, limit * _FOR_PROBES), self._options.seed)
+        row.promises = {"unmasked": game.unmasked(), "masking": probed}
+        self._note_stale_blur(row, answer)
+        seconds, later = deadline - time.perf_counter(), len(self._inputs) - len(self.records)
+        spare = min(seconds / later, limit * _FOR_COSTS)
+        usual, row.slack = ["unmasked", "masking", "base", "efficiency"], 2 * self._rounding(game)
+        if any((np.abs(p.actual - p.expected) > row.slack).any() for p in row.promises.values()):
+            # The row has failed. Of a text, the report can show what a faithful masker would give.
+            is_text = self._built.kind == "text"
+            row.owen = game.owen_values(spare, as_promised=True) if is_text else None
+            return usual
+
+        context, masks = self._built.context, answer.masks
+        # It stopped early only if it spent its budget. The base may come from an earlier row.
+        is_spent = self._built.budget - 2 <= len(masks) < game.full_budget - 1
+        is_cut = self._built.is_partition and bool(masks) and (is_spent or context is not None)
+        if (is_cut or self._keeps_credit(answer, game)) and not self._tolerance.share:
+            seconds = spare
+        row.owen = game.owen_values(seconds) if is_probed else None
+        if row.owen is not None and self._is_near(answer.values, game, row.owen):
+            return [*usual, "values"]
+        if is_cut:
+            row.descent = game.descent(deadline - time.perf_counter(), masks=masks, context=context)
+            row.excuse, budget = STOPPED_EARLY, f"max_evals={self._built.budget}"
+            row.setting = budget if context is None else f"fixed_context={context}"
+        elif self._built.is_sampler and not self._tolerance.share:
+            row.excuse = maskers.RANDOM_ORDERS
+        elif self.stored is not None and self._built.is_partition:
+            self._excuse_stored(row, answer, deadline)
+        if row.excuse:
+            return usual if row.descent is None else [*usual, "groups"]
+        return usual if row.owen is None else [*usual, "values"]
+
+    def _rounding(self, game: MaskedGame) -> Floats:
+        """The error that rounding can make in each of the game's outputs."""
+        return game.truth(None).bound(self._tolerance.precision).reshape(-1)
+
+    def _is_near(self, values: Floats, game: MaskedGame, true: Floats) -> bool:
+        truth = game.truth(true)
+        compared = self._tolerance.compare(truth, "", truth.values, game.as_row(values), VALUES)
+        return not (compared.wrong.any() or compared.doubtful.any())
+
+    def _keeps_credit(self, answer: Answer, game: MaskedGame) -> bool:
+        """Whether a stored Explanation says that it left some credit with clusters."""
+        credits = None if self.stored is None else answer.credits
+        return credits is not None and bool(credits[game.width :].any())
+
+    def _excuse_stored(self, row: Row, answer: Answer, deadline: float) -> None:
+        """Look for an early stop behind stored values. Their call's arguments are not known."""
+        game, is_stopped = row.game, self._keeps_credit(answer, row.game)
+        if answer.credits is None:
+            is_stopped = game.full_budget > self._built.budget or self._built.context is not None
+        elif row.owen is not None and not self._is_near(
+            answer.values, game, game.shared(answer.credits)
+        ):
+            return
+        for context in (0, 1) if row.owen is not None else ():
+            found = game.descent(deadline - time.perf_counter(), context=context)
+            if found and self._is_near(answer.values, game, found.values):
+                row.excuse, row.setting = STOPPED_EARLY, f"fixed_context={context}"
+                row.descent = found
+                return
+        if not is_stopped and row.owen is not None:
+            # A stop leaves no trace at a cluster whose players' gains cancel.
+            found = game.descent(deadline - time.perf_counter(), skips_zeros=True)
+            is_stopped = found is None or not self._is_near(found.values, game, row.owen)
+        if is_stopped:
+            row.excuse = STOPPED_EARLY
+
+    def _with_outputs_matched(self, row: Row, answer: Answer) -> Answer:
+        """Find the model's output behind each column of the answer, and keep the chosen ones."""
+        game, wanted = row.game, self._options.output
+        columns = self._columns(row, answer)
+        if wanted is not None and wanted not in columns:
+            raise UsageError(
+                f"Row {row.position} has values for the outputs {columns.tolist()}, and not for "
+                f"output={wanted!r}. Outputs count from 0."
+            )
+        kept = np.arange(len(columns)) if wanted is None else np.flatnonzero(columns == wanted)
+        game.columns = columns[kept]
+        # A text without tokens has one player, which is worth nothing.
+        values = np.pad(answer.values[:, kept], [(0, game.width - len(answer.values)), (0, 0)])
+        credits = None if answer.credits is None else answer.credits[:, kept]
+        return replace(answer, values=values, base=answer.base[kept], credits=credits)
+
+    def _columns(self, row: Row, answer: Answer) -> Ints:
+        """Follow the answer's names. `outputs=` is not stored, so without names the sums tell."""
+        game, known, count = row.game, self._built.output_names, len(answer.base)
+        is_whole = count == game.ends.shape[1]
+        if is_whole and self.stored is None and self._built.defaults.get("outputs") is None:
+            return np.arange(count)
+        ends = np.array([answer.base, answer.base + answer.values.sum(axis=0)])
+        misses = np.abs(ends[:, :, None] - game.ends[:2, None]).max(axis=0)
+        nearest: Ints = misses.argmin(axis=1)
+        bound = 2 * self._rounding(game)
+        bound = bound + (game.width + 1) * replace(self._tolerance, share=None).declared(bound)
+
+        def fits(columns: Ints) -> bool:
+            return bool((misses[np.arange(count), columns] <= bound[columns]).all())
+
+        if answer.names and len({*known}) == len(known) and {*answer.names} <= {*known}:
+            named = np.array([known.index(each) for each in answer.names])
+            if fits(nearest) and not fits(named):
+                row.causes |= dict.fromkeys(_OF_NUMBERS, maskers.MISLABELS_OUTPUTS)
+            return named
+        if is_whole and (fits(np.arange(count)) or not fits(nearest)):
+            return np.arange(count)
+        self.is_rematched = True
+        return nearest
+
+    def _why_unanswered(self, row: Row) -> Cause | None:
+        place = row.outcome.place if isinstance(row.outcome, Fault) else ""
+        if row.game.given.players < 2 and place.startswith(("_text.py", "_methods.py")):
+            return maskers.TOO_FEW_TOKENS
+        is_linearised = self._built.link and self._built.explainer.linearize_link
+        is_of_link = isinstance(row.outcome, Answer) or place.startswith("_masked_model.py")
+        return maskers.LINEARISES_LINK if is_linearised and is_of_link else None
+
+    def _note_stale_blur(self, row: Row, answer: Answer) -> None:
+        """Name the cause if the base is that of an earlier image, and not this one's."""
+        game = row.game
+        if isinstance(game.given, MaskedImage) and game.given.masker.blur_kernel:
+            bound = self._rounding(game)
+            self._bases = [*self._bases[-LISTED:], game.ends[0]]
+            *earlier, own = (np.abs(b[game.columns] - answer.base) <= bound for b in self._bases)
+            if not own.all() and any(each.all() for each in earlier):
+                row.causes |= dict.fromkeys(_OF_NUMBERS, maskers.STALE_BLUR)
+
+    def observe(self, task: Task, comparisons: Mapping[str, Comparison]) -> None:
+        row = _row_of(task.trial)
+        wrong = (name for name in _CHECKS if name in comparisons and comparisons[name].wrong.any())
+        row.failed = row.failed or next(wrong, "")
+        row.is_doubtful = any(each.doubtful.any() for each in comparisons.values())
+        if values := comparisons.get("values"):
+            row.is_doubtful |= bool(self._tolerance.swallowed(task.trial.truth, values.error).any())
+        errors, game = row.errors, row.game
+        record = partial(
+            MaskedRow,
+            row.position,
+            game.given.players,
+            budget=game.full_budget,
+            error=errors and errors[1],
+        )
+        if row.failed:
+            finding = row.cause.key if row.cause else row.failed
+            self._by_cause.setdefault(finding, row)
+            self.records[row.position] = record("wrong", finding)
+        elif row.excuse:
+            self._errors += [errors] if errors else []
+            self.records[row.position] = record("differing", row.excuse.name)
+            if self.shown is None or (errors or (0,))[0] > (self.shown.errors or (0,))[0]:
+                self.shown = row
+        else:
+            self._too_costly += (
+                [] if row.owen is not None else [game.pace * min(game.full_budget, 2**99)]
+            )
+            is_right = row.owen is not None and not row.is_doubtful
+            self.records[row.position] = record("right" if is_right else "unjudged", "")
+        self.counts.update(ASPECTS[name] for name in comparisons)
+        if row.owen is not None and row.failed not in row.promises:
+            self.owen_values.append(Attribution(row.owen, game.ends[0, game.columns]))
+            self._first += [row] if len(self._first) < LISTED else []
+
+    # The verdict
+
+    def conclude(self, evidence: Evidence) -> tuple[Result, Discrepancy | None]:
+        self._add_distances()
+        result = Result(self.label, "", "your rows", "", "passed")
+        result = replace(result, rows=evidence.rows, tallies=evidence.tallies)
+        gaps = list(self._gaps())
+        if found := next(filter(None, map(evidence.failures.get, _CHECKS)), None):
+            self.shown = _row_of(found.trial)
+            reason = gaps[0] if evidence.rows < len(self._inputs) else ""
+            return replace(result, wrong_rows=self._with_status("wrong"), reason=reason), found
+        if self.shown:
+            result = replace(result, wrong_rows=self._with_status("differing"))
+            result = result.following(self._shortcut(self.shown, result.wrong_rows))
+        elif gaps:
+            result = replace(result, status="unjudged")
+        return replace(result, reason=" ".join(filter(None, [result.reason, *gaps]))), None
+
+    def other_causes(self) -> Iterator[str]:
+        """Describe the causes on other rows than that of the failure, each with its remedy."""
+        own = self.shown and self.records[self.shown.position].finding
+        for finding, row in self._by_cause.items():
+            if finding != own and (cause := row.cause):
+                yield f"Row {row.position} has another cause. {cause.sentence} {row.remedy()}"
+
+    def _with_status(self, status: str) -> tuple[int, ...]:
+        return tuple(each.position for each in self.records.values() if each.status == status)
+
+    def _add_distances(self) -> None:
+        """Measure how far the Owen values are from the Shapley values, on the shortest rows."""
+        end = time.perf_counter() + min(self._left, self._options.time_limit * _FOR_SHAPLEY)
+        for row in sorted(self._first, key=lambda row: row.game.width):
+            assert row.owen is not None
+            if (shapley := row.game.shapley_values(end - time.perf_counter())) is None:
+                return
+            is_same = np.abs(shapley - row.owen).max() <= row.truth().bound("float64").max()
+            distance = 0.0 if is_same else _apart(row.owen, shapley)[1]
+            self.records[row.position] = replace(self.records[row.position], distance=distance)
+
+    def _shortcut(self, worst: Row, rows: Sequence[int]) -> Cause:
+        """The reason for the differing rows, with what it has cost and how to do without it."""
+        cause, setting = worst.excuse, worst.setting
+        assert cause is not None
+        needed = max(self.records[each].budget for each in rows)
+        cost = "Exact Owen values would take too long, so what that costs is not known."
+        if self._errors:
+            error, share = map(max, zip(*self._errors, strict=True))
+            where = "" if len(self._errors) == len(rows) else ", where the Owen values are known"
+            cost = (
+                f"The values are up to {error:.3g} off, and up to {percent(share)} of a row's "
+                f"largest value{where}."
+            )
+        if cause is maskers.RANDOM_ORDERS:
+            return replace(cause, sentence=f"{cause.sentence} {cost}")
+        sentence = (
+            f"With {setting}, the explainer stops short of the Owen values by design, and shares "
+            "what is left of each group equally among its players."
+            if setting
+            else "These values seem to come from a call that stopped early, as shap does when "
+            "max_evals is spent. That is by design, but a fault could hide in such values."
+        )
+        fix = f"max_evals={needed}" + (" and fixed_context=None" if "fixed" in setting else "")
+        remedy = (
+            f"For exact Owen values, pass {fix} when you build or call the explainer. To accept "
+            "estimates, pass the audit a tolerance."
+        )
+        if needed > _WITHIN_REACH:
+            remedy = (
+                "No budget within reach gives exact values of this size. So read the values only "
+                "as shares of the groups that were reached, and raise max_evals for finer groups."
+            )
+        return replace(cause, sentence=f"{sentence} {cost}", remedy=remedy)
+
+    def _gaps(self) -> Iterator[str]:
+        """Say what stands in the way of a pass although no error was seen, with the next step."""
+        if left := len(self._inputs) - len(self.records):
+            yield (
+                f"The time limit ended the audit with {counted(left, 'row')} left. Raise "
+                "time_limit, or judge a random few with sample=."
+            )
+        if self._too_costly:
+            seconds = sum(self._too_costly)
+            limit = float(f"{2 * (seconds + self._options.time_limit):.1g}")
+            advice = "Audit shorter texts or smaller images."
+            advice = f"Pass time_limit={limit:.15g}." if limit <= _LONGEST else advice
+            yield (
+                f"On {counted(len(self._too_costly), 'row')}, the Owen values would take too long, "
+                f"so only the masker, the base and the sum were judged. {advice}"
+            )
+        if doubtful := len(self._with_status("unjudged")) - len(self._too_costly):
+            yield (
+                f"On {counted(doubtful, 'row')}, the error is large beside the values, though "
+                "rounding or the stated tolerance could explain it. Explain an output that varies "
+                "more, such as the log-odds, or allow a smaller error."
+            )
+
+    # A failure
+
+    def diagnose(self, found: Discrepancy) -> Diagnosis:
+        cause = _row_of(found.trial).cause
+        return Diagnosis(cause.group if cause else found.check.name, cause)
+
+    def shrink(self, found: Discrepancy, diagnosis: Diagnosis) -> tuple[Discrepancy, str | None]:
+        """A trial has one row already, and the masker would cut a shorter text differently."""
+        return found, None
+
+    def complete(
+        self,
+        result: Result,
+        failure: Failure,
+        found: Discrepancy,
+        small: Discrepancy,
+        cause: Cause | None,
+    ) -> Result:
+        remedy = _UNEXPLAINED if self.stored is None else _OTHER_OBJECT
+        if found.fault.kind == "raised":
+            remedy = (
+                "The traceback shows why. Change the explainer's settings, or leave out this row."
+            )
+        elif self._built.is_sampler and found.check.name == "values":
+            remedy = _LARGER_BUDGET
+        # The report's example has the numbers, in the layout of the text or the image.
+        fault = replace(failure.fault, mismatch=None)
+        remedy = _row_of(found.trial).remedy() or remedy
+        return replace(result, failure=replace(failure, fault=fault, remedy=remedy))
