@@ -304,6 +304,11 @@ def _objection_to_game(explainer: Explainer, case: UserCase) -> str | None:
 def _objection_to_model(explainer: Explainer, case: UserCase) -> str | None:
     if class_for(explainer, case.model.read()):
         return None
+    if explainer.classes == (kinds.ENSEMBLE,):
+        return (
+            "takes only tables of nodes, and an audit passes your model as it is or as a function. "
+            "Check it with shapcheck.check, or audit the values that it gave with `values`."
+        )
     return (
         f"does not claim a {case.model_class}. It declares models={list(explainer.models)}. "
         "Choose another explainer, or add this class."

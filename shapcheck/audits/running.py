@@ -251,6 +251,9 @@ def _explainer_runner(options: AuditOptions, problem: Problem, case: UserCase) -
     target, interactions = options.target, problem.index.interactions
     assert target is not None
     if isinstance(target.explainer.function, Command):
+        # The user's float32 rows reach a command as float64, so it need not claim them.
+        declined = target.explainer.unsupported - {"float32"}
+        target = replace(target, explainer=replace(target.explainer, unsupported=declined))
         explainers.check_claims(target, case)
         own = Limits(options.timeout or RunConfig.timeout, options.memory)
         return CommandRunner(target, case.build(), interactions=interactions, limits=own)

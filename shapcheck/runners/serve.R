@@ -176,16 +176,17 @@ shapcheck_serve <- local({
   }
 
   error_of <- function(error, calls) {
-    shown <- vapply(calls, function(call) substr(deparse(call, nlines = 1L), 1L, 100L), "")
+    shown <- vapply(calls, function(call) deparse(call, 500L, nlines = 1L), "")
     # The calls before the explainer and after the error belong to this file and to R.
     shown <- shown[cumsum(startsWith(shown, "explain(")) > 0]
     shown <- shown[!cumsum(grepl("^(\\.handleSimpleError|\\(function \\(error\\))", shown))]
+    shown <- sub("^(.{90}).+", "\\1 ...", utils::tail(shown[-1L], 12L))
     text <- paste(conditionMessage(error), collapse = "\n")
     is_full <- grepl("cannot allocate|vector memory", text)
     list(type = "error", fields = list(
       name = if (is_full) "MemoryError" else class(error)[[1L]],
       message = iconv(enc2utf8(text), "UTF-8", "UTF-8", sub = "byte"),
-      traceback = paste(utils::tail(shown, 12L), collapse = "\n")
+      traceback = paste(c(if (length(shown)) "Calls, innermost last:", shown), collapse = "\n  ")
     ))
   }
 
