@@ -34,7 +34,9 @@ from shapcheck.models.model import Origin
 from shapcheck.runners.targets import Target, target_of
 from shapcheck.scenarios import Scope
 from shapcheck.tables.containers import densified, is_sparse, restorer, take
+from shapcheck.tables.views import Tensors, explained_through, flat_result, takes
 from shapcheck.truth import Problem
+from shapcheck.truth.screen import is_too_wide
 
 _COMPARED_ROWS = 16
 _TRAINING = (
@@ -85,7 +87,8 @@ def resolve(options: AuditOptions) -> tuple[AuditOptions, Problem]:
         options = replace(options, target=target_of(explainer)).with_notes(note)
 
     if is_module(options.model):
-        some = problem.with_rows(slice(_COMPARED_ROWS)).aligned().X
+        some, view = problem.with_rows(slice(_COMPARED_ROWS)).aligned().X, problem.model.schema.view
+        some = view.restore(some) if view else some
         if differs_from_evaluation(options.model, some):
             options = options.with_notes(_TRAINING)
     problem = replace(problem, names=origin.transformed_names) if origin else problem
@@ -179,6 +182,11 @@ def _default_name(problem: Problem) -> str:
         )
     if game.hierarchy:
         return "shap.partition"
+    if is_too_wide(problem):
+        raise UsageError(
+            f"Rows of {problem.n_players:,} cells are too wide for the default explainer. Pass an "
+            'explainer, such as "shap.deep", or stored values.'
+        )
     is_narrow = problem.n_players <= _ENUMERATED
     if not game.is_plain:
         return "shap.kernel" if is_narrow else "shap.kernel_sampled"
@@ -190,6 +198,9 @@ def _default_name(problem: Problem) -> str:
 def _declare_function(options: AuditOptions, problem: Problem) -> Explainer:
     """Declare a function of the rows alone, which holds its own model and background."""
     function, convert = options.explainer, restorer((options.X, options.background))
+    view, groups = problem.model.schema.view, problem.game.groups
+    if isinstance(view, Tensors) and callable(function) and not takes(function, 1):
+        function = _taking_tuple(function) if takes(function, len(view.inputs)) else function
     try:
         inspect.signature(function).bind("rows")
     except (TypeError, ValueError):
@@ -199,13 +210,16 @@ def _declare_function(options: AuditOptions, problem: Problem) -> Explainer:
         ) from None
     stated: dict[str, Any] = {"models": "sklearn", **options.stated_index()}
     declare = explainer(
-        name=getattr(function, "__name__", type(function).__name__).strip("<>"),
+        name=getattr(options.explainer, "__name__", type(function).__name__).strip("<>"),
         game=problem.game.name,
         **stated,
     )
 
     def call(X: Any) -> Any:
-        returned = _readable(function(convert(X)))
+        if view:
+            returned = explained_through(view, groups, function, X)
+            return _with_outputs_last(returned, (X.shape[0], problem.n_players))
+        returned = flat_result(_readable(function(convert(X))), None, groups)
         values = returned[0] if isinstance(returned, tuple) and returned else returned
         shape = X.shape[0], problem.n_players
         if _lists_outputs(values, shape) and len(values) == shape[0] == shape[1] > 1:
@@ -218,6 +232,10 @@ def _declare_function(options: AuditOptions, problem: Problem) -> Explainer:
         return _with_outputs_last(returned, shape)
 
     return declare(call)
+
+
+def _taking_tuple(function: Any) -> Any:
+    return lambda inputs: function(*inputs)
 
 
 def _lists_outputs(given: Any, shape: tuple[int, ...]) -> bool:

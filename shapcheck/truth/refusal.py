@@ -16,6 +16,7 @@ from shapcheck.contract.words import listed
 from shapcheck.games.game import TIME_LIMIT
 from shapcheck.models import Function, Model, read, steps
 from shapcheck.models.hybrids import UNKNOWN
+from shapcheck.models.libraries.torch import unflattened
 from shapcheck.models.model import Origin
 from shapcheck.models.registry import is_tree_model, library_of, read_trees
 from shapcheck.tables.cells import Codebook
@@ -54,6 +55,7 @@ def _obstacle(model: Model, problem: Problem | None = None) -> str:
     origin = model.origin
     assert origin is not None
     source = steps.parts_of(origin.source, origin.model_output)[1]
+    source = unflattened(source)
     name = type(source).__name__
     last = None if problem is None else _attempt(lambda: on_encoded_columns(problem))
     is_last_closed = problem is None or _is_closed(lambda: last)
