@@ -187,6 +187,7 @@ class BuiltExplainer:
         hierarchy: The clusters of its columns, which make Owen values of Shapley values.
         early_stop: The setting with which it only approximates those, if it has one.
         coalitions: For a sampler, the number of coalitions that it evaluates for each row.
+        takes_groups: Whether its calls give one value for each of the audit's groups.
         remark: A sentence for the report, about a setting that the user may not expect.
     """
 
@@ -205,6 +206,7 @@ class BuiltExplainer:
     hierarchy: Merges | None = None
     early_stop: EarlyStop | None = None
     coalitions: int | None = None
+    takes_groups: bool = False
     remark: str = ""
 
 

@@ -3,7 +3,7 @@
 An audit must judge the object by the game that it really plays. So each reader takes the
 background, output and link from the object's attributes, and lists the calls that users make on it.
 A setting that has no exact answer is refused with a `UsageError`. Every call goes to a copy, so the
-user's object never changes.
+user's object never changes. `torch_objects` reads the explainers of torch modules.
 """
 
 import copy
@@ -17,29 +17,18 @@ import numpy as np
 
 from shapcheck.adapters.interface import (
     BuiltExplainer,
-    Call,
     EarlyStop,
     seeded,
-    seeded_with_torch,
-    tensors,
     translate_refusals,
 )
 from shapcheck.adapters.shap import stacked
 from shapcheck.contract.errors import UsageError
 from shapcheck.games.hierarchies import Merges, coalition_count, merges_of
-from shapcheck.models.libraries.torch import (
-    copy_of,
-    for_evaluation,
-    forward,
-    is_module,
-    is_training,
-)
 from shapcheck.models.model import ModelOutput
 from shapcheck.tables.containers import is_frame
 
 _LINEARISED = "It linearises its link, which is another game. Pass linearize_link=False."
 _CALL, _SHAP_VALUES = "explainer(X)", "shap_values(X)"
-_GRADIENT_SAMPLES = 200  # GradientExplainer's default for each row.
 _KEPT_FEATURES = 10  # KernelExplainer's default.
 _FEW_FEATURES = (
     f"By default it gives only {_KEPT_FEATURES} features of a row a value. Call it with "
@@ -267,52 +256,6 @@ def _with_masker(found: BuiltExplainer, masker: Any, names: Any = None) -> Built
     )
 
 
-def _deep(name: str, explainer: Any) -> BuiltExplainer:
-    def explain(own: Any, rows: Any, seed: int, samples: int | None) -> Any:
-        return own.shap_values(rows, check_additivity=False), own.expected_value
-
-    return replace(_with_module(name, explainer, explain), index="deeplift")
-
-
-def _gradient(name: str, explainer: Any) -> BuiltExplainer:
-    def explain(own: Any, rows: Any, seed: int, samples: int | None) -> Any:
-        return own.shap_values(rows, nsamples=samples or _GRADIENT_SAMPLES, rseed=seed), None
-
-    found = _with_module(name, explainer, explain)
-    return replace(found, index="aumann_shapley", coalitions=_GRADIENT_SAMPLES)
-
-
-def _with_module(name: str, explainer: Any, explain: Callable[..., Any]) -> BuiltExplainer:
-    """Read an explainer of a torch module. `explain` makes the call on a copy of the object."""
-    inner = explainer.explainer
-    is_plain = is_module(inner.model) and not (inner.multi_input or inner.interim)
-    if not is_plain or inner.data[0].ndim != 2 or getattr(inner, "local_smoothing", 0):
-        raise UsageError(
-            f"An audit takes a {name} of a whole torch module with one table for its input, "
-            "and without local_smoothing."
-        )
-
-    def call(
-        copier: Callable[[Any], Any], X: Any, interactions: bool, seed: int, samples: int | None
-    ) -> Any:
-        # A call sets hooks on the module, and leaves them there if it raises.
-        outer, own = copy.copy(explainer), copy.copy(inner)
-        outer.explainer, own.model = own, copier(inner.model)
-        # The seed also fixes the dropout of a module in training mode.
-        with seeded_with_torch(seed):
-            return explain(outer, *tensors(own.model, X), seed, samples)
-
-    calls: dict[str, Call] = {"shap_values(X)": partial(call, copy_of)}
-    if is_training(inner.model):
-        # If this call passes and the first does not, the report gives it as the fix.
-        calls["module.eval() and then shap_values(X)"] = partial(
-            call, lambda module: copy_of(module).eval()
-        )
-    background = inner.data[0].detach().cpu().numpy()
-    function = partial(forward, for_evaluation(inner.model))
-    return BuiltExplainer(name=name, calls=calls, background=background, function=function)
-
-
 def _array(rows: Any) -> Any:
     return rows.to_numpy() if is_frame(rows) else rows
 
@@ -331,6 +274,4 @@ _READERS: dict[str, Callable[[str, Any], BuiltExplainer]] = {
     "PermutationExplainer": _permutation,
     "KernelExplainer": _kernel,
     "SamplingExplainer": _sampling,
-    "DeepExplainer": _deep,
-    "GradientExplainer": _gradient,
 }

@@ -32,6 +32,8 @@ def audit(
     groups: Mapping[str, Sequence[Any]] | None = None,
     hierarchy: Any = None,
     sources: Sources | None = None,
+    layer: Any = None,
+    layer_input: bool = False,
     background_weights: Any = None,
     offset: Any = None,
     index: str | None = None,
@@ -67,7 +69,9 @@ def audit(
         background: The rows of the interventional game. With None, the game is path-dependent.
         explainer: An explainer object of shap or shapiq, whose own background, output and link are
             used; a function of the rows alone; a declared explainer; or a built-in one's name.
-            The default is the explainer that `shap.Explainer` would choose.
+            The default is the explainer that `shap.Explainer` would choose. An object of captum
+            gets the background as its baselines, `output` as its target, `groups` as its feature
+            mask, and `layer_input` as `attribute_to_layer_input`.
         values: Stored values to check in its place: an array, the result of shap, shapiq or
             `exact`, or a table: wide, long, with lists in its cells, or of only the top reasons.
             For texts or images, pass the Explanation together with the explainer that gave it.
@@ -87,6 +91,10 @@ def audit(
             gives COULD NOT JUDGE, with its error and the budget that removes it.
         sources: For a pipeline with a step that shapcheck does not know: each derived column to the
             original columns that it reads, as for `exact`.
+        layer: A layer of a torch module, or its name. The values are then those of the layer's
+            output, and have its shape. X and the background stay the module's inputs. Every path to
+            the module's output must lead through the layer, and it must be used only once.
+        layer_input: Whether the values are of that layer's input, as shap's are.
         background_weights: One weight for each background row.
         offset: The `base_margin` or `init_score` of each row of X. An explainer is not told it, and
             so is judged without it.

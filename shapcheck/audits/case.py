@@ -20,7 +20,7 @@ from shapcheck.contract.errors import BadOutput, Unsupported
 from shapcheck.contract.kinds import CALLABLE, TORCH
 from shapcheck.games import Index
 from shapcheck.models import Model
-from shapcheck.models.libraries.torch import unflattened
+from shapcheck.models.libraries.torch import users_module
 from shapcheck.tables.cells import Codebook
 from shapcheck.tables.containers import container_traits, take
 from shapcheck.truth import Problem, Truth
@@ -78,7 +78,7 @@ class UserModel(ModelSpec):
     def describe(self) -> str:
         model = self.read()
         assert model.origin is not None
-        kind = type(unflattened(model.origin.source))
+        kind = type(users_module(model.origin.source))
         facts = "; ".join(filter(None, [model.describe(), model.origin.output]))
         if model.schema.model_class == CALLABLE:
             return f"The function {getattr(model.origin.source, '__name__', kind.__name__)}"

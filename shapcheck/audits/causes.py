@@ -2,19 +2,17 @@
 
 `engine.diagnosis` finds most causes, for an audit as for the suite. An audit knows more: it has
 many rows of one model, the user's own object, and perhaps stored values. That shows another
-convention, sampling noise, reordered rows or columns, and a torch layer at fault. Advice is given
-only where it was seen to hold.
+convention, sampling noise, and reordered rows or columns. `layers` finds a torch layer at fault.
+Advice is given only where it was seen to hold.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from shapcheck import models
 from shapcheck.audits.case import SAMPLE, UserCase, spread
 from shapcheck.causes import (
     CAUSES,
@@ -25,19 +23,15 @@ from shapcheck.causes import (
     conventions,
     outputs,
 )
-from shapcheck.checks import CHECKS, Check, Comparison, Trial
+from shapcheck.checks import Check, Comparison, Trial
 from shapcheck.checks.tolerance import PASSING_SHARE, Tolerance
-from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.contract.errors import OracleError, ShapcheckError, TooCostly, UsageError
-from shapcheck.contract.extensions import require
+from shapcheck.contract.errors import OracleError, TooCostly, UsageError
 from shapcheck.contract.words import counted, listed
 from shapcheck.engine.judging import verdict_of
 from shapcheck.games import SHAPLEY, Interventional, Work, declared_index
-from shapcheck.games.indices import NetworkMethod
-from shapcheck.models.libraries.torch import TorchModule, for_evaluation
+from shapcheck.models.libraries.torch import TorchModule
 from shapcheck.models.parametric import Linear
-from shapcheck.runners.host import Host
 from shapcheck.tables.containers import as_float32, take
 from shapcheck.truth import (
     Problem,
@@ -45,7 +39,6 @@ from shapcheck.truth import (
     cost_of,
     encoded_players,
     on_encoded_columns,
-    predictions_of,
     screen,
 )
 
@@ -396,71 +389,6 @@ def _wrong_rows(compared: Comparison) -> Ints:
 def _observation(problem: Problem, compared: Comparison, rows: Ints) -> Observation:
     arrays = (each[rows] for each in (compared.expected, compared.actual, compared.bound))
     return Observation.of(problem, "values", *arrays)
-
-
-# The layer of a user's torch module
-
-# The layers in these modules of torch keep the shape of a tensor, so nn.ReLU can replace them.
-_SHAPE_KEEPING = ("torch.nn.modules.activation", "torch.nn.modules.normalization")
-_LAYER_ROWS = 8
-
-
-def layer_at_fault(check: Check, trial: Trial) -> Cause | None:
-    """Find the kind of layer without which the explainer runs, and its values add up."""
-    case, explainer = trial.case, trial.explainer
-    assert isinstance(case, UserCase)
-    gets_module = explainer.classes == (kinds.TORCH,) and "model" in explainer.arguments
-    if check.name == "values" and isinstance(trial.index, NetworkMethod):
-        check = CHECKS["efficiency"]
-    if not gets_module or explainer.sampling or check.name not in ("runs", "efficiency"):
-        return None
-    module, some = case.build(), case.with_rows(range(min(_LAYER_ROWS, len(case.positions))))
-    if _passes_with(module, check, trial, some):
-        return None
-    for suspect, instead, changed in _simpler_modules(module):
-        if _passes_with(changed, check, trial, some):
-            return behaviour.blame_layer(suspect, instead)
-    return None
-
-
-def _simpler_modules(module: Any) -> Iterator[tuple[str, str, Any]]:
-    """Each suspect layer, what replaces it, and a copy of the module with that change."""
-    nn = require("torch.nn", "A torch module")
-    if any(getattr(layer, "inplace", False) for layer in module.modules()):
-        changed = for_evaluation(module)
-        for layer in changed.modules():
-            if hasattr(layer, "inplace"):
-                layer.inplace = False
-        yield "in place", "inplace=False", changed
-    for kind in dict.fromkeys(type(layer) for layer in module.modules()):
-        if kind.__module__ in _SHAPE_KEEPING and kind is not nn.ReLU:
-            yield f"nn.{kind.__name__}", "nn.ReLU", _with_layers_replaced(module, kind, nn.ReLU)
-
-
-def _with_layers_replaced(module: Any, kind: type, make: Callable[[], Any]) -> Any:
-    # A layer that is used in several places stays one object, since that can be the fault.
-    changed, made = for_evaluation(module), dict[Any, Any]()
-    for path, layer in list(changed.named_modules(remove_duplicate=False))[1:]:
-        if type(layer) is kind:
-            parent, _, name = path.rpartition(".")
-            setattr(changed.get_submodule(parent), name, made.setdefault(layer, make()))
-    return changed
-
-
-def _passes_with(module: Any, check: Check, trial: Trial, case: UserCase) -> bool:
-    """Whether the check passes on another module. It needs only sums, so nothing is enumerated."""
-    with suppress(ShapcheckError):
-        model = models.read(module, case.X, case.background, output=case.model.output)
-        problem = Problem(model, case.X, case.game)
-        prediction, size = predictions_of(problem)
-        empty = np.zeros((1, problem.n_players), dtype=np.bool_)
-        base = problem.values(empty).reshape(prediction.shape)
-        shares = np.repeat((prediction - base)[:, None], problem.n_players, 1) / problem.n_players
-        other = replace(case, model=replace(case.model, model=model))
-        fresh = Trial(trial.explainer, other, Host(trial.explainer, module), stated=trial.stated)
-        fresh.with_truth(Truth(problem, shares, base, None, prediction, size))
-        return verdict_of(check, fresh) is True
-    return False
 
 
 # What to do

@@ -58,7 +58,9 @@ def _refuse_conflicts(built: BuiltExplainer, options: AuditOptions) -> None:
         "has its own background. Leave out background_weights": (
             options.background_weights is not None
         ),
-        "gives one value for each column. Leave out groups": options.groups is not None,
+        "gives one value for each column. Leave out groups": (
+            options.groups is not None and not built.takes_groups
+        ),
     }
     for conflict in (text for text, has in conflicts.items() if has):
         raise UsageError(f"This {built.name} {conflict}, or build another explainer.")

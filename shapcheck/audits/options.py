@@ -40,6 +40,7 @@ class AuditOptions:
     """The arguments of `shapcheck.audit`, which documents them, and what follows from them.
 
     Attributes:
+        module_call: For an explainer object of a torch module, its `networks.ModuleCall`.
         target: The explainer as a declared one, with its ways. Stored values have none.
         in_full: For an object that stops early, the call of it that does not.
         budget: The budget of a sampler's run on the user's rows.
@@ -82,6 +83,10 @@ class AuditOptions:
     timeout: float | None
     memory: float | None
 
+    layer: Any = None
+    layer_input: bool = False
+
+    module_call: Any = None
     target: Target | None = None
     in_full: Explainer | None = None
     budget: int = _BUDGET

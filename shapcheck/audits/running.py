@@ -16,7 +16,7 @@ import numpy as np
 
 from shapcheck import adapters
 from shapcheck.adapters import shap_maskers
-from shapcheck.audits import causes, explainers, inner, objects, owen
+from shapcheck.audits import causes, explainers, inner, networks, objects, owen
 from shapcheck.audits.case import UserCase, UserFunction, UserModel
 from shapcheck.audits.masked.running import audit_masked, refuse_bare_texts
 from shapcheck.audits.notes import meaning_of, rules_of, with_advice_that_works
@@ -73,6 +73,7 @@ def run_audit(given: AuditOptions) -> tuple[Audit, Attribution | None, Reasons |
         explainer=adapters.read_object(given.explainer) or given.explainer,
         seed=int(given.seed),
     ).with_stored_hierarchy()
+    given = networks.opened(given)
 
     def read_values(problem: Problem) -> Stored:
         key = key_names(given.key)

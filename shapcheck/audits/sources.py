@@ -251,7 +251,7 @@ class UserSource(CaseSource):
         check, trial, compared = found.check, found.trial, found.compared if found.aspect else None
         smallest = self.smallest_case(small)
         with keeping_the_verdict("search for the cause of a failure"):
-            cause = cause or causes.layer_at_fault(check, trial)
+            cause = cause or self.cause_in_model(check, trial)
             if smallest and self._cells and not cause:
                 cause = self._cause_of_cells(found, smallest, self._cells)
             if found.aspect == "values" and not (trial.explainer.sampling or self.is_hazard):
@@ -275,6 +275,10 @@ class UserSource(CaseSource):
             is_only_changed = found.fault.kind == "changed"
             failure = failure if is_only_changed else replace(failure, remedy=remedy)
         return replace(result, failure=failure)
+
+    def cause_in_model(self, check: Check, trial: Trial) -> Cause | None:
+        """The part of the model that the explainer gets wrong, if this source can find one."""
+        return None
 
     def smallest_case(self, small: Discrepancy) -> UserCase | None:
         """The rows that the failure is known to need, or None if that was not tested."""

@@ -15,11 +15,13 @@ from shapcheck.adapters.interface import BuiltExplainer
 from shapcheck.audits import owen
 from shapcheck.audits.case import UserCase, spread
 from shapcheck.audits.explainers import claimed_rows
+from shapcheck.audits.layers import layer_at_fault
 from shapcheck.audits.options import AuditOptions
 from shapcheck.audits.review.evidence import ReviewCollector
 from shapcheck.audits.runners import SETUP_ROWS, AuditRunner, work
 from shapcheck.audits.sources import SearchBudget, UserSource, part_of
 from shapcheck.cases import Case
+from shapcheck.causes import Cause
 from shapcheck.checks import CHECKS, Check, Comparison, Fault, NotApplicable, Trial
 from shapcheck.checks.tolerance import Tolerance
 from shapcheck.checks.trial import Reply, Request
@@ -148,6 +150,9 @@ class UserRows(UserSource):
             rows = tuple(sorted({*evidence.wrong_rows, *evidence.suspect_rows}))
             return replace(self.counted(evidence), wrong_rows=rows).following(cause), None
         return super().conclude(evidence)
+
+    def cause_in_model(self, check: Check, trial: Trial) -> Cause | None:
+        return layer_at_fault(self.options, check, trial)
 
     def stated_values(self, trial: Trial) -> Floats:
         """The values that are judged, with NaN for any that the source does not state."""

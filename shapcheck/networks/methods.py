@@ -24,6 +24,7 @@ import numpy as np
 
 from shapcheck.contract.arrays import Floats, Ints, slices
 from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import Unsupported
 from shapcheck.contract.extensions import require
 from shapcheck.games import Interventional, Work
 from shapcheck.games.indices import AumannShapley, DeepLift, NetworkMethod
@@ -549,7 +550,10 @@ def _along_inputs(
     for rows, weights, x, b in pairs.batches(max(1, _BATCH // steps)):
         times = np.tile((np.arange(steps) + 0.5) / steps, len(x))
         x, b = x.repeat(steps, axis=0), b.repeat(steps, axis=0)
-        gradient = network.run(between(b, x, times), output)[1]
+        try:
+            gradient = network.run(between(b, x, times), output)[1]
+        except Unsupported as reason:  # The search for a cause makes up rows.
+            raise _NoTruth(str(reason)) from None
         slopes = pairs.by_player(gradient() * (x - b)).reshape(len(rows), steps, -1)
         np.add.at(means, rows, weights[:, None] * slopes.mean(axis=1))
         np.add.at(variations, rows, weights[:, None] * np.abs(np.diff(slopes, axis=1)).sum(axis=1))

@@ -17,7 +17,9 @@ import copy
 import inspect
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -80,27 +82,33 @@ def needed_repairs(
         An empty list if no repair helps, or if the explainer is right without any.
     """
 
-    def passes(repairs: Collection[Repair]) -> bool:
+    @cache
+    def passes(repairs: tuple[Repair, ...]) -> bool:
         try:
             repaired = Repaired(module, repairs, inputs)
         except (RuntimeError, TypeError):  # The rest of the module cannot take this change.
             return False
         return is_right(repaired, all(kind != STAND_IN for kind, _ in repairs))
 
-    usual = list(dict.fromkeys(_possible_repairs(module, inputs)))
+    usual = tuple(dict.fromkeys(_possible_repairs(module, inputs)))
     # An explainer that knows a layer by its class does not notice a changed `forward`.
-    drastic = [(STAND_IN if kind == RULE else kind, site) for kind, site in usual]
-    if not usual or passes([]) or not (kept := next(filter(passes, (usual, drastic)), None)):
+    drastic = tuple((STAND_IN if kind == RULE else kind, site) for kind, site in usual)
+    if not usual or passes(()) or not (kept := next(filter(passes, (usual, drastic)), None)):
         return []
-    for key in (lambda r: r[0], lambda r: (r[0], r[1].function or r[1].owner), lambda r: r):
-        groups = dict.fromkeys(map(key, sorted(kept, key=lambda r: KINDS.index(r[0]))))
+    untried: set[Repair] = set()
+    for kind, key in product(KINDS, (lambda _: "", lambda s: s.function or s.owner, lambda s: s)):
+        groups: dict[object, set[Repair]] = {}
+        for each in (each for each in kept if each[0] == kind):
+            groups.setdefault(key(each[1]), set()).add(each)
         if len(groups) > _MOST_GROUPS:
-            # The kind of layer is known to be at fault, and its single places are not.
-            return list(dict.fromkeys((k, Site("*", s.owner, s.function)) for k, s in kept))
-        for group in groups:
-            if (fewer := [each for each in kept if key(each) != group]) and passes(fewer):
+            untried = untried.union(*groups.values())
+            continue
+        for group in groups.values():
+            if (fewer := tuple(each for each in kept if each not in group)) and passes(fewer):
                 kept = fewer
-    return kept
+    # Of very many sites, only their kind of operation is known to be at fault.
+    named = ((k, replace(s, path="*", line="") if (k, s) in untried else s) for k, s in kept)
+    return list(dict.fromkeys(named))
 
 
 def _possible_repairs(module: Any, inputs: Inputs) -> Iterator[Repair]:

@@ -17,7 +17,7 @@ import torch
 from torch import nn
 
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.errors import Unsupported, UsageError, unknown
+from shapcheck.contract.errors import Unsupported, UsageError
 
 Inputs = tuple[Any, ...]
 # The rows that the module gets in one call.
@@ -30,6 +30,7 @@ class Tail(nn.Module):
     """Maps the activations of one layer to the module's outputs.
 
     Attributes:
+        original: The whole module.
         path: The layer's name in the module, as in `named_modules`.
         is_input: Whether the activations are the layer's input, and not its output.
         follows_inputs: Whether a path from a background row to a row is straight in the inputs, as
@@ -38,7 +39,7 @@ class Tail(nn.Module):
 
     def __init__(self, module: Any, path: str, is_input: bool, inputs: Inputs) -> None:
         super().__init__()
-        self.module, self.path, self.is_input = module, path, is_input
+        self.original, self.path, self.is_input = module, path, is_input
         self.follows_inputs, self.training = False, module.training
         self._inputs, self.rows = inputs, self.activations(inputs)
         self._places = {_key(row): at for at, row in enumerate(self.rows)}
@@ -99,28 +100,14 @@ class Tail(nn.Module):
         # The module may have been converted to float64 since the inputs were stored.
         dtype = next((p.dtype for p in self.parameters() if p.is_floating_point()), None)
         copies = (t.to(dtype, copy=True) if t.is_floating_point() else t.clone() for t in inputs)
-        with _hooked(self.module.get_submodule(self.path), self.is_input, changed):
-            outputs = self.module(*copies)
+        with _hooked(self.original.get_submodule(self.path), self.is_input, changed):
+            outputs = self.original(*copies)
         if uses != 1:
             raise UsageError(
                 f"The layer {self.path!r} is used {uses} times in one call of the module, so it "
                 "has no single set of activations. Choose a layer that is used once."
             )
         return outputs
-
-
-def path_of(layer: Any, *modules: Any) -> str:
-    """Return the name of a layer, given as itself or by name, in the first module that has it."""
-    for module in modules:
-        for path, each in module.named_modules(remove_duplicate=False):
-            if each is layer or (isinstance(layer, str) and path == layer):
-                return str(path)
-    if isinstance(layer, str):
-        raise unknown("layer", layer, [path for path, _ in modules[0].named_modules() if path])
-    raise UsageError(
-        f"This {type(layer).__name__} is not a layer of the module. Pass one of its layers, as in "
-        'layer=model.fc2, or its name, as in layer="fc2".'
-    )
 
 
 def tail_of(

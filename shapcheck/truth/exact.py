@@ -18,6 +18,7 @@ from shapcheck.games import SHAPLEY, Game, Interventional, PathDependent, Work, 
 from shapcheck.games.game import TIME_LIMIT
 from shapcheck.games.hierarchies import merges_of
 from shapcheck.models import Function, Model
+from shapcheck.models.libraries.torch import at_layer
 from shapcheck.models.model import ModelOutput, Sources
 from shapcheck.models.pipelines import column_finder
 from shapcheck.tables.containers import is_frame
@@ -40,6 +41,8 @@ def exact(
     groups: Any = None,
     hierarchy: Any = None,
     sources: Sources | None = None,
+    layer: Any = None,
+    layer_input: bool = False,
     background_weights: Any = None,
     offset: Any = None,
     interactions: bool = False,
@@ -80,6 +83,10 @@ def exact(
         sources: For a pipeline with a step that shapcheck does not know: each derived column that
             the last step gets, by name or position, to the original columns that it reads. Any
             other column reads one original column, so `{}` says that nothing mixes.
+        layer: A layer of a torch module, or its name. The values are then those of the layer's
+            output, and have its shape. X and the background stay the module's inputs. Every path to
+            the module's output must lead through the layer, and it must be used only once.
+        layer_input: Whether the values are of that layer's input, as shap's are.
         background_weights: One weight for each background row.
         offset: The `base_margin` or `init_score` of each row of X. It is part of that row's base.
         interactions: Whether to compute the interaction matrices too.
@@ -107,6 +114,8 @@ def exact(
         truth.base + truth.values.sum(axis=1)  # the model's raw output for X
     """
     work = Work(n_jobs, progress, time_limit)
+    if layer is not None or layer_input:
+        model, X, background = at_layer(model, layer, layer_input, X, background, index)
     problem = problem_of(
         models.read(model, X, background, model_output=model_output, sources=sources),
         X,

@@ -14,7 +14,7 @@ import numpy as np
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.errors import UnreadableModel, UsageError
+from shapcheck.contract.errors import UnreadableModel, UsageError, refusals, unknown
 from shapcheck.contract.extensions import require
 from shapcheck.games import Interventional, Shapley, Work
 from shapcheck.games.indices import NetworkMethod
@@ -22,7 +22,7 @@ from shapcheck.models.function import Function, GivenRows, black_box, inner_size
 from shapcheck.models.library import Library, Method
 from shapcheck.models.model import Model
 from shapcheck.networks import methods
-from shapcheck.tables.containers import dense
+from shapcheck.tables.containers import as_table, dense, densified, is_frame
 from shapcheck.tables.views import Tensors, view_of
 
 
@@ -105,13 +105,20 @@ def unflattened(model: Any) -> Any:
     return model.original if type(model).__module__ == "shapcheck.networks.flattened" else model
 
 
+def users_module(model: Any) -> Any:
+    """Return the user's own module from inside a flattened one, or from the tail of a layer."""
+    wrappers = "shapcheck.networks.flattened", "shapcheck.networks.tails"
+    return users_module(model.original) if type(model).__module__ in wrappers else model
+
+
 def copy_of(module: Any) -> Any:
     """Return a deep copy of the module, in the same mode and on the same device."""
-    # Pruning and weight_norm keep a computed weight, which torch refuses to copy.
+    # torch refuses to copy computed tensors. Pruning keeps one, and shap's hooks a tuple of them.
     computed = {
         id(each): each.detach().clone()
         for layer in module.modules()
-        for each in vars(layer).values()
+        for held in vars(layer).values()
+        for each in (held if isinstance(held, tuple) else [held])
         if getattr(each, "grad_fn", None) is not None
     }
     try:
@@ -169,6 +176,61 @@ def forward(module: Any, rows: Any) -> Any:
             "returns one tensor, of the shape (rows,) or (rows, outputs)."
         )
     return outputs.detach().numpy()
+
+
+def as_inputs(module: Any, *tables: Any) -> list[tuple[Any, ...]]:
+    """Convert X and any background to one tensor for each input, as the module takes them.
+
+    A function in the module's place gets the dtypes of X.
+    """
+    torch, view = require("torch", "A torch module"), view_of(*tables)
+    if all(map(is_frame, tables)) and len({tuple(each.columns) for each in tables}) > 1:
+        raise UsageError("The background has other columns than X. Give it those, in that order.")
+    with refusals(kinds.TORCH):
+        arrays = [
+            view.arrays(view.flatten(t)) if view else [densified(as_table(t))] for t in tables
+        ]
+        found = [[torch.tensor(np.ascontiguousarray(a)) for a in each] for each in arrays]
+    if not view and (shapes := {each[0].shape[1:] for each in found}) != {found[0][0].shape[1:2]}:
+        raise UsageError(f"X and the background must be tables of one width, and have {shapes}.")
+    layers = [*module.modules()] if is_module(module) else []
+    looks_up = any(isinstance(each, torch.nn.Embedding) for each in layers)
+    whole = flattened(module, view).whole if view and layers else [looks_up] * len(found[0])
+    weights = (each for layer in layers for each in layer.parameters(recurse=False))
+    device, like = next(weights, found[0][0]).device, []
+    for stays_whole, *same in zip(whole, *found, strict=True):
+        floats = [each.dtype for each in same if each.is_floating_point()]
+        is_cast = layers and (floats or not stays_whole)
+        like.append(dtype_of(module) if is_cast else [*floats, same[0].dtype][0])
+    return [tuple(t.to(device, own) for t, own in zip(each, like, strict=True)) for each in found]
+
+
+def layer_path(layer: Any, module: Any) -> str:
+    """Return the name of a layer in the module. The layer may be given by that name."""
+    layers = dict(module.named_modules(remove_duplicate=False))
+    if isinstance(layer, str) and layer not in layers:
+        raise unknown("layer", layer, [path for path in layers if path])
+    paths = [layer] if isinstance(layer, str) else [p for p in layers if layers[p] is layer]
+    if not paths:
+        raise UsageError(
+            f"This {type(layer).__name__} is not a layer of the module. Pass one of its layers, as "
+            'in layer=model.fc2, or its name, as in layer="fc2".'
+        )
+    return str(paths[0])
+
+
+def at_layer(
+    module: Any, layer: Any, is_input: bool, X: Any, background: Any, index: str | None
+) -> tuple[Any, Any, Any]:
+    """Return the module's tail from a layer, and the activations of X and of the background."""
+    if not is_module(module) or layer is None or background is None:
+        raise UsageError("Values of a layer need a torch module, a background, and layer=.")
+    path, own = layer_path(layer, module), for_evaluation(module)
+    rows, baselines = as_inputs(own, X, background)
+    tail_of = require("shapcheck.networks.tails", "A layer").tail_of
+    with refusals(kinds.TORCH):
+        tail = tail_of(own, path, is_input, rows, baselines, holds_codes=index == "aumann_shapley")
+    return tail, *np.split(tail.rows.numpy(), [len(rows[0])])
 
 
 def _float32_error(module: Any, samples: list[Any]) -> Floats | float:

@@ -1,0 +1,282 @@
+"""Names the layer or operation of a user's torch module that makes an explainer's values wrong.
+
+`networks.repairs` does the search, and needs a way to call the explainer on a changed module. A
+declared explainer takes any module, and an object is called through a copy. Stored values and a
+function of the rows take none. But if they equal what shap's or captum's DeepLIFT gives on this
+module, that explainer takes their place.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from shapcheck.adapters import torch_objects
+from shapcheck.adapters.torch_objects import Question
+from shapcheck.audits.case import UserCase
+from shapcheck.audits.networks import ModuleCall
+from shapcheck.audits.options import AuditOptions
+from shapcheck.causes import Cause, behaviour
+from shapcheck.checks import Check, Trial
+from shapcheck.contract import kinds
+from shapcheck.contract.arrays import Floats, Ints
+from shapcheck.contract.attribution import Attribution
+from shapcheck.contract.errors import ShapcheckError, quietly
+from shapcheck.contract.words import listed
+from shapcheck.games import Work
+from shapcheck.games.indices import AumannShapley, NetworkMethod
+from shapcheck.models.libraries.torch import (
+    TorchModule,
+    as_inputs,
+    for_evaluation,
+    is_module,
+    users_module,
+)
+from shapcheck.runners.host import Host
+from shapcheck.truth import Truth
+
+_ROWS = 4
+# Values add up if they miss by less than this share of their size. An integral needs the second.
+_ROUNDING, _COARSE = 1e-4, 0.02
+_WORK = Work(seconds=10.0)
+
+
+def layer_at_fault(options: AuditOptions, check: Check, trial: Trial) -> Cause | None:
+    """Find the parts of the module without whose repair the explainer fails on its worst rows."""
+    is_module_problem = isinstance(trial.truth.problem.model, TorchModule)
+    if not is_module_problem or trial.explainer.sampling or trial.case.background is None:
+        return None
+    if check.name not in ("runs", "values", "efficiency"):
+        return None
+    rows = _worst_rows(trial)
+    few = trial.with_case(trial.case.with_rows(rows.tolist())).with_truth(trial.truth[rows])
+    with quietly():
+        for search in _searches(options, few, trial, rows):
+            if found := search.repairs():
+                return _cause(found, search)
+    return None
+
+
+def _worst_rows(trial: Trial) -> Ints:
+    truth, errors = trial.truth, np.zeros(len(trial.truth))
+    if isinstance(found := trial.reply().outcome, Attribution):
+        gaps = np.abs(found.values.sum(axis=1) + truth.base - truth.prediction)
+        errors = np.nan_to_num(gaps.reshape(len(truth), -1).max(axis=1), nan=np.inf)
+    return np.sort(np.argsort(-errors, kind="stable")[:_ROWS])
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """One explainer that can be called on changed copies of a module.
+
+    Attributes:
+        trial: A few rows that failed. `inputs` and `baselines` are its tables as the module's.
+        explain: Returns the flat values of those rows on a module. It may raise anything.
+        origin: For stored values, the explainer that was found to give them.
+    """
+
+    trial: Trial
+    module: Any
+    inputs: tuple[Any, ...]
+    baselines: tuple[Any, ...]
+    explain: Callable[[Any], Any]
+    origin: str = ""
+
+    def repairs(self) -> list[Any]:
+        search = import_module("shapcheck.networks.repairs").needed_repairs
+        return list(search(self.module, self.inputs, self._is_right))
+
+    def values(self, module: Any) -> Floats | None:
+        """Return the values of the audited outputs, or None if the explainer fails."""
+        try:
+            return self._audited(np.asarray(self.explain(module), dtype=np.float64), axes=2)
+        except Exception:
+            return None
+
+    def _is_right(self, module: Any, predicts_the_same: bool) -> bool:
+        changes, level = self._changes(module)
+        size = np.abs(changes).max()
+        # Any explainer is right on a module whose outputs have become constant.
+        if size <= 1e-3 * level or (values := self.values(module)) is None:
+            return False
+        if values.shape[::2] != changes.shape:
+            return False
+        share = _COARSE if self.trial.tolerance.steps else _ROUNDING
+        slack = share * max(size, np.abs(values).max()) + _ROUNDING / 10 * level
+        if not (np.abs(values.sum(axis=1) - changes) <= slack).all():
+            return False
+        if not predicts_the_same:
+            return True
+        truth = self.trial.truth
+        if np.abs(changes - self._true_changes).max() > slack:
+            return False
+        if truth.unknown or not isinstance(truth.problem.index, NetworkMethod):
+            return True
+        compared = self.trial.compare("", truth.values, values.reshape(truth.values.shape), ())
+        return not compared.wrong.any()
+
+    @cached_property
+    def _true_changes(self) -> Floats:
+        return self._changes(self.module)[0]
+
+    def _changes(self, module: Any) -> tuple[Floats, float]:
+        """Return what the values of each row must add up to, and the size of the outputs."""
+        import torch
+
+        with torch.no_grad():
+            found = [module(*(t.clone() for t in each)) for each in (self.inputs, self.baselines)]
+        rows, others = (self._audited(each.double().numpy(), axes=1) for each in found)
+        mean = np.average(others, axis=0, weights=self.trial.case.game.weights)
+        return rows - mean, float(max(np.abs(rows).max(), np.abs(others).max()))
+
+    def _audited(self, array: Floats, axes: int) -> Floats:
+        """Give the array an axis of outputs after its first `axes`, with only the audited ones."""
+        assert isinstance(self.trial.case, UserCase)
+        array, output = array.reshape(*array.shape[:axes], -1), self.trial.case.model.output
+        return array if output is None or array.shape[-1] == 1 else array[..., [output]]
+
+
+def _searches(options: AuditOptions, few: Trial, whole: Trial, rows: Ints) -> Iterator[_Search]:
+    """Yield the search for the audited explainer, or for each one that gives the same values."""
+    case, explainer, view = few.case, few.explainer, few.truth.problem.model.schema.view
+    X, background = (view.restore(each) if view else each for each in case.tables)
+    if call := options.module_call:
+        if is_module(call.explainer.module):
+            yield _search_of(call, few, X)
+    elif "model" in explainer.arguments:
+        if explainer.classes == (kinds.TORCH,):
+            module = for_evaluation(case.build())
+            yield _Search(few, module, *as_inputs(module, *case.tables), partial(_answer, few))
+    elif isinstance(given := whole.reply().outcome, Attribution):
+        stated = given.values[rows]
+        rounding = 0 if options.decimals is None else 10.0**-options.decimals
+        slack = _ROUNDING * np.abs(stated).max() + rounding
+        for call in _deeplift_calls(options, few, background):
+            search = replace(_search_of(call, few, X), origin=call.explainer.name)
+            values = search.values(search.module)
+            if values is None or values.size != stated.size:
+                continue
+            if np.abs(values.reshape(stated.shape) - stated).max() <= slack:
+                yield search
+
+
+def _answer(trial: Trial, module: Any) -> Floats:
+    return Host(trial.explainer, module).call(trial.request()).attribution().values
+
+
+def _search_of(call: ModuleCall, trial: Trial, X: Any) -> _Search:
+    module, inputs = for_evaluation(call.explainer.module), call.inputs(X)
+
+    def explain(changed: Any) -> Any:
+        return call.explain(for_evaluation(changed), inputs)[0]
+
+    return _Search(trial, module, inputs, call.question.baselines, explain)
+
+
+def _deeplift_calls(options: AuditOptions, trial: Trial, background: Any) -> Iterator[ModuleCall]:
+    """Yield the DeepLIFT explainers of shap and captum, as far as they can be built."""
+    tail = None if options.layer is None else options.model
+    module = for_evaluation(tail.original if tail else options.model)
+    baselines = as_inputs(module, tail.inputs_of(background) if tail else background)[0]
+    on = (module, module.get_submodule(tail.path)) if tail else (module,)
+    name = "LayerDeepLiftShap" if tail else "DeepLiftShap"
+    makers: list[Callable[[], Any]] = [
+        lambda: import_module("shap").DeepExplainer(on if tail else module, list(baselines)),
+        lambda: getattr(import_module("captum.attr"), name)(*on),
+    ]
+    for make in makers:
+        try:
+            found = torch_objects.read(make())
+        except Exception:  # The library is not installed, or does not take this module.
+            continue
+        assert found is not None
+        question = Question(
+            module=module,
+            layer=found.layer,
+            is_input=options.layer_input,
+            inputs=(),
+            baselines=baselines,
+            groups=trial.case.game.groups,
+        )
+        yield ModuleCall(found, question, tail.path if tail else None, tail)
+
+
+# The words of a cause
+
+
+def _cause(repairs: list[Any], search: _Search) -> Cause:
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for kind, site in repairs:
+        groups.setdefault(_words(kind, site), []).append(_place(site, search.module))
+    keys, faults, steps = [], [], []
+    for (key, fault, step), places in groups.items():
+        keys.append(key)
+        faults.append(fault.format(at=listed(places, 6)))
+        steps.append(step)
+    outcome = "The module then predicts the same, and the explainer was right on these rows."
+    if any(kind == "stand-in" for kind, _ in repairs):
+        faults.append("With nn.Tanh in place of what has no rule, the values add up.")
+        is_softmax = all("softmax" in key.lower() for key in keys)
+        outcome = "If the softmax is last, you can also explain the logits." if is_softmax else ""
+        steps = [_other_method(search.trial)]
+    origin = f"These are the values that {search.origin} gives." if search.origin else ""
+    return replace(
+        behaviour.LAYER,
+        key=f"{behaviour.LAYER.key}:{' + '.join(dict.fromkeys(keys))}",
+        sentence=" ".join(filter(None, [origin, *faults])),
+        workaround=" ".join(filter(None, [*dict.fromkeys(steps), outcome])),
+    )
+
+
+def _words(kind: str, site: Any) -> tuple[str, str, str]:
+    """Return the key of a repair, the fault with a field for its places, and what to do."""
+    is_product = site.function in ("mul", "rmul", "imul", "multiply", "matmul", "bmm", "einsum")
+    layer, name = f"nn.{site.layer}", f"`{site.function}`" if site.function else f"nn.{site.owner}"
+    if kind == "not in place":
+        step = "Build it with inplace=False."
+        if site.function:
+            step = "Write it so that it gives a new tensor, as x = x + y does for x += y."
+        fault = f"{name} {{at}} works in place, which breaks the explainer's hooks."
+        return "in place", fault, step
+    if kind == "clone":
+        fault = f"The explainer is wrong at {name} {{at}}, unless its input is a tensor of its own."
+        return "shared input", fault, "Pass that layer a copy of its input, x.clone()."
+    if kind == "own layer" and site.function:
+        fault = f"{name} {{at}} is called as a function, and the explainer sees only layers."
+        return "functional", fault, f"Give each call of {name} its own {layer} layer."
+    if kind == "own layer":
+        fault = f"The layer {name} {{at}} is used more than once, and the explainer keeps one use."
+        return "shared", fault, f"Give each use its own {name}."
+    key = "product" if is_product else name.strip("`")
+    what = f"the product {name}" if is_product else name
+    function = f"your call of {name}" if site.function else "that layer's forward"
+    step = (
+        f"For each use of {name}, make a layer = nn.ReLU(), set layer.forward to {function}, and "
+        "use that layer: the explainer then applies its rule for activations."
+    )
+    return key, f"The explainer has no right rule for {what} {{at}}.", step
+
+
+def _place(site: Any, module: Any) -> str:
+    """Say where a site is in the user's own module, which shapcheck may have wrapped."""
+    own = users_module(module)
+    outer = next(path for path, each in module.named_modules() if each is own)
+    path = site.path.removeprefix(outer).lstrip(".")
+    if site.path == "*":
+        return f"in some {site.owner} modules" if site.function else "in some places"
+    if not site.function:
+        return f"at {path!r}"
+    return f"in {site.owner}.forward{f' at {path!r}' if path else ''} ({site.line})"
+
+
+def _other_method(trial: Trial) -> str:
+    """Advise integrated gradients, if they were seen to exist on these rows."""
+    with suppress(ShapcheckError):
+        problem = replace(trial.truth.problem, index=AumannShapley())
+        if trial.index != problem.index and not Truth.of(problem, _WORK).unknown:
+            return "Use integrated gradients, which need no such rule and add up on these rows."
+    return "Use an explainer that only evaluates the module, such as captum's ShapleyValueSampling."
