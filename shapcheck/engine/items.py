@@ -21,6 +21,7 @@ from shapcheck.checks import CHECKS, Fault, Trial
 from shapcheck.contract.arrays import in_float32
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UsageError
+from shapcheck.contract.explainer import Program
 from shapcheck.contract.kinds import CALLABLES, is_tree
 from shapcheck.contract.words import listed
 from shapcheck.engine.config import RunConfig
@@ -265,7 +266,8 @@ def failure_of(item: Item, trial: Trial, fault: Fault, diagnosis: Diagnosis) -> 
 def _with_case(failure: Failure, item: Item, trial: Trial) -> Failure:
     matrix = trial.true_matrix if item.wants_interactions else None
     truth = Attribution(trial.truth.values, trial.truth.base, matrix)
-    return replace(failure, case=trial.case, truth=truth, bound=trial.bound)
+    is_program = isinstance(trial.explainer.function, Program)
+    return replace(failure, case=trial.case, truth=truth, bound=trial.bound, is_program=is_program)
 
 
 def _commonest(reasons: Counter[str]) -> str:

@@ -13,6 +13,7 @@ from shapcheck.contract.explainer import Explainer
 from shapcheck.engine.plan import Unit
 from shapcheck.engine.results import Failure, Limit
 from shapcheck.engine.sweep import examples
+from shapcheck.runners.command import PYTHON_ONLY, Command
 from shapcheck.scenarios import Scope, ordinary_cases
 from shapcheck.scenarios.scenario import holds_oracles
 
@@ -85,6 +86,8 @@ def _declaration(explainer: Explainer) -> dict[str, object]:
     options: dict[str, object] = {}
     for field in fields(explainer):
         value = getattr(explainer, field.name)
+        if field.name == "unsupported" and isinstance(explainer.function, Command):
+            value -= PYTHON_ONLY
         is_set = field.default is MISSING or value != field.default
         if is_set and field.name in explainer.options:
             options[field.name] = sorted(value) if isinstance(value, frozenset) else value

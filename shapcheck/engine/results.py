@@ -211,6 +211,7 @@ class Failure:
         growth: For a known fault that has grown, what was right when the baseline was recorded.
         needs: The hazard or scenario that the failure needs, if no cause is known and ordinary
             cases pass.
+        is_program: Whether the explainer is a `shapcheck.command`, which needs other advice.
     """
 
     fault: Fault
@@ -233,6 +234,7 @@ class Failure:
     excerpt: Excerpt | None = None
     growth: str | None = None
     needs: str | None = None
+    is_program: bool = False
 
     def with_cause(self, cause: Cause | None) -> "Failure":
         """This failure in the group of the given cause, or unchanged for None."""

@@ -112,9 +112,15 @@ def _steps(result: Result) -> str:
         ordinary = {"interacting", "float64"} if has_no_answer else TRAITS.keys() - REFUSABLE_TRAITS
         if traits := sorted(failure.case.traits - ordinary):
             steps.append(f"If such input is out of scope, declare it: unsupported={traits}.")
+        elif kind == "raised" and failure.is_program:
+            steps.append(
+                'If such input is out of scope, answer "unsupported", which in R is '
+                "shapcheck_unsupported(reason)."
+            )
         elif kind == "raised":
             steps.append("If such input is out of scope, raise shapcheck.Unsupported for it.")
-    if failure.command and not failure.cause and kind in ("wrong", "raised", "crashed"):
+    can_debug = failure.command and not failure.is_program
+    if can_debug and not failure.cause and kind in ("wrong", "raised", "crashed"):
         steps.append("To debug it, replay the case with --in-process.")
     return " ".join(filter(None, steps))
 
@@ -360,19 +366,21 @@ def limit_document(results: Sequence[Result]) -> Iterator[Block]:
     assert failure is not None
     replay = {"replay": Code(failure.command, wraps=True)} if failure.command else {}
     yield Paragraph(f"{limit_headline(results)} If that is out of scope, declare it:")
-    yield Code(_declaration(_limits(results)), "python")
+    yield Code(_declaration(_limits(results), failure.is_program), "python")
     yield Facts({"example": failure.fault.message, **replay})
 
 
-def _declaration(limits: Sequence[Limit]) -> str:
+def _declaration(limits: Sequence[Limit], is_program: bool) -> str:
     options = dict(limits[0].declaration)
     if least := _min_features(limits):
         options["min_features"] = least
     if traits := _traits(limits):
         options["unsupported"] = sorted({*traits, *options.get("unsupported", ())})
     words = [f"{name}={_literal(value)}" for name, value in options.items()]
-    line = f"@shapcheck.explainer({', '.join(words)})"
-    lines = ["@shapcheck.explainer(", *(f"    {word}," for word in words), ")"]
+    call = "shapcheck.command" if is_program else "@shapcheck.explainer"
+    words = ["argv", *words] if is_program else words
+    line = f"{call}({', '.join(words)})"
+    lines = [f"{call}(", *(f"    {word}," for word in words), ")"]
     return line if len(line) <= _DECLARATION_WIDTH else "\n".join(lines)
 
 
