@@ -52,42 +52,77 @@ def add(subparsers: Any) -> None:
     summary = "check an explainer or stored values on your own fitted model"
     parser = subparsers.add_parser("audit", help=summary, description=summary)
     parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="a booster's file, a skops file or a pickle"
+        "model", type=Path, metavar="MODEL", help="the model's own file, a skops file or a pickle"
     )
     parser.add_argument("data", type=Path, metavar="DATA", help=f"the rows to explain ({_TABLE})")
 
     group = _Group(parser, "what to check")
-    group.value("--explainer", "NAME", "named as for `run` (default: shap's choice for the model)")
+    group.value(
+        "--explainer",
+        "NAME",
+        "the explainer, named as for `run` (default: shap's choice for the model)",
+    )
     group.file("--values", f"stored SHAP values, in place of an explainer ({_TABLE})")
     group.value("--base", "NUMBERS|FILE|COLUMN", "the base value of the stored values")
     group.repeated("--key", "COLUMN", "a column that names each row, to join the values to DATA")
     group.value("--output", "K", "check only this class or target, counted from 0", int)
     group.value("--sample", "N", "check only this many random rows", int)
-    group.value("--top", "N", "how many reason codes of a row to compare (default: 3)", int, 3)
+    group.value(
+        "--top",
+        "N",
+        "how many of a row's strongest features (reason codes) to compare (default: 3)",
+        int,
+        3,
+    )
     rankings = "size", "positive", "negative"
-    group.choice("--reasons", rankings, "how reason codes are ranked (default: size)", "size")
+    group.choice(
+        "--reasons",
+        rankings,
+        "rank reason codes by their size, or take only values of one sign (default: size)",
+        "size",
+    )
     group.switch("--interactions", "check the explainer's interaction values too")
     group.switch("--no-search", "check only your rows, and generate none")
     group.repeated("--include", "NAME", "a hazard from another package, which adds generated rows")
-    group.switch("--structure", "report the rules of the model's strongest pairs of features")
+    group.switch(
+        "--structure", "say whether the strongest pairs of features act as an AND, an OR or a sum"
+    )
 
     group = _Group(parser, "what the values mean")
-    group.file("--background", "rows for the interventional game (default: path-dependent game)")
+    group.file(
+        "--background",
+        "the explainer's background rows (default: none, for the path-dependent game)",
+    )
     group.value("--background-weights", "COLUMN|FILE", "a weight for each background row")
     scales = "raw", "probability", "response"
     group.choice("--model-output", scales, "the output that is explained (default: raw)", "raw")
-    group.choice("--link", ("identity", "logit"), "applied to the mean over the background")
+    group.choice(
+        "--link",
+        ("identity", "logit"),
+        "with logit, explain the log-odds of the mean over the background",
+    )
     group.repeated("--group", "NAME=COLUMN,…", "columns that count as one feature")
     group.file("--hierarchy", "a linkage matrix of the features, for Owen values (CSV or .npy)")
     group.repeated("--offset", "COLUMN|FILE", "each row's base_margin or init_score")
-    group.value("--index", "NAME", "such as banzhaf or sii (default: the explainer's, or shapley)")
-    group.value("--order", "K", "the most features that a term of the index has", int)
+    group.value(
+        "--index",
+        "NAME",
+        "the kind of values, such as banzhaf or sii (default: the explainer's, or shapley)",
+    )
+    group.value("--order", "K", "for an interaction index, the most features in one term", int)
     group.value("--sources", "JSON", "the columns from which a pipeline derives each new column")
 
     group = _Group(parser, "how large an error may be")
-    group.choice("--precision", ("float32", "float64"), "the explainer's arithmetic")
+    group.choice(
+        "--precision", ("float32", "float64"), "the precision in which the values were computed"
+    )
     group.value("--decimals", "N", "the values were rounded to N decimals", int)
-    group.value("--tolerance", "SHARE", "accept errors of this share of a row's top value", float)
+    group.value(
+        "--tolerance",
+        "SHARE",
+        "accept errors up to this share of a row's largest true value",
+        float,
+    )
 
     group = _Group(parser, "how to read the files")
     group.switch("--allow-pickle", "load a pickle or joblib model, which can run any code")
@@ -95,7 +130,11 @@ def add(subparsers: Any) -> None:
     group.value("--missing", "NUMBER", "the number that marks a missing value", float)
     group.value("--encoding", "NAME", "the encoding of CSV files (default: utf-8)", None, "utf-8")
     group.choice("--decimal-mark", ("point", "comma"), "how to read a number such as 1,234")
-    group.repeated("--dtype", "[COLUMN=]TYPE", "a type that a file lost: float32 or day=datetime")
+    group.repeated(
+        "--dtype",
+        "[COLUMN=]TYPE",
+        "a column type that the file does not keep, such as float32 or day=datetime",
+    )
     group.repeated("--text", "COLUMN", "a column of digits that a pipeline takes as text")
 
     group = _Group(parser, "what to write")
@@ -105,12 +144,24 @@ def add(subparsers: Any) -> None:
     group.file("--html", "the report as one HTML page")
 
     group = _Group(parser, "how to run")
-    group.value("--time-limit", "SECONDS", "the time for the true values (default: 60)", float, 60)
+    group.value(
+        "--time-limit",
+        "SECONDS",
+        "the most time to spend on the true values (default: 60)",
+        float,
+        60,
+    )
     group.value("--jobs", "N", "the number of processes, or -1 for all cores", int)
     group.value("--seed", "N", "the seed of the generated rows (default: 0)")
-    group.value("--timeout", "SECONDS", "for one call, plus time for its rows (default: 20)")
+    group.value(
+        "--timeout",
+        "SECONDS",
+        "the time limit of one call, to which time for its rows is added (default: 20)",
+    )
     group.value("--memory", "MB", "the memory cap of the explainer (default: 4096)")
-    group.switch("--in-process", "call the explainer in this process, with no limits")
+    group.switch(
+        "--in-process", "call the explainer in this process, with no limit on time or memory"
+    )
     parser.set_defaults(run=run)
 
 

@@ -315,12 +315,60 @@ def explainer(
 ) -> Callable[[Callable[..., Any]], Explainer]:
     """Declare a function as an explainer for shapcheck to check.
 
-    The function gets, by keyword, those of `model`, `X`, `background` and `interactions` that it
-    names. If it names `background_weights`, `link`, `model_output`, `groups` or `hierarchy`, it
-    also gets the scenario that varies that argument, which is None elsewhere.
+    The function gets `model`, `X`, `background` and `interactions` by keyword, and may leave out
+    any that it does not need. `interactions` says whether the interaction matrix is wanted. The
+    function returns `values`, `(values, base)`, `(values, base, interactions)`, an `Attribution` or
+    a `shap.Explanation`. It raises `Unsupported` to refuse a case. Any other exception is a
+    failure.
 
-    It returns `values`, `(values, base)`, `(values, base, interactions)`, an `Attribution` or a
-    `shap.Explanation`. It raises `Unsupported` to refuse a case. Any other exception is a failure.
+    Args:
+        game: What it means that a feature is unknown. With "interventional", its value comes from
+            each background row in turn. With "path_dependent", a tree weighs both branches by their
+            training rows (covers), and `background` is None. With "conditional", the features are
+            Gaussian, and the function takes their `mean` and `covariance`.
+        models: The models that the explainer takes, as one name or a list: "callable",
+            "multi_output_callable", "torch", "text", "image", a tree library such as "xgboost", or
+            a class such as "sklearn.RandomForestRegressor". With "ensemble", it gets trees as a
+            dict of arrays, the table of nodes in docs/reference/protocol.md.
+        sampling: True if the explainer estimates the values by sampling. The function must then
+            take `seed` and `budget`. One unit of budget is one permutation of the M features, or M
+            coalitions.
+        min_features: The fewest features that the explainer handles.
+        max_features: The most features that the explainer handles.
+        max_background: The most background rows that the explainer handles.
+        unsupported: The input traits that the explainer does not handle, such as "nan" or "sparse".
+            It gets no such case. docs/reference/models.md#input-traits lists them.
+        supported: The unusual input traits that the explainer handles, such as "single_row" or
+            "pd_na". The same page lists them.
+        precision: The precision of the explainer's arithmetic, "float32" or "float64", which sets
+            the tolerance. Neither allows it to round an input across a threshold.
+        index: What the values are, if not Shapley values: "banzhaf", or one of the interaction
+            indices "sii", "k-sii", "stii" and "fsii". Or "owen", "deeplift" or "aumann_shapley"
+            (integrated gradients), which equal Shapley values only on some models.
+        order: For an interaction index, the most features in one term, as in `shapcheck.exact`.
+        pairs: The index of the interaction matrix that the explainer returns beside Shapley values:
+            "sii", "stii" or "fsii".
+        requires: Modules that the explainer needs. They are imported once, before the first call,
+            and a missing one is a usage error.
+        probability: What the explainer returns for `model_output="probability"`. "exact" means the
+            Shapley values of the probability. "rescaled" is the rule of shap's `TreeExplainer`,
+            given below.
+        approximation: A documented approximation, "saabas" or "linearized_link". The values are
+            then held to its rule, given below.
+        select: Patterns for the only model kinds, scenarios and checks that the explainer gets.
+        name: The explainer's name in reports. The default is the function's name.
+
+    The function can also take any of these arguments, without a default or with the default None.
+    It then gets the scenarios that vary the argument, and None in all others.
+
+    Optional argument:
+        `background_weights`: One weight for each background row. Weights can be zero, and need not
+            add up to 1.
+        `link`: With "logit", v(S) is the log-odds of the mean output over the background.
+        `model_output`: With "probability", explain a tree classifier's probabilities against a
+            background. A binary booster has one output.
+        `groups`: Lists of column positions, each of which is one player.
+        `hierarchy`: A SciPy linkage matrix, whose Owen values are wanted.
 
     With models="text", X is a list of strings, and the model takes such a list. The function
     returns `Attribution(values, base, data=tokens)` or a `shap.Explanation`, with a list of values
@@ -331,36 +379,18 @@ def explainer(
     the model's input. `background` is the one image that replaces masked cells. A function that
     names `mask` also gets "blur(3, 3)", "inpaint_telea" or "inpaint_ns" there, with no background.
 
-    Args:
-        game: "interventional" (the mean over background rows), "path_dependent" (covers), or
-            "conditional" (Gaussian features, whose `mean` and `covariance` the function takes).
-        models: "callable", "multi_output_callable", "torch", "text", "image", a tree library such
-            as "xgboost", or a class such as "sklearn.RandomForestRegressor"; or a list of these.
-            With "ensemble" it gets trees as a dict of arrays, the table of nodes in
-            docs/reference/protocol.md.
-        sampling: True for an estimator. Its function also takes `seed` and `budget`.
-        min_features: The fewest features that it claims to handle.
-        max_features: The most features that it claims to handle.
-        max_background: The most background rows that it claims to handle.
-        unsupported: Input that it does not claim: any of "nan", "inf", "categorical", "dataframe",
-            "nullable", "sparse", "integer", "float32", "float64", "strided", "multi_output",
-            "interacting", and the traits of `supported`.
-        supported: Unusual input that it claims. It gets "single_row", "native", "column_order" and
-            "certainty" only if they are listed. It gets "pd_na", "integer_output",
-            "boolean_output", "pandas_output" and "linear_parts" in any case, and may raise any
-            exception on those that are not listed.
-        precision: The precision of its arithmetic, "float32" or "float64". It sets the tolerance.
-        index: "banzhaf", "sii", "k-sii", "stii" or "fsii". Or "owen", "deeplift" or
-            "aumann_shapley" (integrated gradients), which are Shapley values only on some models.
-        order: The size of the largest sets that get a term, as in `shapcheck.exact`.
-        pairs: The index of the interaction matrix that it returns beside Shapley values.
-        requires: Modules that it needs. They are loaded once, ahead of the first call.
-        probability: What it returns for `model_output="probability"`: the "exact" Shapley values
-            of the probability, or those of the margin "rescaled" for each background row.
-        approximation: A documented approximation, to whose rule its values are held: "saabas", or
-            "linearized_link" for shap's default handling of a link.
-        select: Patterns for the only model kinds, scenarios and checks that the suite gives it.
-        name: Its name in reports. The default is the function's name.
+    These are the rules of `probability` and `approximation`. An audit compares with Shapley values,
+    and so refuses an explainer where an approximation applies.
+
+    Rule:
+        "rescaled": For each background row b, the margin's values are multiplied by (p(x) − p(b)) /
+            (margin(x) − margin(b)), or by the slope of p where the margins are equal. With several
+            classes, only the base and the sum are judged.
+        "saabas": Each split on the row's own path credits its feature with the change in the node's
+            mean. It needs the path-dependent game.
+        "linearized_link": Under a link, v(S) is a weighted mean of the hybrid rows' log-odds. A
+            background row with the probability p has the weight (p − p̄) / (logit p − logit p̄),
+            where p̄ is the mean. This is shap's default.
 
     Returns:
         A decorator that makes an `Explainer`, for `pytest --shapcheck`, `check` or `audit`.
