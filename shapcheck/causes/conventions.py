@@ -54,7 +54,7 @@ def best_iteration(seen: Observation) -> Guesses:
         yield Guess(replace(seen.original, model=stopped), words={"rounds": rounds, "total": total})
 
 
-@_convention("To explain that, divide the values and the base by {count:,}.")
+@_convention("To explain `predict`, divide the values and the base by {count:,}.")
 def lightgbm_forest_summed(seen: Observation) -> Guesses:
     """These values are right for the sum of the forest's {count:,} trees, which is LightGBM's
     predict(raw_score=True). Its `predict` takes their mean.
@@ -89,7 +89,8 @@ def other_model_output(seen: Observation) -> Guesses:
 
 
 @_convention(
-    "No model_output gives those, so pass a function that does as the model.", game=Interventional
+    "No model_output gives that scale. Pass a function that returns the log-odds as the model.",
+    game=Interventional,
 )
 def log_odds_of_each_row(seen: Observation) -> Guesses:
     """These values are right on another scale: they explain the log-odds of each predicted
@@ -99,7 +100,10 @@ def log_odds_of_each_row(seen: Observation) -> Guesses:
         yield found[0]
 
 
-@_convention("For that, build the explainer with linearize_link=False.", game=Interventional)
+@_convention(
+    "For the log-odds of the mean, build the explainer with linearize_link=False.",
+    game=Interventional,
+)
 def linearised_link(seen: Observation) -> Guesses:
     """These values are right for shap's linearised logit link, which takes a weighted mean of the
     log-odds. link="logit" is the log-odds of the mean.
@@ -153,7 +157,7 @@ COLUMNS_SUMMED = Cause(
     "These values are sums over the one-hot or other encoded columns of each feature. That is "
     "common practice, and such sums add up. But a sum is not the Shapley value of the feature as a "
     "whole: they are up to {error} from the true values{share}.",
-    "For a verdict on the sums' parts, audit the values of the encoded columns. For the true "
+    "To judge the values before they are summed, audit those of the encoded columns. For the true "
     "values, use shapcheck.exact or --write-exact.",
     is_convention=True,
 )
@@ -171,7 +175,7 @@ ROWS_REORDERED = Cause(
     "The values are right, but their rows are in another order than those of X.",
     "Return the results in the order of the rows of X.",
     "Keep a column that names each row in both X and the values, and pass it as key= or --key. "
-    "Whatever else joins these values by position gets another row's reasons.",
+    "Any code that joins these values by position gives a row another row's reasons.",
 )
 ROWS_AS_BACKGROUND = Cause(
     "rows-as-background",
