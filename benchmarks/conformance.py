@@ -25,6 +25,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 QUICK = "shapiq.* woodelf* captum.kernel_shap"
 # A scenario belongs to the first family that has a pattern for it, and otherwise to Plain.
 FAMILIES = {
+    "Texts": "punctuation white-space non-ascii capitals subwords repeated-words short-words "
+    "word-boundaries one-word empty-text",
+    "Masks": "*-mask blur inpainting",
     "Categories": "*categor*",
     "Missing": "*nan* inf-* fitted-inf fitted-missing-marker pandas-na",
     "Thresholds": "*ties* zero* fitted-decimals fitted-epoch-seconds",

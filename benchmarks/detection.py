@@ -26,6 +26,7 @@ from sklearn import ensemble, tree
 
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG, blackbox
+from shapcheck.contract.kinds import VIEWS
 from shapcheck.engine.config import RunConfig
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
@@ -89,8 +90,10 @@ def truth(model, X, background):
 def usual_tests(explainer, seed):
     """Whether a sum check fails, and whether a comparison of all that is returned does.
 
-    Neither has a truth for another game or index.
+    Neither has a truth for another game or index, or for texts and images.
     """
+    if explainer.classes[0] in VIEWS:
+        return False, False
     if explainer.game == "conditional" or explainer.index != "shapley":
         return False, False
     rng = np.random.default_rng(seed)

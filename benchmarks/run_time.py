@@ -1,8 +1,8 @@
 """The time of a default run, passing and failing, and shapcheck's own share of it.
 
-Run `python -m benchmarks.run_time`. It needs XGBoost and LightGBM. Times are CPU seconds on one
-thread, with those of child processes, so the machine may be busy. The exit code is 1 if a goal is
-missed.
+Run `python -m benchmarks.run_time`. It needs XGBoost, LightGBM, shap, transformers and OpenCV.
+Times are CPU seconds on one thread, with those of child processes, so the machine may be busy. The
+exit code is 1 if a goal is missed.
 """
 
 import os
@@ -37,6 +37,8 @@ DOORS = {
     "shapcheck run lightgbm": ["-m", "shapcheck", "run", "lightgbm"],
     "pytest --shapcheck-explainer lightgbm": ["-m", "pytest", "--shapcheck-explainer", "lightgbm"],
 }
+# The seconds allowed for a quick run of a built-in, with all its ways.
+QUICK_RUNS = {"shap.text": 20, "shap.image": 20}
 
 
 def cpu_seconds():
@@ -75,7 +77,7 @@ def timed_in_empty_folder(arguments):
             text=True,
             check=False,
         )
-    if "(profile default, seed 0)" not in ended.stdout:
+    if ", seed 0)" not in ended.stdout:
         sys.exit(f"The run gave no verdict.\n{ended.stdout}{ended.stderr}")
     return cpu_seconds() - start
 
@@ -102,6 +104,11 @@ def main():
     print("\n| Command | Seconds |\n|---|---|")
     for name, arguments in DOORS.items():
         print(f"| `{name}` | {timed_in_empty_folder(arguments):.1f} |", flush=True)
+    for name, goal in QUICK_RUNS.items():
+        seconds = timed_in_empty_folder(["-m", "shapcheck", "run", name, "--profile", "quick"])
+        all_met &= seconds <= goal
+        missed = "" if seconds <= goal else f", MISSED the goal of {goal}"
+        print(f"| `shapcheck run {name} --profile quick` | {seconds:.1f}{missed} |", flush=True)
     return int(not all_met)
 
 

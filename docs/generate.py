@@ -124,6 +124,7 @@ SCENARIO_SECTIONS = {
     "Trees": ["hazards.trees"],
     "Options and series of calls": ["hazards.arguments"],
     "Fitted models": ["hazards.fitting", "hazards.data"],
+    "Texts and images": ["views"],
 }
 FORMATS = {
     "Report of the suite": REPORT_FORMAT,

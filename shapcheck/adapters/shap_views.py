@@ -38,11 +38,13 @@ def byte_level_tokenizer(texts: Any, name: str) -> Any:
     import tokenizers
     import transformers
 
-    words = re.findall("[A-Za-z]{1,4}", " ".join(texts))
+    text = " ".join(texts)
+    letters = sorted({*re.findall("[!-~]", text)})
+    words = [*re.findall("[A-Za-z]{1,4}", text), *letters]
     parts = {*tokenizers.pre_tokenizers.ByteLevel.alphabet(), *words, *(f"Ġ{w}" for w in words)}
     tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "<|endoftext|>", *sorted(parts)]
     vocabulary = {token: at for at, token in enumerate(tokens)}
-    tokenizer = getattr(transformers, name)(vocab=vocabulary, merges=[])
+    tokenizer = getattr(transformers, name)(vocab=vocabulary, merges=[("Ġ", c) for c in letters])
     tokenizer.backend_tokenizer.model.ignore_merges = True
     return tokenizer
 
@@ -53,8 +55,9 @@ def unigram_tokenizer(texts: Any) -> Any:
     import transformers
 
     text = " ".join(texts)
-    words = re.findall("[A-Za-z]{2,4}", text)
-    parts = {"▁", ".", *re.findall("[!-~]", text), *words, *(f"▁{word}" for word in words)}
+    words = {".", *re.findall("[A-Za-z]{1,4}", text), *re.findall("[!-~]", text)}
+    # T5's vocabulary has no "▁a", so that word is two tokens.
+    parts = {"▁", *words, *(f"▁{word}" for word in words - {"a"})}
     tokens = ["<pad>", "</s>", "<unk>", *sorted(parts)]
     return transformers.T5Tokenizer(vocab=[(token, -1.0) for token in tokens], extra_ids=0)
 
@@ -111,10 +114,11 @@ def image_opencv(shap: Any, model: Any, X: Any, mask: Any) -> Any:
 
 
 # The declarations, as in `shap_ways`. A way also lists the modules that it needs beside shap.
+# With `select`, a run of "shap.*" on scenarios of tables does not miss these explainers' items.
 
 MODES: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
-    "text": (text, {"models": TEXT, "index": "owen"}),
-    "image": (image, {"models": IMAGE, "index": "owen"}),
+    "text": (text, {"models": TEXT, "index": "owen", "select": TEXT}),
+    "image": (image, {"models": IMAGE, "index": "owen", "select": IMAGE}),
 }
 WAYS: dict[str, dict[str, tuple[Callable[..., Any], list[str], dict[str, Any]]]] = {
     "text": {

@@ -202,7 +202,7 @@ class Analytic(ModelSpec):
         text = CALLABLE_SOURCE.format(self.oracle.text("X[:, {}]".format))
         return module_source(text) if model_class == kinds.TORCH else text
 
-    def restricted(self, features: Sequence[int]) -> ModelSpec:
+    def restricted(self, features: Sequence[int]) -> ModelSpec | None:
         place = {feature: at for at, feature in enumerate(features)}
         columns = [place.get(feature, -1) for feature in range(self.n_features)]
         kept = (_restricted_term(term, set(features)) for term in self.oracle.terms)

@@ -66,7 +66,7 @@ def pieces_of_tokens(text: str, tokens: Any, pieces: Any) -> Any:
     """Return the first and the last piece of the text that each token touches."""
     import re
 
-    owners: Any = []
+    owners: list[int] = []
     for at, piece in enumerate(pieces):
         if f"{text} ".startswith(f"{piece} ", len(owners)):
             owners += [at] * (len(piece) + 1)
@@ -270,12 +270,12 @@ class Sentence(Viewed):
         if isinstance(returned, np.ndarray) or getattr(returned, "data", None) is None:
             raise BadOutput("tokens", "The explainer returned no tokens.", advice)
         try:
-            table = values_by_piece(X, self.pieces, returned)
+            values, base = values_by_piece(X, self.pieces, returned)
         except (AttributeError, TypeError, ValueError) as error:
             raise BadOutput("tokens", f"{str(error).rstrip('.')}.", advice) from None
         for text, tokens in zip(X, returned.data, strict=True):
             self._refuse_other_players(text, [str(each) for each in tokens])
-        return table
+        return values, base
 
     def _refuse_other_players(self, text: str, tokens: Sequence[str]) -> None:
         """Raise Unsupported if the pieces' values say nothing about those of these tokens."""

@@ -82,6 +82,8 @@ def _rule(random: Random, cells: Sequence[int], join: Join, threshold: float = 0
 # make another, and no usual mask token has one of them.
 _WORDS = ("good", "film", "cast", "very", "junk")
 _THREE = {"max_features": 3}
+# The tokens of one piece interact, although the table is a sum.
+_SPLIT: dict[str, Any] = {"least": _THREE, "traits": ["interacting"]}
 # These do not count as plain, since an explainer that splits every word cannot be judged on them.
 _INTERACTING: dict[str, Any] = {"traits": ["interacting"], "groups": ["axioms"], "search": 1.0}
 
@@ -116,7 +118,7 @@ def sum_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
     return _ordinary_texts(random, scope, lambda used: _sum(random, used), read)
 
 
-@_scenario(TEXT, [2, 3], **_INTERACTING)
+@_scenario(TEXT, [2, 3], **_INTERACTING | {"groups": ["axioms", "sampling"]})
 def and_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
     """A model that looks for all of two or three words."""
     return _ordinary_texts(random, scope, lambda used: [_rule(random, used, "and")], read)
@@ -138,7 +140,7 @@ def text_classes(random: Random, scope: Scope, count: int) -> ViewCase:
 _PUNCTUATED = ("*|*|now!!!", '"very|*|*', "*|yes, but|*", "*|isn't|*", "*|not (so) bad|*")
 
 
-@_scenario(TEXT, [*_PUNCTUATED, "*|50% off|*", r"*|a\b+c|*"], least=_THREE)
+@_scenario(TEXT, [*_PUNCTUATED, "*|50% off|*", r"*|a\b+c|*"], **_SPLIT)
 def punctuation(random: Random, scope: Scope, pattern: str) -> ViewCase:
     """Punctuation that the model reads: at the end, at the start, and between words."""
     return _sentence(random, pattern)
@@ -147,7 +149,7 @@ def punctuation(random: Random, scope: Scope, pattern: str) -> ViewCase:
 _SPACED = ("*|yes\nbut|*", "*|yes\r\n\r\nbut|*", "*|yes\tbut|*", "*|yes  but|*", "*|10\xa0km|*")
 
 
-@_scenario(TEXT, [*_SPACED, "  very|*|*", "*|*|now\n"], least=_THREE)
+@_scenario(TEXT, [*_SPACED, "  very|*|*", "*|*|now\n"], **_SPLIT)
 def white_space(random: Random, scope: Scope, pattern: str) -> ViewCase:
     """Line breaks, tabs, and repeated, non-breaking, leading or trailing spaces."""
     return _sentence(random, pattern)
@@ -157,13 +159,13 @@ def white_space(random: Random, scope: Scope, pattern: str) -> ViewCase:
 _NOT_ASCII = ("don’t", "so 😀 fun", "好电影", "좋은 영화", "naïve", "cafe\u0301s")
 
 
-@_scenario(TEXT, [f"*|{each}|*" for each in _NOT_ASCII], least=_THREE)
+@_scenario(TEXT, [f"*|{each}|*" for each in _NOT_ASCII], **_SPLIT)
 def non_ascii(random: Random, scope: Scope, pattern: str) -> ViewCase:
     """Curly apostrophes, emoji, Chinese, Korean, accents and combining marks."""
     return _sentence(random, pattern)
 
 
-@_scenario(TEXT, ["*|unwatchable|*", "overacted|*|20417"], least=_THREE)
+@_scenario(TEXT, ["*|unwatchable|*", "overacted|*|20417"], **_SPLIT)
 def subwords(random: Random, scope: Scope, pattern: str) -> ViewCase:
     """Rare words and numbers, which a tokeniser may split into several tokens."""
     return _sentence(random, pattern)
@@ -245,7 +247,7 @@ def sum_of_pixels(random: Random, scope: Scope, shape: _Shape) -> ViewCase:
 _PATCHES = [((2, 2, 1), 1, 2), ((3, 3, 1), 2, 1), ((3, 3, 1), 2, 2)]
 
 
-@_scenario(IMAGE, _PATCHES, is_plain=True, traits=["interacting"])
+@_scenario(IMAGE, _PATCHES, is_plain=True, traits=["interacting"], groups=["axioms", "sampling"])
 def and_of_patch(random: Random, scope: Scope, edge: tuple[_Shape, int, int]) -> ViewCase:
     """A model that asks whether all pixels of a patch are bright."""
     return _images(random, edge[0], [_rule(random, _patch(random, *edge), "and")])
@@ -288,8 +290,8 @@ def image_dtypes(random: Random, scope: Scope, container: str) -> ViewCase:
     """Images and masks as uint8, int64 or float32, or in Fortran's order."""
     case = _images(random, (2, 2, 1))
     # The mask is above some pixels, so that a difference in uint8 would wrap around.
-    tables = {"X": case.X * 256, "background": np.full((1, 4), 208.0)}
-    return replace(case, containers=(container, container), **tables)
+    background = np.full((1, 4), 208.0)
+    return replace(case, X=case.X * 256, background=background, containers=(container, container))
 
 
 @_scenario(IMAGE, [0.5, 1.0])

@@ -42,7 +42,7 @@ def test_the_docs_list_the_measured_releases(measured):
 
 
 @pytest.mark.parametrize(
-    "name", ["callables", "sklearn", "xgboost", "lightgbm", "catboost", "torch"]
+    "name", ["callables", "sklearn", "xgboost", "lightgbm", "catboost", "torch", "text", "images"]
 )
 def test_each_fault_has_a_row_and_each_row_a_test(name):
     source = (FOLDER / f"test_{name}.py").read_text("utf-8")

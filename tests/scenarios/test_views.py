@@ -7,6 +7,7 @@ import shapcheck
 from fixtures.mutants import RIGHT, WRONG
 from fixtures.mutants.views import explain_texts, of_images, of_texts
 from shapcheck.cases.views import pieces_of_tokens
+from shapcheck.cli import main
 from shapcheck.contract import extensions
 from shapcheck.engine.config import RunConfig
 from shapcheck.engine.plan import plan
@@ -72,8 +73,20 @@ def test_an_explainer_of_characters_passes_where_it_can_be_judged():
     assert {"and-of-words", "word-boundaries"} <= refused
 
 
+def test_occlusion_passes_if_it_claims_no_interactions():
+    declare = of_texts(unsupported="interacting")
+    assert check(declare(WRONG["words_left_out"]), "values").passed
+
+
 def test_a_right_sampler_passes():
-    assert check(RIGHT["words_sampled"], "*-of-words", "non-ascii", "empty-text", "values").passed
+    assert check(RIGHT["words_sampled"], "*-of-words", "non-ascii", "empty-text").passed
+
+
+def test_a_sampler_that_ignores_its_budget_fails():
+    one_order = of_texts(sampling=True)(
+        lambda model, X, seed, budget: RIGHT["words_sampled"](model, X, seed, 1)
+    )
+    assert failed(check(one_order, "and-of-words", "convergence"))
 
 
 @pytest.mark.parametrize("name", VIEW_SCENARIOS)
@@ -241,3 +254,10 @@ def test_ways_without_their_library_are_left_out_with_a_note(monkeypatch):
     report = check("shap.text", "subwords", "values")
     assert {result.explainer for result in report.run.results} == {"shap.text"}
     assert "pip install transformers" in " ".join(str(report).split())
+
+
+def test_a_selection_for_tables_passes_over_these_built_ins(tmp_path, monkeypatch):
+    pytest.importorskip("shap")
+    monkeypatch.chdir(tmp_path)
+    options = "--select ordinary --select values --profile quick --in-process"
+    assert main(f"run shap.text shap.image shap.additive {options}".split()) == 0
