@@ -85,7 +85,7 @@ _THREE = {"max_features": 3}
 # The tokens of one piece interact, although the table is a sum.
 _SPLIT: dict[str, Any] = {"least": _THREE, "traits": ["interacting"]}
 # These do not count as plain, since an explainer that splits every word cannot be judged on them.
-_INTERACTING: dict[str, Any] = {"traits": ["interacting"], "groups": ["axioms"], "search": 1.0}
+_INTERACTING: dict[str, Any] = {"traits": ["interacting"], "search": 1.0}
 
 
 def _texts(model: Sentence, rows: Any = None) -> ViewCase:
@@ -118,13 +118,13 @@ def sum_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
     return _ordinary_texts(random, scope, lambda used: _sum(random, used), read)
 
 
-@_scenario(TEXT, [2, 3], **_INTERACTING | {"groups": ["axioms", "sampling"]})
+@_scenario(TEXT, [2, 3], groups=["axioms", "sampling"], **_INTERACTING)
 def and_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
     """A model that looks for all of two or three words."""
     return _ordinary_texts(random, scope, lambda used: [_rule(random, used, "and")], read)
 
 
-@_scenario(TEXT, [2, 3], **_INTERACTING)
+@_scenario(TEXT, [2, 3], groups=["axioms"], **_INTERACTING)
 def or_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
     """A model that looks for any of two or three words."""
     return _ordinary_texts(random, scope, lambda used: [_rule(random, used, "or")], read)

@@ -1,11 +1,14 @@
 """Explainers of texts and images: right ones pass, and each scenario catches its mutant."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG
 from fixtures.mutants.views import explain_texts, of_images, of_texts
+from shapcheck import adapters
 from shapcheck.cases.views import pieces_of_tokens
 from shapcheck.cli import main
 from shapcheck.contract import extensions
@@ -237,11 +240,12 @@ def test_the_faults_of_shap_are_found_and_written_as_tests(name, library, passes
     pytest.importorskip("shap", "0.54")
     pytest.importorskip(library)
     plain = "and-of-words" if "text" in name else "and-of-patch"
-    results = check(name, plain, *passes, *fails, "values").run.results
-    statuses = {each.scenario: each.status for each in results if each.explainer == name}
+    alone = replace(adapters.get(name), ways={})
+    results = check(alone, plain, *passes, *fails, "values").run.results
+    statuses = {each.scenario: each.status for each in results}
     assert statuses.pop(plain, "passed") == "passed"
     assert statuses == dict.fromkeys(passes, "passed") | dict.fromkeys(fails, "failed")
-    test = next(each.failure.test for each in results if each.failure and each.explainer == name)
+    test = next(each.failure.test for each in results if each.failure)
     assert "import shapcheck" not in test
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         exec(test, {"__name__": "__main__"})
