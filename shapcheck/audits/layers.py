@@ -76,6 +76,7 @@ class _Search:
     Attributes:
         trial: A few rows that failed. `inputs` and `baselines` are its tables as the module's.
         explain: Returns the flat values of those rows on a module. It may raise anything.
+        layer: The name of the layer whose values it gives, if it is told one.
         origin: For stored values, the explainer that was found to give them.
     """
 
@@ -84,11 +85,12 @@ class _Search:
     inputs: tuple[Any, ...]
     baselines: tuple[Any, ...]
     explain: Callable[[Any], Any]
+    layer: str | None = None
     origin: str = ""
 
     def repairs(self) -> list[Any]:
         search = import_module("shapcheck.networks.repairs").needed_repairs
-        return list(search(self.module, self.inputs, self._is_right))
+        return list(search(self.module, self.inputs, self._is_right, self.layer))
 
     def values(self, module: Any) -> Floats | None:
         """Return the values of the audited outputs, or None if the explainer fails."""
@@ -174,7 +176,7 @@ def _search_of(call: ModuleCall, trial: Trial, X: Any) -> _Search:
     def explain(changed: Any) -> Any:
         return call.explain(for_evaluation(changed), inputs)[0]
 
-    return _Search(trial, module, inputs, call.question.baselines, explain)
+    return _Search(trial, module, inputs, call.question.baselines, explain, call.path)
 
 
 def _deeplift_calls(options: AuditOptions, trial: Trial, background: Any) -> Iterator[ModuleCall]:
@@ -209,74 +211,92 @@ def _deeplift_calls(options: AuditOptions, trial: Trial, background: Any) -> Ite
 
 
 def _cause(repairs: list[Any], search: _Search) -> Cause:
-    groups: dict[tuple[str, str, str], list[str]] = {}
+    groups: dict[tuple[str, str, str], list[Any]] = {}
     for kind, site in repairs:
-        groups.setdefault(_words(kind, site), []).append(_place(site, search.module))
-    keys, faults, steps = [], [], []
-    for (key, fault, step), places in groups.items():
-        keys.append(key)
-        faults.append(fault.format(at=listed(places, 6)))
-        steps.append(step)
-    outcome = "The module then predicts the same, and the explainer was right on these rows."
-    if any(kind == "stand-in" for kind, _ in repairs):
+        groups.setdefault(_words(kind, site), []).append(site)
+    faults = [f"These are the values that {search.origin} gives."] if search.origin else []
+    faults += [text.format(at=_places(at, search.module)) for (_, text, _), at in groups.items()]
+    steps = [step for _, _, step in groups if step]
+    replaced = [site.function or site.owner for kind, site in repairs if kind == "stand-in"]
+    if not replaced:
+        steps.append("With that, the module predicted the same and the explainer was right.")
+    else:
         faults.append("With nn.Tanh in place of what has no rule, the values add up.")
-        is_softmax = all("softmax" in key.lower() for key in keys)
-        outcome = "If the softmax is last, you can also explain the logits." if is_softmax else ""
-        steps = [_other_method(search.trial)]
-    origin = f"These are the values that {search.origin} gives." if search.origin else ""
+        is_softmax = all("softmax" in name.lower() for name in replaced)
+        logits = [*steps, "If the softmax is last, explain the logits.", "Or else use"]
+        steps = [*(logits if is_softmax else ["Use"]), _other_method(search.trial)]
+    key = " + ".join(dict.fromkeys(key for key, _, _ in groups))
     return replace(
         behaviour.LAYER,
-        key=f"{behaviour.LAYER.key}:{' + '.join(dict.fromkeys(keys))}",
-        sentence=" ".join(filter(None, [origin, *faults])),
-        workaround=" ".join(filter(None, [*dict.fromkeys(steps), outcome])),
+        key=f"{behaviour.LAYER.key}:{key}",
+        sentence=" ".join(faults),
+        workaround=" ".join(steps),
     )
 
 
 def _words(kind: str, site: Any) -> tuple[str, str, str]:
     """Return the key of a repair, the fault with a field for its places, and what to do."""
+    name = f"`{site.function}`" if site.function else f"nn.{site.owner}"
+    what = f"{'The operation' if site.function else 'The layer'} {name} {{at}}"
     is_product = site.function in ("mul", "rmul", "imul", "multiply", "matmul", "bmm", "einsum")
-    layer, name = f"nn.{site.layer}", f"`{site.function}`" if site.function else f"nn.{site.owner}"
-    if kind == "not in place":
-        step = "Build it with inplace=False."
-        if site.function:
-            step = "Write it so that it gives a new tensor, as x = x + y does for x += y."
-        fault = f"{name} {{at}} works in place, which breaks the explainer's hooks."
-        return "in place", fault, step
-    if kind == "clone":
-        fault = f"The explainer is wrong at {name} {{at}}, unless its input is a tensor of its own."
-        return "shared input", fault, "Pass that layer a copy of its input, x.clone()."
-    if kind == "own layer" and site.function:
-        fault = f"{name} {{at}} is called as a function, and the explainer sees only layers."
-        return "functional", fault, f"Give each call of {name} its own {layer} layer."
-    if kind == "own layer":
-        fault = f"The layer {name} {{at}} is used more than once, and the explainer keeps one use."
-        return "shared", fault, f"Give each use its own {name}."
     key = "product" if is_product else name.strip("`")
-    what = f"the product {name}" if is_product else name
-    function = f"your call of {name}" if site.function else "that layer's forward"
-    step = (
-        f"For each use of {name}, make a layer = nn.ReLU(), set layer.forward to {function}, and "
-        "use that layer: the explainer then applies its rule for activations."
-    )
-    return key, f"The explainer has no right rule for {what} {{at}}.", step
+    own = f"your call of {name}" if site.function else f"the forward of your {name}"
+    words = {
+        "stand-in": (key, f"{what} has no right rule in the explainer.", ""),
+        "rule": (
+            key,
+            f"{what} has no right rule in the explainer.",
+            f"Replace each {name} by its own layer = nn.ReLU(), and set layer.forward to {own}, "
+            "which gives it the explainer's rule for activations.",
+        ),
+        "clone": (
+            "shared input",
+            f"{what} is explained wrongly unless its input is a tensor of its own.",
+            f"Pass {name} a copy of its input, x.clone().",
+        ),
+        "own layer": (
+            "shared",
+            f"{what} is used more than once, and the explainer keeps only one use.",
+            f"Give each use its own {name}.",
+        ),
+        "not in place": (
+            "in place",
+            f"{what} works in place, which breaks the explainer's hooks.",
+            f"Let {name} give a new tensor, as x = x + y does for x += y."
+            if site.function
+            else f"Build {name} with inplace=False.",
+        ),
+        "wrapped": (
+            "explained layer",
+            f"{what} loses its rule when it is the layer that is explained.",
+            "Wrap that layer in an nn.Sequential, and explain the wrapper.",
+        ),
+    }
+    if kind == "own layer" and site.function:
+        fault = f"{what} is called as a function, and the explainer sees only layers."
+        return "functional", fault, f"Give each call of {name} its own nn.{site.layer} layer."
+    return words[kind]
 
 
-def _place(site: Any, module: Any) -> str:
-    """Say where a site is in the user's own module, which shapcheck may have wrapped."""
-    own = users_module(module)
+def _places(sites: list[Any], module: Any) -> str:
+    """Say where the sites are in the user's own module, which shapcheck may have wrapped."""
+    if sites[0].path == "*":
+        return "in some of its many places"
+    own, lines = users_module(module), dict[str, list[str]]()
     outer = next(path for path, each in module.named_modules() if each is own)
-    path = site.path.removeprefix(outer).lstrip(".")
-    if site.path == "*":
-        return f"in some {site.owner} modules" if site.function else "in some places"
-    if not site.function:
-        return f"at {path!r}"
-    return f"in {site.owner}.forward{f' at {path!r}' if path else ''} ({site.line})"
+    paths = [site.path.removeprefix(outer).lstrip(".") for site in sites]
+    if not sites[0].function:
+        return f"at {listed(map(repr, paths), 6)}"
+    for site, path in zip(sites, paths, strict=True):
+        place = f"{site.owner}.forward{f' at {path!r}' if path else ''}"
+        lines.setdefault(place, []).append(site.line)
+    return f"in {listed((f'{place} ({listed(at, 6)})' for place, at in lines.items()), 4)}"
 
 
 def _other_method(trial: Trial) -> str:
-    """Advise integrated gradients, if they were seen to exist on these rows."""
+    """Name a method to use instead: integrated gradients, if they exist on these rows."""
     with suppress(ShapcheckError):
         problem = replace(trial.truth.problem, index=AumannShapley())
         if trial.index != problem.index and not Truth.of(problem, _WORK).unknown:
-            return "Use integrated gradients, which need no such rule and add up on these rows."
-    return "Use an explainer that only evaluates the module, such as captum's ShapleyValueSampling."
+            return "integrated gradients, which need no such rule and add up on these rows."
+    return "an explainer that only evaluates the module, such as captum's ShapleyValueSampling."

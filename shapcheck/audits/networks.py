@@ -30,10 +30,13 @@ from shapcheck.tables.views import view_of
 
 # ShapleyValues walks through every order of the players.
 _MOST_PLAYERS = 7
+_HELD = (
+    "The inputs also go around the layer, as a padding mask does. That way they keep the explained "
+    "rows' values, as in captum, so the base is not the module's output for the background."
+)
 _BENT = (
     "LayerGradientShap follows straight paths in the inputs and not in the layer, and is held to "
-    "that rule. Its values need not add up to the prediction, so the base here is what they leave "
-    "of it. LayerIntegratedGradients gives values that add up."
+    "that rule. Its values need not add up to the prediction. Those of LayerIntegratedGradients do."
 )
 
 
@@ -98,7 +101,8 @@ def _on_tail(given: AuditOptions, background: Any, index: str | None) -> AuditOp
     tail, X, background = at_layer(
         given.model, given.layer, given.layer_input, given.X, background, index
     )
-    return replace(given, model=tail, X=X, background=background, explained=tail.title)
+    options = replace(given, model=tail, X=X, background=background, explained=tail.title)
+    return options.with_notes(_HELD if tail.holds_inputs else "")
 
 
 def _with_object(found: ModuleExplainer, given: AuditOptions) -> AuditOptions:

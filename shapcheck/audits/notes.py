@@ -14,6 +14,7 @@ from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import TooCostly
 from shapcheck.engine.results import Result
 from shapcheck.games import PathDependent, Shapley, Work
+from shapcheck.games.indices import NetworkMethod
 from shapcheck.models import with_output
 from shapcheck.models.composed import INVERSES
 from shapcheck.models.registry import library_of
@@ -49,6 +50,9 @@ def meaning_of(truth: Truth) -> Iterator[str]:
         yield output
     if problem.offset is not None:
         yield "The offset is part of the base, so each row has a base of its own."
+        return
+    if isinstance(problem.index, NetworkMethod) and np.ptp(truth.base, axis=0).any():
+        yield "This method's values need not add up, so each row has a base of its own."
         return
     yield _base(truth, last)
     yield from _surprises(truth)
@@ -169,6 +173,8 @@ def with_advice_that_works(found: Audit, problem: Problem, *, has_exact: bool) -
     results = (found.own, *found.generated)
     if not any("shapcheck.exact" in f"{each.remedy} {each.reason}" for each in results):
         return found
+    if isinstance(problem.index, NetworkMethod):  # `exact` would give Shapley values.
+        problem = replace(problem, index=Shapley())
     is_refused = refusal.is_refused(problem)
 
     def reworded(match: re.Match[str]) -> str:

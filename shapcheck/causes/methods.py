@@ -5,6 +5,7 @@ row.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -14,8 +15,11 @@ import numpy as np
 from shapcheck import games
 from shapcheck.causes.cause import Guess, Guesses, Observation, declare
 from shapcheck.contract.arrays import Bools, Floats
+from shapcheck.contract.errors import Unsupported
 from shapcheck.games.game import innovations
 from shapcheck.models import Function
+from shapcheck.models.libraries.torch import TorchModule
+from shapcheck.models.parametric import Layered
 
 # Inputs that are altered before the model sees them
 
@@ -293,3 +297,36 @@ def _conditional_values(centred: Floats, covariance: Floats, weights: Floats) ->
     for order, new, gain in zip(orders, news, effects @ weights, strict=True):
         values[:, order] += new[..., None] * gain
     return values / len(orders)
+
+
+# Integrals along a path
+
+_STEPS, _NUDGE, _MOST_CELLS = 16, 0.01, 2**24
+
+
+@declare(
+    "Multiply each gradient by the row's value less the background row's.",
+    "If this is shap's GradientExplainer with a layer, use captum's LayerIntegratedGradients with "
+    "attribute_to_layer_input=True.",
+    game=games.Interventional,
+)
+def point_for_difference(seen: Observation) -> Guesses:
+    """Each gradient is multiplied by its point on the path, not by the row minus the background."""
+    model, count, width = seen.problem.model, len(seen.background), seen.X.shape[1]
+    is_cheap = 2 * _STEPS * count * seen.X.size * width <= _MOST_CELLS
+    is_network = isinstance(model, Layered | TorchModule)
+    if not (seen.part == "values" and is_network and seen.problem.game.is_plain and is_cheap):
+        return
+    x = seen.X.repeat(count * _STEPS, axis=0)
+    b = np.tile(seen.background.repeat(_STEPS, axis=0), (len(seen.X), 1))
+    times = np.resize((np.arange(_STEPS) + 0.5) / _STEPS, len(x))
+    points = b + times[:, None] * (x - b)
+    layers = model.module.modules() if isinstance(model, TorchModule) else ()
+    for tail in (each for each in layers if hasattr(each, "between")):
+        # shap's path to an inner layer is straight in the inputs.
+        with suppress(Unsupported):
+            points = tail.between(b, x, times)
+    nudged = (points[:, None] * (1 + each * np.eye(width)) for each in (_NUDGE, -_NUDGE))
+    above, below = (model.evaluate(each.reshape(-1, width)) for each in nudged)
+    products = ((above - below) / (2 * _NUDGE)).reshape(len(seen.X), count * _STEPS, width, -1)
+    yield products.mean(axis=1)

@@ -29,8 +29,8 @@ from torch import nn
 from shapcheck.networks.methods import is_activation, missing_rule, name_of, varying
 
 # The kinds of repair, in the order in which they are undone. All but the first keep the outputs.
-KINDS = "stand-in", "rule", "clone", "own layer", "not in place"
-STAND_IN, RULE, CLONE, OWN_LAYER, NOT_IN_PLACE = KINDS
+KINDS = "stand-in", "rule", "clone", "own layer", "not in place", "wrapped"
+STAND_IN, RULE, CLONE, OWN_LAYER, NOT_IN_PLACE, WRAPPED = KINDS
 # The layers of these functions take the same options, in the same order.
 _LAYERS = {
     **{name.lower(): name for name in ("ReLU", "ELU", "SELU", "GELU", "Tanh", "Sigmoid")},
@@ -69,7 +69,7 @@ Inputs = tuple[Any, ...]
 
 
 def needed_repairs(
-    module: Any, inputs: Inputs, is_right: Callable[[Any, bool], bool]
+    module: Any, inputs: Inputs, is_right: Callable[[Any, bool], bool], layer: str | None
 ) -> list[Repair]:
     """Return repairs that make an explainer right, and none of which can be left out.
 
@@ -77,6 +77,7 @@ def needed_repairs(
         module: A copy of the user's module in evaluation mode.
         inputs: Some rows for it.
         is_right: Calls the explainer on a module, and is told if that should predict the same.
+        layer: The name of the layer whose values the explainer gives, if any.
 
     Returns:
         An empty list if no repair helps, or if the explainer is right without any.
@@ -90,7 +91,7 @@ def needed_repairs(
             return False
         return is_right(repaired, all(kind != STAND_IN for kind, _ in repairs))
 
-    usual = tuple(dict.fromkeys(_possible_repairs(module, inputs)))
+    usual = tuple(dict.fromkeys(_possible_repairs(module, inputs, layer)))
     # An explainer that knows a layer by its class does not notice a changed `forward`.
     drastic = tuple((STAND_IN if kind == RULE else kind, site) for kind, site in usual)
     if not usual or passes(()) or not (kept := next(filter(passes, (usual, drastic)), None)):
@@ -111,7 +112,7 @@ def needed_repairs(
     return list(dict.fromkeys(named))
 
 
-def _possible_repairs(module: Any, inputs: Inputs) -> Iterator[Repair]:
+def _possible_repairs(module: Any, inputs: Inputs, explained: str | None) -> Iterator[Repair]:
     """Run the module, and yield the repairs for each step that is in place or not linear."""
     module, uses = copy.deepcopy(module).requires_grad_(False), Counter[str]()
     needs: dict[Site, set[str]] = {}
@@ -138,6 +139,8 @@ def _possible_repairs(module: Any, inputs: Inputs) -> Iterator[Repair]:
     for site, kinds in needs.items():
         if CLONE in kinds and site.layer and (site.function or uses[site.path] > 1):
             kinds.add(OWN_LAYER)
+        if kinds and site.path == explained and not site.function:
+            kinds.add(WRAPPED)
         if STAND_IN in kinds:
             kinds.discard(RULE)
         yield from ((kind, site) for kind in KINDS if kind in kinds)
@@ -190,7 +193,10 @@ class Repaired(nn.Module):
             self.eval()(*(each.clone() for each in inputs))
 
     def get_submodule(self, target: str) -> Any:
-        return self.module.get_submodule(target)
+        """Find the layer to explain. A patch around it would hide a fault of its own hooks."""
+        found = self.module.get_submodule(target)
+        is_bare = isinstance(found, _Patch) and not {WRAPPED, STAND_IN} & {*found.kinds}
+        return found.layers[0] if is_bare else found
 
     def forward(self, *inputs: Any) -> Any:
         def handle(site: Site, function: Any, args: Any, kwargs: Any) -> Any:

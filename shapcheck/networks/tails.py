@@ -33,6 +33,7 @@ class Tail(nn.Module):
         original: The whole module.
         path: The layer's name in the module, as in `named_modules`.
         is_input: Whether the activations are the layer's input, and not its output.
+        holds_inputs: Whether the background's own inputs would give other outputs than X's.
         follows_inputs: Whether a path from a background row to a row is straight in the inputs, as
             in captum's LayerGradientShap, and not in the activations.
     """
@@ -40,7 +41,7 @@ class Tail(nn.Module):
     def __init__(self, module: Any, path: str, is_input: bool, inputs: Inputs) -> None:
         super().__init__()
         self.original, self.path, self.is_input = module, path, is_input
-        self.follows_inputs, self.training = False, module.training
+        self.holds_inputs, self.follows_inputs, self.training = False, False, module.training
         self._inputs, self.rows = inputs, self.activations(inputs)
         self._places = {_key(row): at for at, row in enumerate(self.rows)}
 
@@ -72,11 +73,13 @@ class Tail(nn.Module):
         """Return the user's inputs that have these activations."""
         places = [self._places.get(_key(row)) for row in rows]
         if None in places:
-            raise Unsupported("no known input gives these activations")
+            raise Unsupported("no known input gives these activations.")
         return tuple(each[places] for each in self._inputs)
 
     def between(self, b: Floats, x: Floats, times: Floats) -> Floats:
         """Return the activations at these times on the straight paths between two inputs."""
+        if not all(each.is_floating_point() for each in self._inputs):
+            raise Unsupported("there is no path between inputs of whole numbers.")
         points = tuple(
             start + torch.tensor(times).reshape(-1, *[1] * (start.ndim - 1)) * (end - start)
             for start, end in zip(self.inputs_of(b), self.inputs_of(x), strict=True)
@@ -127,6 +130,7 @@ def tail_of(
     are_codes = not any(each.is_floating_point() for each in inputs)
     carriers = X if holds_codes and are_codes else inputs
     if _is_only_way(tail := Tail(module, path, is_input, inputs), carriers):
+        tail.holds_inputs = carriers is X and not _is_only_way(tail, inputs)
         return tail
     advice = "Choose a layer that every path leads through, or explain the inputs."
     while path := path.rpartition(".")[0]:

@@ -116,6 +116,12 @@ def shared_activation(builder: NetworkBuilder, name: str) -> Network:
     return _activated(builder, (Activation(name, "shared"), 2))
 
 
+@_network_scenario(["Tanh", "LeakyReLU"])
+def stacked_activations(builder: NetworkBuilder, name: str) -> Network:
+    """An additive network in which one activation's output is directly the next one's input."""
+    return builder.additive(lambda: [Activation(name), Activation("Sigmoid")], 1)
+
+
 @_network_scenario([1, 2])
 def residual(builder: NetworkBuilder, depth: int) -> Network:
     """An additive network with residual connections, whose modules are nested."""

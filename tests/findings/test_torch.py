@@ -187,6 +187,80 @@ def test_softmax():
     assert_adds_up(captum, nn.Sequential(linear(np.eye(3)), nn.Softmax(1)))
 
 
+def stacked():
+    return additive(nn.Tanh(), nn.Sigmoid())
+
+
+def pooled_relu():
+    pool = nn.Unflatten(1, (1, 3)), nn.ReLU(), nn.MaxPool1d(3), nn.Flatten()
+    return nn.Sequential(linear(np.eye(3)), *pool, linear([[1.0]]))
+
+
+@pytest.mark.parametrize("make", [stacked, pooled_relu])
+def test_stacked_activations_in_shap(make):
+    assert_adds_up(shap, make())
+
+
+@fault("captum", "torch")
+@pytest.mark.parametrize("make", [stacked, pooled_relu])
+def test_stacked_activations(make):
+    assert_adds_up(captum, make())
+
+
+def of_layer(name, model, layer, baselines=BACKGROUND, **options):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Setting forward, backward hooks")
+        explainer = getattr(pytest.importorskip("captum.attr"), name)(model, layer)
+        return explainer.attribute(X, baselines, target=0, **options).detach().numpy()
+
+
+# The first layer of `additive` changes nothing, so the next one's input has the values of X.
+
+
+@fault("shap", "torch")
+def test_gradient_explainer_with_a_layer():
+    model = additive(weight=2.0)
+    explainer = pytest.importorskip("shap").GradientExplainer((model, model[1]), BACKGROUND[:1])
+    values = explainer.shap_values(X, rseed=0)[..., 0]
+    np.testing.assert_allclose(values, 2 * (X - BACKGROUND[0]), atol=0.5)
+
+
+def test_integrated_gradients_with_a_layer():
+    model, options = additive(weight=2.0), {"attribute_to_layer_input": True}
+    values = of_layer("LayerIntegratedGradients", model, model[1], BACKGROUND[:1], **options)
+    assert_close(values, 2 * (X - BACKGROUND[0]).numpy())
+
+
+def second_layer_in_shap(model, X, background):
+    return shap((model, model[1]), X, background)
+
+
+def second_layer_in_captum(model, X, background):
+    return of_layer("LayerDeepLiftShap", model, model[1], attribute_to_layer_input=True)
+
+
+@pytest.mark.parametrize(
+    "explain",
+    [
+        pytest.param(second_layer_in_shap, marks=fault("shap", "torch")),
+        pytest.param(second_layer_in_captum, marks=fault("captum", "torch")),
+    ],
+)
+def test_input_of_an_activation(explain):
+    assert_exact(explain, additive(nn.ReLU()))
+
+
+@pytest.mark.parametrize("explain", [second_layer_in_shap, second_layer_in_captum])
+def test_input_of_a_wrapped_activation(explain):
+    assert_exact(explain, additive(nn.Sequential(nn.ReLU())))
+
+
+@fault("captum", "torch", raises=RuntimeError)
+def test_layer_before_an_in_place_activation():
+    model = additive(nn.ReLU(inplace=True))
+    of_layer("LayerIntegratedGradients", model, model[0])
+
+
 @fault("captum", "torch", raises=ValueError)
 def test_kernel_shap_with_one_feature():
     explainer = pytest.importorskip("captum.attr").KernelShap(lambda rows: 2 * rows[:, 0])

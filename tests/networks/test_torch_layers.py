@@ -12,7 +12,6 @@ shap = pytest.importorskip("shap")
 nn = torch.nn
 
 from tests.findings.common import shapley  # noqa: E402
-from tests.findings.releases import NETWORKS, installed  # noqa: E402
 from tests.networks.test_torch_objects import BACKGROUND, CLASSES, X, network, scaled  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:Setting forward, backward hooks")
@@ -69,8 +68,8 @@ def test_shaps_objects_explain_the_input_of_their_layer():
     assert report.exact.values.shape == (3, 6, 2)
     module = nn.Sequential(nn.Identity(), nn.Linear(4, 1))
     gradient = shap.GradientExplainer((module, module[1]), BACKGROUND)
-    report = shapcheck.audit(module, X[:1], BACKGROUND, explainer=gradient)
-    assert bool(report.failures) or installed("shap") != NETWORKS["shap"], report
+    report = shapcheck.audit(module, X[:2], BACKGROUND, explainer=gradient)
+    assert report.own.cause_key == "point-for-difference", report
 
 
 def test_stored_values_a_function_and_a_name():

@@ -115,6 +115,20 @@ def test_stored_values_are_explained_only_if_an_explainer_gives_them(index):
     assert not (report.own.cause_key or "").startswith("layer")
 
 
+@pytest.mark.parametrize("library", ["shap", "captum"])
+def test_an_activation_whose_input_is_explained(library):
+    def audit(module):
+        layer = module[0].layer
+        if library == "shap":
+            explainer = shap.DeepExplainer((module, layer), BACKGROUND)
+        else:
+            explainer = attr.LayerDeepLift(module, layer)
+        return shapcheck.audit(module, X, BACKGROUND, explainer=explainer, layer_input=True)
+
+    assert_named(audit(network(plain, nn.ReLU())), "explained layer", "nn.Sequential")
+    assert audit(network(plain, nn.Sequential(nn.ReLU())))
+
+
 def test_a_general_fault_is_not_blamed_on_a_layer():
     module = network(plain, nn.SiLU())
     report = shapcheck.audit(module, X, BACKGROUND, explainer=scaled("DeepLift", 1.2)(module))

@@ -148,6 +148,6 @@ def test_a_built_in_explainer_is_right_on_plain_layers(name):
     report = check(name, "batch-norm", "network-outputs", "values", "base", "inputs-unchanged")
     failed = {result.explainer for result in report.results if result.status == "failed"}
     assert failed == ({"shap.gradient+layer"} if name == "shap.gradient" else set()), report
-    assert report or failed, report
+    assert report or causes(report) == {"point-for-difference"}, report
     assert torch.equal(state[0], torch.get_rng_state())
     np.testing.assert_array_equal(state[1], np.random.get_state()[1])
