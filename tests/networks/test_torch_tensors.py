@@ -1,0 +1,115 @@
+"""Torch modules of images, sequences, token ids and several inputs."""
+
+import numpy as np
+import pytest
+
+import shapcheck
+from shapcheck.contract.errors import UsageError
+from tests.networks.test_torch_exact import nn, torch
+
+attr = pytest.importorskip("captum.attr")
+shap = pytest.importorskip("shap")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def cnn(pool):
+    module = nn.Sequential(
+        *(nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(), pool(4)),
+        *(nn.Flatten(), nn.Linear(256, 8), nn.ReLU(), nn.Linear(8, 2)),
+    )
+    module(torch.rand(16, 3, 32, 32))
+    return module.eval(), torch.rand(2, 3, 32, 32), torch.rand(3, 3, 32, 32)
+
+
+class TwoInputs(nn.Module):
+    def __init__(self, first):
+        super().__init__()
+        self.first, self.tanh, self.last = first, nn.Tanh(), nn.Linear(8, 1)
+
+    def forward(self, a, b):
+        return self.last(self.tanh(torch.cat([self.first(a).flatten(1), b], dim=1)))
+
+
+class LastStep(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer, self.last = layer, nn.Linear(4, 1)
+
+    def forward(self, x):
+        found = self.layer(x)
+        return self.last((found[0] if isinstance(found, tuple) else found)[:, -1])
+
+
+def test_deeplift_on_images_is_judged_cell_by_cell():
+    module, X, background = cnn(nn.AvgPool2d)
+    deep = shap.DeepExplainer(module, background)
+    report = shapcheck.audit(module, X, explainer=deep)
+    assert report, report
+    assert report.exact.values.shape == (2, 3, 32, 32, 2)
+    assert shapcheck.audit(module, X, background, explainer="shap.deep")
+    values = deep.shap_values(X)
+    values[1, 2, 5, 7:9] = values[1, 2, 5, 7:9][::-1].copy()
+    report = shapcheck.audit(module, X, background, values=values, index="deeplift")
+    assert report.failures
+    assert "x[2, 5, 7]" in str(report)
+
+
+def test_max_pooling_has_no_single_rule():
+    module, X, background = cnn(nn.MaxPool2d)
+    report = shapcheck.audit(module, X, background, explainer="shap.deep")
+    assert not report
+    assert not report.failures
+    assert "max_pool2d" in str(report)
+
+
+def test_the_error_of_an_images_sum_is_not_allowed_to_each_pixel():
+    module, X, _ = cnn(nn.MaxPool2d)
+    black, options = torch.zeros(1, 3, 32, 32), {"index": "aumann_shapley", "output": 1}
+    values = attr.IntegratedGradients(module).attribute(X, black, target=1)
+    assert shapcheck.audit(module, X, black, values=values, **options)
+    assert not shapcheck.audit(module, X, black, values=1.15 * values, **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(4, 4, batch_first=True),
+        lambda: nn.GRU(4, 4, batch_first=True),
+        lambda: nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
+    ],
+)
+def test_sequences(make):
+    module, X, start = LastStep(make()).eval(), torch.randn(2, 3, 4), torch.randn(1, 3, 4)
+    fine = attr.IntegratedGradients(module).attribute(X, start, target=0, n_steps=1000)
+    report = shapcheck.audit(module, X, start, values=fine, index="aumann_shapley")
+    assert report, report
+    np.testing.assert_allclose(report.exact.values, fine, atol=2e-3 * float(fine.abs().max()))
+    report = shapcheck.audit(module, X, start, values=report.exact, index="deeplift")
+    assert "no single agreed rule" in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize("kind", ["DeepExplainer", "GradientExplainer"])
+def test_shaps_explainers_of_two_inputs(kind):
+    module = TwoInputs(nn.Conv1d(2, 3, 2)).eval()
+    X, background = ((torch.randn(n, 2, 3), torch.randn(n, 2)) for n in (2, 4))
+    report = shapcheck.audit(module, X, explainer=getattr(shap, kind)(module, list(background)))
+    assert report, report
+
+
+def test_captum_on_token_ids_with_a_mask_for_each_input():
+    module = TwoInputs(nn.Embedding(30_000, 2)).eval()
+    X = torch.randint(30_000, (3, 3)), torch.randn(3, 2)
+    padding = torch.zeros(1, 3, dtype=torch.int64), torch.zeros(1, 2)
+    masks = torch.tensor([[2, 2, 0]]), torch.tensor([[1, 0]])
+
+    def explain(inputs):
+        return attr.ShapleyValues(module).attribute(inputs, padding, target=0, feature_mask=masks)
+
+    assert shapcheck.audit(module, X, padding, groups=masks, explainer=explain)
+    assert shapcheck.audit(module, X, padding, groups=masks, values=explain(X))
+    with pytest.raises(UsageError, match="token ids have none"):
+        shapcheck.audit(module, X, padding, explainer="shap.deep")
