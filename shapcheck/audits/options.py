@@ -15,6 +15,7 @@ import numpy as np
 from shapcheck import models
 from shapcheck.adapters import shap_maskers
 from shapcheck.audits.stored import Stored
+from shapcheck.audits.stored.reading import flat_values
 from shapcheck.audits.stored.records import Ranking
 from shapcheck.contract.arrays import Ints
 from shapcheck.contract.attribution import Attribution, as_attribution, side_by_side
@@ -207,6 +208,7 @@ class AuditOptions:
             return replace(stored, problem=_with_method(stored.problem, index))
         if not index.is_flat:
             return stored
+        given = flat_values(given, stored.problem) if isinstance(given, Attribution) else given
         found, terms = stored.attribution, given.terms if isinstance(given, Attribution) else None
         # Other forms are matched to X by their labels, or have their values derived from a matrix.
         is_whole = terms is not None and np.array_equal(found.values, given.values, equal_nan=True)

@@ -47,6 +47,8 @@ _REPEATS = 8
 # than `_FINE` of a typical row's largest value unseen, it runs again with the second.
 _EFFORTS = (4, 32)
 _FINE = 0.15
+# One sample of a cell's gradient times its change is at most this many of the largest true value.
+_PIXEL_SPAN = 32
 _TESTED = tuple(CHECKS[name] for name in ("values", "base", "efficiency"))
 
 _MORE = "Give the sampler a larger budget, or take the values from shapcheck.exact."
@@ -366,13 +368,14 @@ def _largest(sizes: Floats, rows: Ints, count: int) -> Ints:
 
 def _bias(truth: Truth, trial: Trial) -> Discrepancy | float:
     """Return the entry that is wrong on average, or else the bias that would have been seen."""
-    span, unseen = _span(truth), 0.0
+    unseen = 0.0
     for effort in _EFFORTS:
         stages, unseen = [(seeds, effort * budget) for seeds, budget in BRIEF], 0.0
         for check in _TESTED:
             if check.name in trial.declared.waived:
                 continue
             try:
+                span = _span(truth, of_one_value=check.name == "values")
                 judged = on_average(check.judge, trial, stages, span)
             except NotApplicable:
                 continue
@@ -389,7 +392,7 @@ def _bias(truth: Truth, trial: Trial) -> Discrepancy | float:
     return unseen
 
 
-def _span(truth: Truth) -> float:
+def _span(truth: Truth, *, of_one_value: bool = False) -> float:
     """How large one contribution can be: the span of the outputs, whatever their level is."""
     problem = truth.problem.with_rows(slice(1)).encoded
     outputs = [truth.prediction, truth.base]
@@ -397,4 +400,8 @@ def _span(truth: Truth) -> float:
         others = problem.game.total(problem.model.evaluate(background))
         outputs.append(others[np.isfinite(others)])
     span = np.ptp(np.concatenate([np.ravel(each) for each in outputs]))
-    return float(max(span, np.abs(truth.values).sum(axis=1).max()))
+    span = max(span, np.abs(truth.values).sum(axis=1).max())
+    if of_one_value and truth.accuracy and truth.problem.model.schema.view:
+        # One pixel's gradient does not carry the change of a whole image.
+        return float(min(span, _PIXEL_SPAN * truth.largest.max()))
+    return float(span)

@@ -175,12 +175,15 @@ class Tolerance:
         declared = added * self.declared(truth.largest)
         unusual: Floats | float = 0.0
         if (self.steps or truth.accuracy) and expected is not truth.base:
+            size = truth.largest
+            if truth.accuracy and not is_value:
+                # The errors of a sum's terms add up in their squares.
+                size = np.linalg.norm(truth.values, axis=1)
+                truth = replace(truth, accuracy=truth.accuracy.of_sum)
             allowed = self.quadrature(truth, truth.gathered(np.abs(actual - expected)) / terms)
             usual = allowed
             if truth.accuracy:
-                usual = np.minimum(allowed, truth.accuracy.usual).clip(
-                    max=_MOST_USUAL * truth.largest
-                )
+                usual = np.minimum(allowed, truth.accuracy.usual).clip(max=_MOST_USUAL * size)
                 if (
                     self.steps
                     and expected is truth.values
@@ -192,7 +195,10 @@ class Tolerance:
             declared = declared + truth.margin
         with np.errstate(invalid="ignore"):
             error = (truth.gathered(np.abs(actual - expected)) - declared) / terms
-        bound = truth.bound(self.precision, error)
+        # A gradient's rounding is spread over the cells of a tensor, and no one cell gets it all.
+        is_spread = is_value and truth.accuracy and truth.problem.model.schema.view
+        cells = np.sqrt(truth.problem.n_players) if is_spread else 1
+        bound = truth.bound(self.precision, cells * error) / cells
         if expected is truth.values:
             self._tighten_if_swapped(truth, actual, error, bound)
         passing = _passing_value(truth, error, bound) if is_value else self._passing_total(truth)

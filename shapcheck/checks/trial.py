@@ -311,7 +311,7 @@ class Trial:
     @property
     def exemption(self) -> str | None:
         """Why the declared method need not equal the truth on this case, or None if it must."""
-        if self.index == self.declared != SHAPLEY:
+        if self.index == self.declared != SHAPLEY or self.truth.unknown:
             return self.truth.unknown
         problem = self.truth.problem
         has_classes = isinstance(problem.model, Linked) and problem.model.n_outputs > 1

@@ -16,7 +16,7 @@ rule for an operation, the result says why there is no truth, and no value may b
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -29,8 +29,8 @@ from shapcheck.contract.extensions import require
 from shapcheck.games import Interventional, Work
 from shapcheck.games.indices import AumannShapley, DeepLift, NetworkMethod
 
-# The rows that the module gets in one call.
-_BATCH = 2**13
+# The most rows, and the most cells, that the module gets in one call.
+_BATCH, _BATCH_CELLS = 2**13, 2**19
 # The cells that a path starts with, and how often one may be halved.
 _CELLS, _HALVINGS = 128, 24
 # A cell is halved while its error may exceed this share of the size of its path's values.
@@ -57,6 +57,7 @@ _ACTIVATIONS = frozenset(
 _LINEAR = frozenset(
     {"add", "radd", "iadd", "sub", "rsub", "isub", "subtract", "neg", "sum", "mean", "cumsum"}
     | {"avg_pool1d", "avg_pool2d", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "pad"}
+    | {"avg_pool3d", "adaptive_avg_pool3d", "interpolate", "pixel_shuffle", "pixel_unshuffle"}
     | {"view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "squeeze", "unsqueeze"}
     | {"t", "transpose", "swapaxes", "permute", "movedim", "flip", "roll", "repeat", "tile"}
     | {"expand", "expand_as", "cat", "concat", "concatenate", "stack", "hstack", "column_stack"}
@@ -69,6 +70,7 @@ _LINEAR = frozenset(
 _PRODUCTS = frozenset(
     {"mul", "rmul", "imul", "multiply", "linear", "matmul", "rmatmul", "mm", "bmm", "mv", "addmm"}
     | {"einsum", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"}
+    | {"conv3d", "conv_transpose3d"}
 )
 _QUOTIENTS = frozenset({"div", "truediv", "itruediv", "idiv", "divide", "true_divide"})
 
@@ -83,15 +85,19 @@ class Accuracy:
             most. It is zero for DeepLIFT.
         usual: The error that a right explainer is likely to stay within. A pass needs this.
         default: For each value, the signed error of captum's default rule. Zero for DeepLIFT.
+        of_sum: The same for the sum of a row's values. On an image, the sum's error is many times
+            that of any one value, so its allowance would let wrong values pass.
     """
 
     own: Floats
     variation: Floats
     usual: Floats
     default: Floats
+    of_sum: "Accuracy | None" = None
 
     def __getitem__(self, at: Any) -> "Accuracy":
-        return Accuracy(self.own[at], self.variation[at], self.usual[at], self.default[at])
+        arrays = self.own[at], self.variation[at], self.usual[at], self.default[at]
+        return Accuracy(*arrays, self.of_sum and self.of_sum[at])
 
     def is_systematic(self, true: Floats, actual: Floats) -> bool:
         """Return whether the rows share an error, which the kinks of their paths do not explain.
@@ -175,12 +181,25 @@ def solve(
         if not (rounding <= 2.0**-8 * size).all():
             raise _NoTruth(f"the module gives other outputs in float64. {_USE_SHAPLEY}")
     except _NoTruth as reason:
-        shares = np.repeat((predicted - bases)[:, None] / count, count, axis=1)
-        return Solution(shares, bases, unknown=str(reason))
-    accuracy = Accuracy(
-        own + _HEADROOM * rounding, variation, usual + _HEADROOM * rounding, default
+        return Solution(only_totals(predicted - bases, count), bases, unknown=str(reason))
+    extra = _HEADROOM * rounding
+    each, whole = (
+        Accuracy(own[:, at] + extra, variation[:, at], usual[:, at] + extra, default)
+        for at in (0, 1)
     )
-    return Solution(values, bases, accuracy=accuracy)
+    return Solution(values, bases, accuracy=replace(each, of_sum=whole))
+
+
+def only_totals(totals: Floats, players: int) -> Floats:
+    """Make values of which only the sum is true. The first player has all of it."""
+    values = np.zeros((len(totals), players, *totals.shape[1:]))
+    values[:, 0] = totals
+    return values
+
+
+def _largest(bounds: Floats) -> Floats:
+    """Reduce the columns of `by_player` to a bound for any value, and one for the sum too."""
+    return np.column_stack([bounds[:, :-1].max(axis=1), bounds.max(axis=1)])
 
 
 _USE_SHAPLEY = (
@@ -207,6 +226,11 @@ class _Pairs:
     work: Work
     started: float = field(default_factory=time.perf_counter)
 
+    @property
+    def batch(self) -> int:
+        """The rows that the module gets in one call."""
+        return min(_BATCH, _BATCH_CELLS // self.X.shape[1])
+
     def batches(self, size: int) -> Iterator[tuple[Ints, Floats, Floats, Floats]]:
         """Yield the pairs' positions in X, their weights, their rows and their background rows."""
         total = len(self.X) * len(self.background)
@@ -226,7 +250,9 @@ class _Pairs:
     def by_player(self, values: Floats) -> Floats:
         """Add up the columns of each player, and append the sum of all as a last column."""
         if not np.array_equal(self.players, np.arange(values.shape[1])):
-            values = values @ (self.players[:, None] == np.arange(self.players.max() + 1))
+            order = np.argsort(self.players, kind="stable")
+            starts = np.flatnonzero(np.diff(self.players[order], prepend=-1))
+            values = np.add.reduceat(values[:, order], starts, axis=1)
         return np.column_stack([values, values.sum(axis=1)])
 
     def zeros(self, count: int) -> Floats:
@@ -322,7 +348,7 @@ def _rescale_rule(
     and so measures what that does to the values.
     """
     means, errors = pairs.zeros(2)
-    for rows, weights, x, b in pairs.batches(_BATCH // 4):
+    for rows, weights, x, b in pairs.batches(pairs.batch // 4):
         rule = _Rescale(epsilon)
         start, _ = network.run(b, output, rule.record)
         end, multipliers = network.run(x, output, rule.replay(is_shifted=False))
@@ -335,8 +361,8 @@ def _rescale_rule(
         error = np.abs(pairs.by_player(shifted() * (x - b)) - values) + epsilon * size[:, None]
         np.add.at(means, rows, weights[:, None] * values)
         np.add.at(errors, rows, weights[:, None] * error)
-    own = _HEADROOM * errors.max(axis=1)
-    return means[:, :-1], own, np.zeros(len(own)), own, np.zeros_like(means[:, :-1])
+    own = _HEADROOM * errors.max(axis=1, keepdims=True).repeat(2, axis=1)
+    return means[:, :-1], own, np.zeros_like(own), own, np.zeros_like(means[:, :-1])
 
 
 def _without_rule(operation: str) -> _NoTruth:
@@ -489,7 +515,7 @@ class _Paths:
     def at(self, path: Ints, times: Floats) -> _Points:
         """Evaluate the module at one time on each of these paths."""
         outputs, slopes = [], []
-        for part in slices(len(path), _BATCH):
+        for part in slices(len(path), self.pairs.batch):
             start, way = self.b[path[part]], (self.x - self.b)[path[part]]
             found, gradient = self.network.run(start + times[part, None] * way, self.output)
             outputs.append(found)
@@ -517,7 +543,7 @@ def _integrated_gradients(
     assert steps is not None
     nodes, gauss_weights = np.polynomial.legendre.leggauss(steps)
     means, errors, variations, squares, gauss = sums = pairs.zeros(5)
-    for rows, weights, x, b in pairs.batches(_BATCH // (_CELLS + 1)):
+    for rows, weights, x, b in pairs.batches(pairs.batch // (_CELLS + 1)):
         paths = _Paths(network, output, pairs, x, b)
         slopes = paths.on_grid((nodes + 1) / 2).slopes.reshape(len(x), steps, -1)
         found = *_integrals(paths), gauss_weights / 2 @ slopes
@@ -529,8 +555,7 @@ def _integrated_gradients(
     # The check of a sum allows each bound twice, once for each of its two sides.
     for each in (errors, variations, usual):
         each[:, -1] /= 2
-    largest = (each.max(axis=1) for each in (errors, variations, usual))
-    return means[:, :-1], *largest, (gauss - means)[:, :-1]
+    return means[:, :-1], *map(_largest, (errors, variations, usual)), (gauss - means)[:, :-1]
 
 
 def _along_inputs(
@@ -547,7 +572,7 @@ def _along_inputs(
     """
     steps = 4 * _CELLS
     means, variations = pairs.zeros(2)
-    for rows, weights, x, b in pairs.batches(max(1, _BATCH // steps)):
+    for rows, weights, x, b in pairs.batches(pairs.batch // steps):
         times = np.tile((np.arange(steps) + 0.5) / steps, len(x))
         x, b = x.repeat(steps, axis=0), b.repeat(steps, axis=0)
         try:
@@ -557,8 +582,8 @@ def _along_inputs(
         slopes = pairs.by_player(gradient() * (x - b)).reshape(len(rows), steps, -1)
         np.add.at(means, rows, weights[:, None] * slopes.mean(axis=1))
         np.add.at(variations, rows, weights[:, None] * np.abs(np.diff(slopes, axis=1)).sum(axis=1))
-    variation = variations.max(axis=1)
-    own = variation / steps + _HEADROOM * epsilon * np.abs(means).sum(axis=1)
+    variation = _largest(variations)
+    own = variation / steps + _HEADROOM * epsilon * np.abs(means).sum(axis=1, keepdims=True)
     return means[:, :-1], own, variation, own, np.zeros_like(means[:, :-1])
 
 

@@ -30,6 +30,7 @@ from shapcheck.contract.errors import TooCostly
 from shapcheck.contract.words import counted, percent
 from shapcheck.games import Interventional, Work
 from shapcheck.games.formulas import MAX_FEATURES
+from shapcheck.networks.methods import only_totals
 from shapcheck.trees.shapley.resources import count_workers
 from shapcheck.truth import estimate
 from shapcheck.truth.enumeration import Cost
@@ -54,6 +55,11 @@ _FIRST_BATCH, _LARGEST_BATCH = 2**12, 2**21
 _ROOM = 2
 # The most cells of a tensor that are sampled. One draw builds twice their square in numbers.
 _WIDEST = 1024
+_TOO_WIDE = (
+    f"rows of over {_WIDEST:,} cells are too wide to sample. If these are DeepLIFT values or "
+    'integrated gradients, pass index="deeplift" or index="aumann_shapley". Otherwise, explain '
+    "groups of cells, and pass their mask as groups."
+)
 
 _LOG = logging.getLogger("shapcheck")
 
@@ -73,7 +79,11 @@ def affordable(problem: Problem, work: Work, seed: int) -> tuple[Truth, "Screen 
         with suppress(TooCostly):
             return Truth.of(problem, work), None
     screen = Screen(problem, _cost_of_enumeration(problem), work, seed)
-    if not (screen.is_planned_exact(work.seconds) or is_too_wide(problem)):
+    if not screen.is_planned_exact(work.seconds):
+        if is_too_wide(problem):
+            blank = _blank_truth(problem, *predictions_of(problem), None)
+            values = only_totals(blank.prediction - blank.base, problem.n_players)
+            return replace(blank, values=values, unknown=_TOO_WIDE), None
         _LOG.warning(
             "Exact values for %s would take about %.2g predictions of the model. The audit "
             "samples them instead, for at most time_limit=%g seconds.",
@@ -301,13 +311,6 @@ class Screen:
             return f"No error was seen, but the time ran out{left}. {advice}"
         if not coarse:
             return None
-        if is_too_wide(self._problem):
-            return (
-                f"No error was seen in the sums, but rows of over {_WIDEST:,} cells are too wide "
-                "for their Shapley values to be sampled. If these are DeepLIFT values or "
-                'integrated gradients, pass index="deeplift" or index="aumann_shapley". '
-                f"{self._advice_for_exact}"
-            )
         return (
             f"No error was seen, but on {counted(coarse, 'row')} the reference is too coarse for a "
             f"pass: an error of {percent(COARSEST)} of the top value could hide. "

@@ -106,7 +106,8 @@ def as_frame(exact: Attribution) -> Any:
     The key of the rows comes first. Several outputs add ":0", ":1" and so on to each heading.
     """
     assert exact.base is not None
-    names, base_name = names_of(None, exact.feature_names, exact.values.shape[1]), "base_value"
+    names = exact.feature_names or names_of(None, None, exact.values.shape[1])
+    base_name = "base_value"
     while base_name in names:
         base_name = f"_{base_name}"
     values, base = (array.reshape(len(array), -1) for array in (exact.values, exact.base))

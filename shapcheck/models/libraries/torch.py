@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from shapcheck.contract import kinds
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import UnreadableModel, UsageError, refusals, unknown
 from shapcheck.contract.extensions import require
@@ -32,16 +32,23 @@ class TorchModule(Function):
 
     Attributes:
         positions: Which of the module's outputs this model gives.
+        whole: The columns that the module gets as whole numbers, which have no gradient.
     """
 
     module: Any
     positions: tuple[int, ...]
+    whole: Bools
 
     def solve_interventional(
         self, X: Any, game: Interventional, index: Shapley, work: Work
     ) -> Attribution | None:
         if not isinstance(index, NetworkMethod):
             return None
+        if np.ptp(np.vstack([X[:], game.background_rows[:]])[:, self.whole], axis=0).any():
+            raise UsageError(
+                f"{index.title} need a gradient, and whole numbers such as token ids have none. "
+                "Explain the embedding layer, pass pixels as floats, or use Shapley values."
+            )
         epsilon = float(np.finfo(self.precision).eps)
         return methods.solve(
             copy_of(self.module), self.positions, self.evaluate, X[:], game, index, work, epsilon
@@ -74,9 +81,11 @@ class Torch(Library):
             )
         schema = given.schema(kinds.TORCH)
         function = black_box(module, given, schema, partial(forward, module), "forward")
-        function = TorchModule(
-            **vars(function), module=module, positions=tuple(range(function.outputs))
-        )
+        whole = np.full(schema.width, _are_codes(module, given.samples(schema)[0]))
+        if unflattened(module) is not module:
+            whole = np.repeat(list(map(bool, module.whole)), [e.size for e in module.view.inputs])
+        positions = tuple(range(function.outputs))
+        function = TorchModule(**vars(function), module=module, positions=positions, whole=whole)
         if bits > 32:
             return function
         assert function.hidden is not None
@@ -165,11 +174,9 @@ def forward(module: Any, rows: Any) -> Any:
     torch = require("torch", "A torch module")
     if view := view_of(rows):
         module, rows = flattened(module, view), view.flatten(rows)
-    looks_up = any(isinstance(each, torch.nn.Embedding) for each in module.modules())
-    are_codes = looks_up and np.asarray(rows).dtype.kind in "iu"
     tensor = torch.tensor(np.ascontiguousarray(dense(rows)))
     with torch.no_grad():
-        outputs = module(tensor.to(torch.int64 if are_codes else dtype_of(module)))
+        outputs = module(tensor.to(torch.int64 if _are_codes(module, rows) else dtype_of(module)))
     if not isinstance(outputs, torch.Tensor):
         raise UnreadableModel(
             f"This torch module returns a {type(outputs).__name__}. Wrap it in a module that "
@@ -231,6 +238,13 @@ def at_layer(
     with refusals(kinds.TORCH):
         tail = tail_of(own, path, is_input, rows, baselines, holds_codes=index == "aumann_shapley")
     return tail, *np.split(tail.rows.numpy(), [len(rows[0])])
+
+
+def _are_codes(module: Any, rows: Any) -> bool:
+    """Whether the rows are whole numbers for an embedding to look up."""
+    embedding = require("torch", "A torch module").nn.Embedding
+    looks_up = any(isinstance(each, embedding) for each in module.modules())
+    return looks_up and np.asarray(rows).dtype.kind in "iu"
 
 
 def _float32_error(module: Any, samples: list[Any]) -> Floats | float:
