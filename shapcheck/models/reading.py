@@ -117,7 +117,7 @@ def _read_all_outputs(
     if not steps and (summed := _read_sum(last, given, sources)):
         return _Scales(summed, given).model_for(model_output)
     # `sources` may be meant for a pipeline inside a calibrator, which an audit can read later.
-    if any(parts_of(each, "raw")[0] for each in rescaled_by(last)[1]):
+    if not steps and any(parts_of(each, "raw")[0] for each in rescaled_by(last)[1]):
         sources = None
     if steps and is_texts(given.X):
         raise UsageError(
