@@ -1,8 +1,9 @@
 """The time and memory of exact Owen values, against the model's own time and PartitionExplainer.
 
 Run `python -m benchmarks.owen_speed`. It needs shap and scikit-learn, and takes about a minute.
-Times are CPU seconds on one thread. The model's own time is that inside its function, and memory is
-the peak that `tracemalloc` sees in a second run. The exit code is 1 if a goal is missed.
+Times are CPU seconds on one thread. The model's own time is that inside its function, without the
+share of the rows that only time or check it. Memory is the peak that `tracemalloc` sees in another
+run. The exit code is 1 if a goal is missed.
 """
 
 import os
@@ -42,7 +43,7 @@ def cases():
     """Yield a name, a function, rows, a background, a hierarchy, and whether the goal applies."""
     rows = RANDOM.normal(size=(1000, 30)) @ RANDOM.normal(size=(30, 30))
     booster = HistGradientBoostingClassifier(random_state=0).fit(rows, rows[:, 0] * rows[:, 1] > 0)
-    table = rows[:2], rows[2:102], linkage(rows.T, "ward")
+    table = rows[:10], rows[10:110], linkage(rows.T, "ward")
     yield "a booster's probability", lambda X: booster.predict_proba(X)[:, 1], *table, True
     balanced = linkage([[int(f"{j:b}", 3)] for j in range(116)], "complete")
     tokens = np.ones((1, 116)), np.zeros((1, 116)), balanced
@@ -54,22 +55,23 @@ def cases():
 
 
 def measure(function, X, background, hierarchy):
-    inside = 0.0
+    inside = seen = 0.0
 
     def timed(rows):
-        nonlocal inside
+        nonlocal inside, seen
         start = time.process_time()
         found = function(rows)
         inside += time.process_time() - start
+        seen += len(rows)
         return found
 
-    start = time.process_time()
-    ours = shapcheck.exact(timed, X, background, hierarchy=hierarchy).values
-    seconds = time.process_time() - start
     tracemalloc.start()
     shapcheck.exact(function, X, background, hierarchy=hierarchy)
     peak = tracemalloc.get_traced_memory()[1] / 2**20
     tracemalloc.stop()
+    start = time.process_time()
+    ours = shapcheck.exact(timed, X, background, hierarchy=hierarchy).values
+    seconds = time.process_time() - start
 
     count = coalition_count(merges_of(hierarchy, X.shape[1]))
     masker = shap.maskers.Partition(background, clustering=hierarchy)
@@ -79,7 +81,8 @@ def measure(function, X, background, hierarchy):
     theirs = explainer(X, max_evals=count, batch_size=500, silent=True).values
     other = time.process_time() - start
     np.testing.assert_allclose(ours, theirs, atol=1e-9)
-    return count, seconds, seconds / inside, seconds / other, peak
+    own = inside * count * len(X) * len(background) / seen
+    return count, seconds, seconds / own, seconds / other, peak
 
 
 def main():

@@ -269,7 +269,10 @@ class MobiusIndex(Index):
 
     Attributes:
         is_flat: Whether `values` holds every term. An explainer is judged in that layout.
+        needs_all_coalitions: Whether an enumeration takes 2^P coalitions for P players.
     """
+
+    needs_all_coalitions: ClassVar[bool] = True
 
     # These checks concern the values and main effects of Shapley's own convention.
     waived = frozenset(
@@ -323,6 +326,7 @@ class TermSums:
 
     Attributes:
         base: v(∅) as `(rows, K)`. A model adds its intercept to this directly.
+        needs_all_coalitions: As for the index. If not, large tables are not worth building.
     """
 
     def __init__(self, index: MobiusIndex, rows: int, players: int, outputs: int) -> None:
@@ -334,6 +338,7 @@ class TermSums:
                 "`groups`, or explain fewer rows at a time."
             )
         self._index, self._players, self.base = index, players, np.zeros((rows, outputs))
+        self.needs_all_coalitions = index.needs_all_coalitions
         self._sizes = range(1, min(index.order, players) + 1)
         self._terms = {size: np.zeros((rows, comb(players, size), outputs)) for size in self._sizes}
         self._binomials = np.array([[comb(j, i) for j in range(players)] for i in self._sizes])
@@ -524,6 +529,7 @@ class OwenValues(MobiusIndex):
 
     title = "Owen values"
     waived = MobiusIndex.waived | {"symmetry", "off-diagonals", "main-effects"}
+    needs_all_coalitions = False
 
     order: int = 1
     hierarchy: Merges = ()

@@ -28,9 +28,12 @@ from shapcheck.tables.containers import numbers
 from shapcheck.tables.schema import Schema
 from shapcheck.trees import shapley
 from shapcheck.trees.ensemble import LEAF, Ensemble, Tree
+from shapcheck.trees.order import levels
 from shapcheck.trees.shapley.assembly import Rows
 
 MAX_PATH_PLAYERS = 16
+# Beyond this many entries in the tables of all leaves, Owen values are enumerated instead.
+_MOST_ENTRIES = 2**24
 # The kernel keeps its tables for each ensemble object, so these are made once.
 _SIZES = WeakKeyDictionary[Ensemble, tuple[Ensemble, Ensemble]]()
 
@@ -129,6 +132,8 @@ class Trees(Model):
     solve_interventional = solve_path_dependent = _solve
 
     def add_interventional_parts(self, sums: TermSums, X: Rows, game: Interventional) -> bool:
+        if not sums.needs_all_coalitions and _is_deep(self.ensemble, game.player_count(self.width)):
+            return False
         _add_leaves(sums, self.ensemble, X[:], game, partial(_share_of_background, game))
         return True
 
@@ -268,6 +273,17 @@ def _gated(tree: Tree, feature: int) -> Tree:
     )
 
 
+def _is_deep(ensemble: Ensemble, players: int) -> bool:
+    """Whether the tables of the leaves may be too large, as in a forest without a `max_depth`."""
+    entries = 0
+    for tree in ensemble.trees:
+        for depth, nodes in enumerate(levels(tree)):
+            entries += len(nodes) << min(depth, players)
+            if min(depth, players) > MAX_PATH_PLAYERS or entries > _MOST_ENTRIES:
+                return True
+    return False
+
+
 def _add_leaves(
     sums: TermSums,
     ensemble: Ensemble,
@@ -290,7 +306,7 @@ def _add_leaves(
             if len(players) > MAX_PATH_PLAYERS:
                 raise TooCostly(
                     f"A path of this model has {len(players)} players, and this index takes at "
-                    f'most {MAX_PATH_PLAYERS}. Use `groups`, or index="shapley".'
+                    f"most {MAX_PATH_PLAYERS}. Use `groups`, or ask for Shapley values."
                 )
             failed = np.zeros(len(rows), dtype=np.int64)
             for bit, player in enumerate(players):

@@ -130,6 +130,17 @@ def test_trees_by_their_leaves_in_both_games_and_with_columns_in_another_order()
     np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 
+def test_a_tree_too_deep_for_tables_of_its_leaves_is_enumerated():
+    rows = np.vstack([np.eye(24), np.zeros(24)])
+    model = pytest.importorskip("sklearn.tree").DecisionTreeRegressor()
+    model.fit(rows, 3.0 ** np.arange(25, 0, -1))
+    assert model.get_depth() > 20
+    X, background = rows[-3:].sum(axis=0, keepdims=True), rows[[20, 21, 24]]
+    found = shapcheck.exact(model, X, background, hierarchy=balanced(24)).values
+    plain = shapcheck.exact(lambda R: model.predict(R), X, background, hierarchy=balanced(24))
+    np.testing.assert_allclose(found, plain.values)
+
+
 def test_a_wide_model_sees_each_coalition_once_and_in_batches():
     batches = []
 
