@@ -3,6 +3,9 @@
 Run `python -m benchmarks.run_time`. It needs XGBoost, LightGBM, shap, transformers and OpenCV.
 Times are CPU seconds on one thread, with those of child processes, so the machine may be busy. The
 exit code is 1 if a goal is missed.
+Run `python -m benchmarks.run_time`. It needs XGBoost and LightGBM. Times are CPU seconds on one
+thread, with those of child processes, so the machine may be busy. The exit code is 1 if a goal is
+missed. If Rscript is installed, it also needs R's jsonlite and kernelshap.
 """
 
 import os
@@ -10,12 +13,15 @@ import os
 # These are read when the libraries load.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
+import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import replace
 from functools import wraps
+from pathlib import Path
 
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG
@@ -32,6 +38,8 @@ RUNS = {
     ),
 }
 MAX_RATIO = 3
+# The goal for R leaves out the explainer's own time, so holding the whole run to it is stricter.
+R_SECONDS, R_EXAMPLES = 10, Path(__file__).parents[1] / "examples" / "r" / "test_in_r.py"
 # The arguments of Python for a whole run, with its imports and its worker.
 DOORS = {
     "shapcheck run lightgbm": ["-m", "shapcheck", "run", "lightgbm"],
@@ -82,6 +90,21 @@ def timed_in_empty_folder(arguments):
     return cpu_seconds() - start
 
 
+def time_r():
+    """Print the seconds of whole runs of R explainers, and return whether they meet the goal."""
+    print("\n| R explainer | Verdict | Seconds | In Python | Goal |\n|---|---|---|---|---|")
+    declared, all_met = runpy.run_path(str(R_EXAMPLES)), True
+    for name in ("kernelshap", "permshap", "by_covers"):
+        start, own_start = cpu_seconds(), time.process_time()
+        report = shapcheck.check(declared[name], cases_dir=None)
+        seconds, own = cpu_seconds() - start, time.process_time() - own_start
+        met = report.passed and seconds <= R_SECONDS
+        all_met &= met
+        verdict, wanted = "passed" if report.passed else "failed", "" if met else ", MISSED"
+        print(f"| {name} | {verdict} | {seconds:.1f} | {own:.1f} | {R_SECONDS} s{wanted} |")
+    return all_met
+
+
 def main():
     print("| Kind | Explainer | Verdict | Seconds | shapcheck's share | Ratio to passing | Goal |")
     print("|---|---|---|---|---|---|---|")
@@ -109,6 +132,8 @@ def main():
         all_met &= seconds <= goal
         missed = "" if seconds <= goal else f", MISSED the goal of {goal}"
         print(f"| `shapcheck run {name} --profile quick` | {seconds:.1f}{missed} |", flush=True)
+    if shutil.which("Rscript"):
+        all_met &= time_r()
     return int(not all_met)
 
 

@@ -232,7 +232,9 @@ class ItemSource(CaseSource):
         is_first = mark not in self._cache.shrunk_in_full
         self._cache.shrunk_in_full.add(mark)
         if not is_costly:
-            return _FIRST if is_first else 0 if fault.kind == "hung" else _LATER
+            # Another program takes far longer to restart than a worker.
+            restarts = fault.is_fatal and isinstance(item.unit.target.explainer.function, Program)
+            return _FIRST if is_first else 0 if fault.kind == "hung" or restarts else _LATER
         has_large_budgets = item.is_deep or item.check.samplers == "only"
         return _SAMPLER if is_first and not has_large_budgets else 0
 

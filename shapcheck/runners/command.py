@@ -92,7 +92,7 @@ def command(
         )
     if "game" not in declaration:
         raise UsageError('command() needs `game`, as in game="interventional".')
-    words, caller = tuple(map(os.fspath, argv)), sys._getframe(1).f_globals
+    words, caller = tuple(os.fspath(word) for word in argv), sys._getframe(1).f_globals
     folder = _default_folder(words, caller.get("__file__")) if cwd is None else Path(cwd)
     program = Command(words, str(folder.absolute()))
     # A run finds a declared explainer again through the module of its function.
@@ -116,14 +116,10 @@ def _default_folder(argv: Sequence[str], declaring_file: str | None) -> Path:
 
 
 class Command(Program):
-    """Calls a program like a function. The process starts on the first call, and lasts to `stop`.
-
-    Attributes:
-        limits: The limits of the next call. The memory cap applies when a process starts.
-    """
+    """Calls a program like a function. The first call starts its process, and `stop` ends it."""
 
     def __init__(self, argv: tuple[str, ...], cwd: str) -> None:
-        self.argv, self.cwd, self.limits = argv, cwd, _DIRECT
+        self.argv, self.cwd, self._limits = argv, cwd, _DIRECT
         scripts = (word for word in argv[1:] if Path(word).suffix[1:].isalpha() and " " not in word)
         self.__name__ = Path(next(scripts, argv[0])).stem
         self._channel: Channel | None = None
@@ -179,15 +175,19 @@ class Command(Program):
                 self.stop()
             raise
 
+    def limit(self, seconds: float | None = None, megabytes: float | None = None) -> None:
+        """Set the limits of each call until `stop`. The memory cap applies to a new process."""
+        self._limits = Limits(seconds, megabytes)
+
     def stop(self) -> None:
         """End the process and its children."""
         if self._channel is not None:
             self._channel.close()
-        self._channel, self.limits = None, _DIRECT
+        self._channel, self._limits = None, _DIRECT
 
     def _start(self) -> tuple[Channel, list[str]]:
         """Start the process, and return it with the names of the arguments that it takes."""
-        channel = self._channel = Channel(self.argv, self.cwd, self.limits.megabytes or math.inf)
+        channel = self._channel = Channel(self.argv, self.cwd, self._limits.megabytes or math.inf)
         channel.begin(_START_SECONDS)
         hello, _ = channel.receive("hello")
         if (version := hello.get("version")) != VERSION:
@@ -201,7 +201,7 @@ class Command(Program):
         return channel, names
 
     def _explain(self, channel: Channel, arguments: dict[str, Any]) -> Attribution:
-        channel.begin(self.limits.seconds or math.inf)
+        channel.begin(self._limits.seconds or math.inf)
         try:
             channel.send(*_request(arguments))
             while True:
@@ -310,7 +310,7 @@ class CommandWorker:
         self._host = self._new_host()
 
     def request(self, method: str, *args: object, seconds: float | None) -> Any:
-        self._command.limits = Limits(seconds, self._megabytes)
+        self._command.limit(seconds, self._megabytes)
         result = getattr(self._host, method)(*args)
         if isinstance(fault := getattr(result, "outcome", None), Fault) and fault.is_fatal:
             self.stop()

@@ -115,7 +115,7 @@ class Channel:
         return self._take(end + 1)
 
     def _starts_object(self) -> bool:
-        return self._received[:1] in (b"", b"{")
+        return not self._received or self._received.startswith(b"{")
 
     def _shapes(self, listed: Any) -> dict[str, list[int]]:
         if not (isinstance(listed, list) and all(map(_is_description, listed))):

@@ -56,5 +56,7 @@ def children(tmp_path, monkeypatch):
     tracked = Children(tmp_path / "pids")
     tracked.file.touch()
     monkeypatch.setenv("CHILD_PIDS", str(tracked.file))
+    # A run that is killed cannot remove its pipes.
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     yield tracked
     tracked.assert_all_end()

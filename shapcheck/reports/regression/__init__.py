@@ -129,8 +129,11 @@ class _TestFile:
         if not fault.is_fatal:
             return [_function(f"{name}()", body), f"{main}{name}()"]
         setup = [f"__import__({module!r})" for module in self.explainer.requires if self.function]
-        if fault.kind == "memory":
-            setup.append(f"limit_memory(megabytes={fault.limit or RunConfig.memory:g})")
+        megabytes = f"megabytes={fault.limit or RunConfig.memory:g}"
+        if fault.kind == "memory" and self.function and self.failure.is_program:
+            setup.append(f"{self.function.name}.function.limit({megabytes})")
+        elif fault.kind == "memory":
+            setup.append(f"limit_memory({megabytes})")
         if fault.kind == "hung":
             # Shrinking lowers the limit, and a first call may need time to compile.
             setup.append(f"limit_time(seconds={max(fault.limit or 0, RunConfig.timeout):g})")
