@@ -1,6 +1,6 @@
 """The audit of a user's own model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ def audit(
     output: int | None = None,
     model_output: ModelOutput = "raw",
     link: str | None = None,
-    groups: Mapping[str, Sequence[Any]] | None = None,
+    groups: Any = None,
     hierarchy: Any = None,
     sources: Sources | None = None,
     layer: Any = None,
@@ -66,6 +66,8 @@ def audit(
         X: The rows, as an array, a DataFrame or a sparse matrix. With an explainer object of shap
             that has a text or image masker, a list of strings or an array of images. The values
             are then held to the Owen values of that masker, and the masker to its promises.
+            Any other audit also takes tensors and tuples of inputs, as `exact` does. Their Shapley
+            values are sampled up to 1,024 players. Beyond that, only the sums are judged.
         background: The rows of the interventional game. With None, the game is path-dependent.
         explainer: An explainer object of shap or shapiq, whose own background, output and link are
             used; a function of the rows alone; a declared explainer; or a built-in one's name.
@@ -74,6 +76,7 @@ def audit(
             mask, and `layer_input` as `attribute_to_layer_input`.
         values: Stored values to check in its place: an array, the result of shap, shapiq or
             `exact`, or a table: wide, long, with lists in its cells, or of only the top reasons.
+            Values of tensors have the shape of X, with outputs on a last axis or in a list.
             For texts or images, pass the Explanation together with the explainer that gave it.
         base: The stored base value, for all rows or for each, or the name of its column.
         key: The column of X, or a list of them, that names each row and joins stored values to it.
@@ -85,6 +88,8 @@ def audit(
             `predict`. The others are "probability", and "response", which is `predict`.
         link: With "logit", a coalition is worth the log-odds of its mean over the background.
         groups: Names to lists of columns. A group is one player, in the place of its first column.
+            Or a feature mask, as for `exact`. Values are then `(n, groups)`, or have captum's form,
+            in which each cell repeats its group's value.
         hierarchy: A SciPy linkage matrix over the players, as for `exact`. The values are then held
             to its Owen values. An explainer object or a shap.Explanation brings its own. Too deep a
             hierarchy gets a sampled reference. A PartitionExplainer that `max_evals` stops early

@@ -31,7 +31,6 @@ from shapcheck.tables.views import Groups, View, explained_through, view_of
 from shapcheck.truth import Problem, Truth
 
 _COMPARED_ROWS = 16
-_GRADIENT_UNIT = 8
 # The rows, and the time, for measuring what another background would change.
 _ROWS, _WORK = 30, Work(seconds=10.0)
 _KEEP_ALL = "To keep them all, pass it shap.maskers.Independent(rows, max_samples=len(rows))."
@@ -96,7 +95,7 @@ def resolve(built: BuiltExplainer, options: AuditOptions) -> tuple[AuditOptions,
             "or build it for the output that you want."
         )
     chosen = output if own is None else own
-    budget = built.coalitions and max(1, built.coalitions // _unit(built, whole.schema.width))
+    budget = built.coalitions and max(1, built.coalitions // whole.schema.width)
     model = whole if chosen is None else models.with_output(whole, chosen)
     calls = built.calls
     if view := whole.schema.view:
@@ -134,11 +133,6 @@ def _hierarchy_like_X(built: BuiltExplainer, options: AuditOptions, model: Model
     return linkage(own) if own else None
 
 
-def _unit(built: BuiltExplainer, width: int) -> int:
-    """The samples in one unit of budget. A gradient serves all cells, however wide a row is."""
-    return min(width, _GRADIENT_UNIT) if built.index in NETWORK_INDICES else width
-
-
 def _on_flat_rows(run: Call, view: View, groups: Groups) -> Call:
     """Let a call of an object take a table, if its own rows are images or several inputs."""
     return lambda X, *rest: explained_through(view, groups, lambda rows: run(rows, *rest), X)
@@ -174,9 +168,7 @@ def _as_explainer(
     """
 
     def call(X: Any, interactions: bool, seed: int = 0, budget: int | None = usual) -> Any:
-        coalitions = (
-            None if budget is None or budget == usual else budget * _unit(built, X.shape[1])
-        )
+        coalitions = None if budget is None or budget == usual else budget * X.shape[1]
         found = run(X, interactions, seed, coalitions)
         parts = found if isinstance(found, tuple) else (found.values, found.base_values)
         # A binary model with a margin has one output: that of the second class.

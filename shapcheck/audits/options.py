@@ -5,7 +5,7 @@ really being audited, such as a model inside a wrapper or an explainer object's 
 returns an updated copy. Everything after that reads the same object.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, get_args
@@ -61,7 +61,7 @@ class AuditOptions:
     output: int | None
     model_output: ModelOutput
     link: str | None
-    groups: Mapping[str, Sequence[Any]] | None
+    groups: Any
     hierarchy: Any
     sources: Sources | None
     background_weights: Any

@@ -52,6 +52,8 @@ _PREDICTIONS = 2**15
 _OTHER_ROWS = 24
 # How many background positions, and how many entries of an interaction matrix, a report shows.
 _SHOWN_BACKGROUND, _SHOWN_PAIRS = 3, 8
+# A larger group, such as a patch of an image, is shown by its size.
+_SHOWN_CELLS = 10
 _SIDES = {"X": "the row", "background": "the background"}
 
 
@@ -437,7 +439,12 @@ def _other_rows(whole: Trial, small: UserCase, _: Trial) -> Iterator[Trial]:
 def _texts(case: UserCase, cells: Cells) -> tuple[str, ...]:
     """The cells of one row as text, with one text for each player."""
     groups = case.game.groups or [(j,) for j in range(len(cells))]
-    return tuple(" / ".join(text_of(cells[j]) for j in group) for group in groups)
+    return tuple(
+        f"{len(group):,} cells"
+        if len(group) > _SHOWN_CELLS
+        else " / ".join(text_of(cells[j]) for j in group)
+        for group in groups
+    )
 
 
 def _numbers_of_row(found: Discrepancy, excerpt: Excerpt) -> tuple[Mismatch, Excerpt]:

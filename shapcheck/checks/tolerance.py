@@ -35,6 +35,8 @@ MATRICES = ("row", "feature", "feature")
 _SWALLOWING_SHARE = 0.5
 # However likely a method's own error is, a pass allows at most this share of a row's largest value.
 _MOST_USUAL = 0.25
+# With more cells than this, as in an image, a gradient's rounding is spread over all of them.
+_MANY_CELLS = 64
 # A few roundings of one number, as a share of the smallest relative rounding bound.
 _FEW_ROUNDINGS = 1 / 4
 # The float64 rounding of the truth itself, as a share of the terms.
@@ -195,8 +197,7 @@ class Tolerance:
             declared = declared + truth.margin
         with np.errstate(invalid="ignore"):
             error = (truth.gathered(np.abs(actual - expected)) - declared) / terms
-        # A gradient's rounding is spread over the cells of a tensor, and no one cell gets it all.
-        is_spread = is_value and truth.accuracy and truth.problem.model.schema.view
+        is_spread = is_value and truth.accuracy and truth.problem.n_players > _MANY_CELLS
         cells = np.sqrt(truth.problem.n_players) if is_spread else 1
         bound = truth.bound(self.precision, cells * error) / cells
         if expected is truth.values:

@@ -8,7 +8,7 @@ any input. A `View` converts where rows and values come from the user or go to t
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -232,6 +232,8 @@ class Tensors(View):
 
 def view_of(X: Any, background: Any = None) -> Tensors | None:
     """Return the view of X, or None if X is a table. A tuple of flat rows is a table."""
+    if isinstance(X, Mapping) and any(map(_is_batch, X.values())):
+        raise UsageError("Pass several inputs as a tuple, in the order of the model's arguments.")
     is_tuple = isinstance(X, tuple | list) and any(map(_is_batch, X))
     if is_tuple and isinstance(X, list) and len({np.shape(each) for each in X}) == 1:
         raise UsageError(
@@ -383,11 +385,11 @@ def _input_array(rows: Any, name: str) -> Any:
     try:
         array = as_array(_without_tensors(rows) if isinstance(rows, list | tuple) else rows)
     except (TypeError, ValueError) as error:
-        raise UsageError(f"Cannot read {name} as an array. {error}") from None
+        raise UsageError(f"Cannot read {name} as a NumPy array ({error}).") from None
     if array.dtype.kind not in "biuf" or not array.ndim:
         raise UsageError(
-            f"Each input in {name} must be an array or tensor of numbers with an axis of rows, and "
-            f"one is a {type(rows).__name__} of dtype {array.dtype} and shape {array.shape}."
+            f"Each input in {name} must be an array or tensor of numbers with an axis of rows, "
+            f"such as torch.zeros_like(X[:1]). One has dtype {array.dtype} and shape {array.shape}."
         )
     return array
 

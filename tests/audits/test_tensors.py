@@ -153,6 +153,13 @@ def test_wide_rows_are_sampled_or_get_no_pass(side):
     assert shapcheck.audit(*arguments, values=images + 0.1).failures
 
 
+def test_a_report_does_not_list_the_cells_of_a_patch():
+    images, halves = RANDOM.normal(size=(2, 8, 8)), np.arange(8) // 4
+    arguments = lambda rows: rows.sum(axis=(1, 2)), images, 0 * images
+    report = shapcheck.audit(*arguments, groups=halves, values=np.ones((2, 2)))
+    assert "32 cells" in str(report)
+
+
 @pytest.mark.parametrize(
     ("rows", "background", "options", "message"),
     [
