@@ -56,8 +56,8 @@ JOINS_NEXT_WORD = Cause(
     "The masker drops the space after a masked token, so the mask is glued to the next word. The "
     "model reads that word differently, and the masked token gets a part of its credit.",
     "Keep the whitespace that follows a masked token.",
-    f"Give shap.maskers.Text {MASK_SETTINGS}, and pass it as the masker. The space at the end of "
-    "that mask token keeps the words apart.",
+    f"Pass {MASK_SETTINGS} to shap.maskers.Text, and use that as the masker. The space at the end "
+    "of that mask token keeps the words apart.",
 )
 INPAINTS_BYTES = Cause(
     "inpainting-casts-pixels",
@@ -73,13 +73,6 @@ CASTS_MASK_VALUE = Cause(
     "fractions. So the model does not get the mask that you chose.",
     "Convert the image to a type that holds the mask value, before you mask it.",
     'Pass the images as floats, as with images.astype("float32").',
-)
-STALE_BLUR = Cause(
-    "blur-of-another-image",
-    "The masker fills this image with the blur of an earlier one. It caches the blur by the id of "
-    "an array, and Python reuses ids.",
-    "Key the cache on the contents of the image.",
-    "Build a new masker and a new explainer for each image.",
 )
 
 # Calls that give no answer, or a mislabelled one

@@ -37,7 +37,7 @@ _STATUSES = {
     "unjudged": Span("not judged", "known"),
 }
 _CHECKED = {
-    "unmasked": "with nothing masked, the model gets your input",
+    "unmasked": "with nothing masked, the output is that for your input",
     "masking": "masking leaves the other players as they were",
     "base": "the base is the output with all masked",
     "sum": "the values add up to the output for your input",
@@ -72,7 +72,7 @@ def example(found: MaskedExample, *, full: bool) -> Iterator[Block]:
     size, error = max(map(abs, outputs)), abs(outputs[-1] - outputs[max(-2, -len(outputs))])
     numbers = showing_error(outputs, size, error)
     texts = [each.content for each in found.inputs if isinstance(each.content, str)]
-    quoted = _quoted(texts, _CHARACTERS[full]) or ["an image"] * len(outputs)
+    quoted = _quoted(texts, _CHARACTERS[full]) or ["the image"] * len(outputs)
     lines = zip(found.inputs, quoted, numbers, strict=True)
     yield Facts({x.role: Code(f"{text} gives {y}", wraps=True) for x, text, y in lines})
     pairs = (("given", found.given), ("true", found.true))
@@ -105,6 +105,8 @@ def _quoted(texts: Sequence[str], most: int) -> list[str]:
 def _token_table(tokens: Sequence[str], values: dict[str, Floats]) -> Table:
     """List the tokens with the largest errors, or else values, in the order of the text."""
     sizes = np.abs(values.get("error", values["given"]))
+    least = 1e-9 * np.abs(values["given"]).max()
+    values = {name: np.where(np.abs(each) <= least, 0, each) for name, each in values.items()}
     columns = [name for name in ("true", "given") if name in values]
     rows: list[list[Line]] = [
         [
@@ -151,7 +153,7 @@ def rows(masked: Masked, own: Result) -> Iterator[Block]:
     yield Paragraph(
         Span(
             "The percentages are a row's largest difference, as a share of its largest true value. "
-            f"A dash means that the figure is not known, or would have taken too long.{more}",
+            f"A dash marks a figure that does not apply, or that would take too long.{more}",
             "faint",
         )
     )

@@ -26,7 +26,6 @@ from shapcheck.contract.arrays import Bools, Floats, Ints, relative_bound, slice
 from shapcheck.contract.errors import TooCostly, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.games import Interventional, Work
-from shapcheck.games.formulas import MAX_FEATURES
 from shapcheck.games.hierarchies import Dendrogram, coalition_count, pruned
 from shapcheck.models import Function
 from shapcheck.models.function import inner_size, outputs_of
@@ -40,6 +39,8 @@ _BRIEF = 0.01
 _RANDOM = 2.0**-5
 # However little time is left, the masker is tested on this many coalitions.
 _LEAST_PROBES = 9
+# The most players whose Shapley values are computed. No verdict needs them.
+_SHAPLEY_PLAYERS = 13
 # The rounding of a network is allowed for as that of a sum of this many terms.
 _TERMS = 480
 
@@ -105,7 +106,7 @@ class MaskedGame:
         self._game = Interventional(np.zeros((1, self.width)), link=link)
         self._cache: dict[object, Floats] = {}
         self._size: Floats = np.zeros(1)
-        self._deadline = math.inf
+        self._deadline, self._is_slow = math.inf, False
 
         halves = np.random.default_rng(0).random((_BATCH, self.width)) < 0.5
         few = np.array([np.zeros(self.width), np.ones(self.width), *halves[:2]], dtype=np.bool_)
@@ -125,10 +126,12 @@ class MaskedGame:
         self._hidden = inner_size(noise, "float32")
         self.columns: Ints = np.arange(together.shape[1])
         self.ends = self.outputs([*inputs[:2], given.original])
-        if self.pace * len(few) < _BRIEF:
+        self._is_slow = self.pace * len(few) >= _BRIEF
+        if not self._is_slow:
             start = time.perf_counter()
             self._called([given.masked(known) for known in halves])
-            self.pace = min(self.pace, (time.perf_counter() - start) / _BATCH)
+            # Beside so quick a model, the solver's own work takes about as long again.
+            self.pace = 2 * (time.perf_counter() - start) / _BATCH
 
     # The model's outputs
 
@@ -168,7 +171,11 @@ class MaskedGame:
         return np.array([found[key] for key in keys])
 
     def _called(self, inputs: Sequence[Any]) -> Floats:
-        return outputs_of(self._predict, np.array(inputs), "model")
+        start, found = time.perf_counter(), outputs_of(self._predict, np.array(inputs), "model")
+        if self._is_slow and 2 * len(inputs) >= _BATCH:
+            # A network takes less time for each input of a larger batch.
+            self.pace = (time.perf_counter() - start) / len(inputs)
+        return found
 
     # The problem and its truth
 
@@ -213,6 +220,11 @@ class MaskedGame:
         """The `max_evals` at which PartitionExplainer reaches every player in every context."""
         return coalition_count(self.given.hierarchy)
 
+    @property
+    def seconds(self) -> float:
+        """About how long the Owen values take."""
+        return self.pace * min(self.full_budget, 2**99)
+
     def owen_values(self, seconds: float, *, as_promised: bool = False) -> Floats | None:
         """Compute the Owen values as `(players, outputs)`, or return None if time is too short.
 
@@ -228,8 +240,10 @@ class MaskedGame:
         return self._solved(problem, count, seconds)
 
     def shapley_values(self, seconds: float) -> Floats | None:
-        count = 1 << min(int((~self.given.fixed).sum()), 2 * MAX_FEATURES)
-        return self._solved(self.problem.with_hierarchy(None), count, seconds)
+        """Compute the Shapley values, or return None if that is costly."""
+        if (players := int((~self.given.fixed).sum())) > _SHAPLEY_PLAYERS:
+            return None
+        return self._solved(self.problem.with_hierarchy(None), 1 << players, seconds)
 
     def _solved(self, problem: Problem, coalitions: int, seconds: float) -> Floats | None:
         def solve() -> Floats:

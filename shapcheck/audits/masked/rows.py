@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters.shap_maskers import Answer, MaskedExplainer, MaskedImage, MaskedInput
+from shapcheck.adapters.shap_maskers import Answer, MaskedExplainer, MaskedInput
 from shapcheck.audits.masked.game import Descent, MaskedGame, Promise
 from shapcheck.audits.masked.records import MaskedRow
 from shapcheck.audits.options import AuditOptions
@@ -44,7 +44,7 @@ _CALLED_ROWS = 2
 LISTED = 20
 # The parts of the time limit for one row's probes, for Owen values that a verdict can do without,
 # and for the Shapley values of all rows.
-_FOR_PROBES, _FOR_COSTS, _FOR_SHAPLEY = 1 / 4, 1 / 3, 1 / 6
+_FOR_PROBES, _FOR_COSTS, _FOR_SHAPLEY = 1 / 4, 1 / 3, 1 / 4
 # A larger budget is not advised, since shap would take hours for each row.
 _WITHIN_REACH = 10**6
 # Nor is a time limit of more than these seconds.
@@ -160,7 +160,6 @@ _CHECKS = {
         *(CHECKS["values"], groups, CHECKS["base"], CHECKS["efficiency"]),
     )
 }
-_OF_NUMBERS = ("values", "groups", "base", "efficiency")
 
 
 def _row_of(trial: Trial) -> Row:
@@ -212,7 +211,6 @@ class MaskedRows(CaseSource):
         precision = options.precision or "float32"
         self._tolerance = Tolerance(precision, options.decimals, options.tolerance)
         self._left = self._left_for_calls = float(options.time_limit)
-        self._bases: list[Floats] = []
         self._first: list[Row] = []
         self._by_cause: dict[str, Row] = {}
         self._errors: list[tuple[float, float]] = []
@@ -281,7 +279,6 @@ class MaskedRows(CaseSource):
         answer = row.outcome = self._with_outputs_matched(row, row.outcome)
         probed, is_probed = game.masking(min(self._left, limit * _FOR_PROBES), self._options.seed)
         row.promises = {"unmasked": game.unmasked(), "masking": probed}
-        self._note_stale_blur(row, answer)
         seconds, later = deadline - time.perf_counter(), len(self._inputs) - len(self.records)
         spare = min(seconds / later, limit * _FOR_COSTS)
         usual, row.slack = ["unmasked", "masking", "base", "efficiency"], 2 * self._rounding(game)
@@ -382,7 +379,9 @@ class MaskedRows(CaseSource):
         if answer.names and len({*known}) == len(known) and {*answer.names} <= {*known}:
             named = np.array([known.index(each) for each in answer.names])
             if fits(nearest) and not fits(named):
-                row.causes |= dict.fromkeys(_OF_NUMBERS, maskers.MISLABELS_OUTPUTS)
+                row.causes |= dict.fromkeys(
+                    CHECKS.keys() | {groups.name}, maskers.MISLABELS_OUTPUTS
+                )
             return named
         if is_whole and (fits(np.arange(count)) or not fits(nearest)):
             return np.arange(count)
@@ -396,16 +395,6 @@ class MaskedRows(CaseSource):
         is_linearised = self._built.link and self._built.explainer.linearize_link
         is_of_link = isinstance(row.outcome, Answer) or place.startswith("_masked_model.py")
         return maskers.LINEARISES_LINK if is_linearised and is_of_link else None
-
-    def _note_stale_blur(self, row: Row, answer: Answer) -> None:
-        """Name the cause if the base is that of an earlier image, and not this one's."""
-        game = row.game
-        if isinstance(game.given, MaskedImage) and game.given.masker.blur_kernel:
-            bound = self._rounding(game)
-            self._bases = [*self._bases[-LISTED:], game.ends[0]]
-            *earlier, own = (np.abs(b[game.columns] - answer.base) <= bound for b in self._bases)
-            if not own.all() and any(each.all() for each in earlier):
-                row.causes |= dict.fromkeys(_OF_NUMBERS, maskers.STALE_BLUR)
 
     def observe(self, task: Task, comparisons: Mapping[str, Comparison]) -> None:
         row = _row_of(task.trial)
@@ -432,9 +421,7 @@ class MaskedRows(CaseSource):
             if self.shown is None or (errors or (0,))[0] > (self.shown.errors or (0,))[0]:
                 self.shown = row
         else:
-            self._too_costly += (
-                [] if row.owen is not None else [game.pace * min(game.full_budget, 2**99)]
-            )
+            self._too_costly += [] if row.owen is not None else [game.seconds]
             is_right = row.owen is not None and not row.is_doubtful
             self.records[row.position] = record("right" if is_right else "unjudged", "")
         self.counts.update(ASPECTS[name] for name in comparisons)
@@ -486,7 +473,9 @@ class MaskedRows(CaseSource):
         cause, setting = worst.excuse, worst.setting
         assert cause is not None
         needed = max(self.records[each].budget for each in rows)
-        cost = "Exact Owen values would take too long, so what that costs is not known."
+        cost = "The Owen values would take too long, so the error is not known."
+        if limit := self._limit_for(max(len(self._inputs), 1 / _FOR_COSTS) * worst.game.seconds):
+            cost += f" To measure it, pass the audit {limit}."
         if self._errors:
             error, share = map(max, zip(*self._errors, strict=True))
             where = "" if len(self._errors) == len(rows) else ", where the Owen values are known"
@@ -515,6 +504,11 @@ class MaskedRows(CaseSource):
             )
         return replace(cause, sentence=f"{sentence} {cost}", remedy=remedy)
 
+    def _limit_for(self, seconds: float) -> str:
+        """A time limit with room for this much more work, or "" if it would be hours."""
+        limit = float(f"{2 * (seconds + self._options.time_limit):.1g}")
+        return f"time_limit={limit:.15g}" if limit <= _LONGEST else ""
+
     def _gaps(self) -> Iterator[str]:
         """Say what stands in the way of a pass although no error was seen, with the next step."""
         if left := len(self._inputs) - len(self.records):
@@ -523,10 +517,8 @@ class MaskedRows(CaseSource):
                 "time_limit, or judge a random few with sample=."
             )
         if self._too_costly:
-            seconds = sum(self._too_costly)
-            limit = float(f"{2 * (seconds + self._options.time_limit):.1g}")
-            advice = "Audit shorter texts or smaller images."
-            advice = f"Pass time_limit={limit:.15g}." if limit <= _LONGEST else advice
+            limit = self._limit_for(sum(self._too_costly))
+            advice = f"Pass {limit}." if limit else "Audit shorter texts or smaller images."
             yield (
                 f"On {counted(len(self._too_costly), 'row')}, the Owen values would take too long, "
                 f"so only the masker, the base and the sum were judged. {advice}"
