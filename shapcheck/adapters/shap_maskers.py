@@ -383,16 +383,18 @@ def answer_of(explanation: Any, row: int, given: MaskedInput, masks: Collection[
         )
     credits = getattr(explanation, "hierarchical_values", None)
     credits = None if credits is None else np.array(credits[row], dtype=np.float64)
-    has_credits = credits is not None and credits.size == (2 * given.players - 1) * len(base)
+    values = values.reshape(given.players, len(base))
+    # A slice of an Explanation may keep the credits of other outputs.
+    if credits is not None and credits.size == (2 * given.players - 1) * len(base):
+        credits = credits.reshape(-1, len(base))
+        gaps = np.abs(credits.sum(axis=0) - values.sum(axis=0))
+        credits = credits if (gaps <= 1e-5 * np.abs(values).sum(axis=0)).all() else None
+    else:
+        credits = None
     names = np.array(getattr(explanation, "output_names", None), dtype=object, ndmin=1)
     names = names[row] if names.ndim == 2 else names
-    return Answer(
-        values.reshape(given.players, len(base)),
-        base,
-        credits.reshape(-1, len(base)) if credits is not None and has_credits else None,
-        tuple(map(str, names)) if len(names) == len(base) else None,
-        masks,
-    )
+    labels = tuple(map(str, names)) if len(names) == len(base) else None
+    return Answer(values, base, credits, labels, masks)
 
 
 # A pipeline of transformers as the model

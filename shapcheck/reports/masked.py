@@ -89,6 +89,8 @@ def example(found: MaskedExample, *, full: bool) -> Iterator[Block]:
     elif values and found.tokens:
         yield Figure(legend, lambda: _shaded(found.tokens, values, scale))
         yield _token_table(found.tokens, values)
+        if len(texts) > 1 and "true" in values:
+            yield Paragraph("The true values are those of a masker that keeps its promises.")
 
 
 def _quoted(texts: Sequence[str], most: int) -> list[str]:

@@ -234,8 +234,12 @@ def test_outputs_under_the_wrong_names_fail():
 
 
 def test_an_estimate_passes_only_within_a_tolerance():
+    explainer = shap.Explainer(likes, Text(), algorithm="permutation", seed=0)
+    # This makes 66 orders, of which no quarter can put a word last.
+    values = explainer(TEXTS[2:], max_evals=500)
+
     def judged(**options):
-        return audit(likes, TEXTS[2:], Text(), options, algorithm="permutation")
+        return shapcheck.audit(likes, TEXTS[2:], explainer=explainer, values=values, **options)
 
     assert outcome(judged()) == ("unjudged", "random-orders")
     error = judged().audit.masked.rows[0].error
@@ -281,6 +285,22 @@ def test_a_large_image_is_held_to_the_groups_that_were_reached():
     assert report.audit.masked.counts["groups"] == 1
     wrong = shapcheck.audit(patches, image, explainer=Shifting(patches, masker, max_evals=40))
     assert (wrong.own.status, wrong.own.check) == ("failed", "groups")
+
+
+def test_stored_values_of_a_large_image_are_held_to_its_two_halves():
+    image, explainer = (
+        IMAGES[:1].repeat(16, 1).repeat(16, 2),
+        shap.Explainer(patches, Image(0, (64, 64, 3))),
+    )
+
+    def judged(values):
+        return shapcheck.audit(patches, image, explainer=explainer, values=values).own
+
+    assert judged(explainer(image, max_evals=40, fixed_context=1)).cause_key == "stopped-early"
+    values = explainer(image, max_evals=40)
+    assert judged(values).cause_key == "stopped-early"
+    values.values, values.hierarchical_values = values.values[:, ::-1], None
+    assert (judged(values).status, judged(values).check) == ("failed", "groups")
 
 
 def test_a_report_holds_one_failing_text_as_text_and_opens_again(tmp_path):

@@ -356,6 +356,23 @@ class MaskedGame:
                 level += [part for part in parts if part[2]]
         return Descent(values[tree.places], shares[tree.places])
 
+    def with_true_halves(self, values: Floats) -> Descent:
+        """Shift values so that the two top clusters add up to what they must.
+
+        Every budget reaches those, in any fixed context, unless it allows no split at all.
+        """
+        tree = Dendrogram(self.given.hierarchy)
+        is_top = (tree.starts == 0) & (tree.stops == self.width)
+        left = tree.places <= is_top.argmax()
+        masks = {np.packbits(half).tobytes() for half in (left, ~left)}
+        ways = [*((masks, context) for context in (None, 0, 1)), (set[bytes](), None)]
+        gaps = (self._descent(*way, skips_zeros=False).values - values for way in ways)
+        shifts = (
+            np.where(left[:, None], g[left].mean(axis=0), g[~left].mean(axis=0)) for g in gaps
+        )
+        shift = min(shifts, key=lambda each: np.abs(each).max())
+        return Descent(values + shift, 1 / np.where(left, left.sum(), (~left).sum()))
+
     def shared(self, credits: Floats) -> Floats:
         """Share the credit of each cluster equally among its players."""
         merges, sizes = self.given.hierarchy, [1] * self.width

@@ -25,7 +25,7 @@ from shapcheck.causes.conventions import STOPPED_EARLY
 from shapcheck.checks import CHECKS, Comparison, Fault, Trial, declare
 from shapcheck.checks.tolerance import VALUES, Tolerance, Verdict
 from shapcheck.checks.trial import Reply, Request
-from shapcheck.contract.arrays import Floats, Ints, slices
+from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.explainer import explainer
@@ -38,8 +38,6 @@ from shapcheck.games import Index
 from shapcheck.runners.host import raised
 from shapcheck.truth import Truth
 
-# A call of two rows shows faults between rows, and soon leaves room to look at the clock.
-_CALLED_ROWS = 2
 # A report lists this many rows, and only they get a distance from the Shapley values.
 LISTED = 20
 # The parts of the time limit for one row's probes, for Owen values that a verdict can do without,
@@ -245,14 +243,15 @@ class MaskedRows(CaseSource):
         if self.stored is not None:
             yield from self.stored.items()
             return
-        positions = list(self._inputs)
-        for part in slices(len(positions), _CALLED_ROWS):
-            if self._left_for_calls <= 0:
-                return
-            start = time.perf_counter()
-            found = self._called(positions[part])
-            self._left_for_calls -= time.perf_counter() - start
-            yield from zip(positions[part], found, strict=True)
+        positions, seconds = list(self._inputs), math.inf
+        while positions and self._left_for_calls > 0:
+            # A call of two rows can show a fault between rows, but it must fit the time.
+            count = 2 if 2 * seconds < self._left_for_calls else 1
+            called, positions, start = positions[:count], positions[count:], time.perf_counter()
+            found = self._called(called)
+            seconds = (time.perf_counter() - start) / len(called)
+            self._left_for_calls -= seconds * len(called)
+            yield from zip(called, found, strict=True)
 
     def _called(self, positions: Sequence[int]) -> Sequence[Answer | Fault]:
         try:
@@ -326,12 +325,9 @@ class MaskedRows(CaseSource):
     def _excuse_stored(self, row: Row, answer: Answer, deadline: float) -> None:
         """Look for an early stop behind stored values. Their call's arguments are not known."""
         game, is_stopped = row.game, self._keeps_credit(answer, row.game)
+        values = answer.values if answer.credits is None else game.shared(answer.credits)
         if answer.credits is None:
             is_stopped = game.full_budget > self._built.budget or self._built.context is not None
-        elif row.owen is not None and not self._is_near(
-            answer.values, game, game.shared(answer.credits)
-        ):
-            return
         for context in (0, 1) if row.owen is not None else ():
             found = game.descent(deadline - time.perf_counter(), context=context)
             if found and self._is_near(answer.values, game, found.values):
@@ -343,7 +339,7 @@ class MaskedRows(CaseSource):
             found = game.descent(deadline - time.perf_counter(), skips_zeros=True)
             is_stopped = found is None or not self._is_near(found.values, game, row.owen)
         if is_stopped:
-            row.excuse = STOPPED_EARLY
+            row.excuse, row.descent = STOPPED_EARLY, game.with_true_halves(values)
 
     def _with_outputs_matched(self, row: Row, answer: Answer) -> Answer:
         """Find the model's output behind each column of the answer, and keep the chosen ones."""
@@ -490,7 +486,8 @@ class MaskedRows(CaseSource):
             "what is left of each group equally among its players."
             if setting
             else "These values seem to come from a call that stopped early, as shap does when "
-            "max_evals is spent. That is by design, but a fault could hide in such values."
+            "max_evals is spent. That is by design. Only the two largest groups can be "
+            "checked in stored values, so a fault could hide in smaller ones."
         )
         fix = f"max_evals={needed}" + (" and fixed_context=None" if "fixed" in setting else "")
         remedy = (
