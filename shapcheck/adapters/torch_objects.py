@@ -74,6 +74,8 @@ class ModuleExplainer:
 
 def read(given: Any) -> ModuleExplainer | None:
     """Read the object, or return None if it is no such explainer."""
+    if isinstance(given, type) and given.__module__.startswith("captum."):
+        raise UsageError(f"Pass an object and not its class, as in {given.__name__}(model).")
     for kind in type(given).__mro__:
         package = kind.__module__.partition(".")[0]
         name = f"{package}.{kind.__name__}"

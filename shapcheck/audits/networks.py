@@ -31,8 +31,8 @@ from shapcheck.tables.views import view_of
 # ShapleyValues walks through every order of the players.
 _MOST_PLAYERS = 7
 _HELD = (
-    "The inputs also go around the layer, as a padding mask does. That way they keep the explained "
-    "rows' values, as in captum, so the base is not the module's output for the background."
+    "Something goes around the layer, such as a padding mask. As in captum, it keeps the explained "
+    "row's values, so the base is not the module's output for the background."
 )
 _BENT = (
     "LayerGradientShap follows straight paths in the inputs and not in the layer, and is held to "
@@ -73,8 +73,12 @@ def opened(given: AuditOptions) -> AuditOptions:
         return _with_object(found, given)
     if given.layer is None and not given.layer_input:
         return given
-    options, explainer = _on_tail(given, given.background, given.index), given.explainer
-    if not callable(explainer) or isinstance(explainer, Explainer):
+    explainer = given.explainer
+    is_function = callable(explainer) and not isinstance(explainer, Explainer)
+    # A declared explainer gets the tail itself, and so cannot hold the inputs of a row.
+    index = given.index if is_function or given.values is not None else None
+    options = _on_tail(given, given.background, index)
+    if not is_function:
         return options
     tail, restore = options.model, _restorer(given.X)
 
@@ -177,7 +181,7 @@ def _on_layer_of(
     own = layer_path(found.layer if is_own or path is None else path, given.model)
     if given.layer is not None and layer_path(given.layer, given.model) != own:
         raise UsageError(f"This {found.name} explains the layer {own!r}. Leave out layer.")
-    options = _on_tail(replace(given, layer=own), background, found.index)
+    options = _on_tail(replace(given, layer=own), background, None if found.budget else found.index)
     tail = options.model
     tail.follows_inputs = found.name == "captum.LayerGradientShap"
     if found.baselines is None:

@@ -52,7 +52,7 @@ def meaning_of(truth: Truth) -> Iterator[str]:
         yield "The offset is part of the base, so each row has a base of its own."
         return
     if isinstance(problem.index, NetworkMethod) and np.ptp(truth.base, axis=0).any():
-        yield "This method's values need not add up, so each row has a base of its own."
+        yield "Each row has a base of its own."
         return
     yield _base(truth, last)
     yield from _surprises(truth)

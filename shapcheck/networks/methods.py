@@ -164,11 +164,17 @@ def solve(
     predicted, base = predict(X), pairs.weights @ predict(background)
     bases = np.tile(base, (len(X), 1))
     count = game.player_count(X.shape[1])
+    # The tail of an inner layer can have rules of its own. See `networks.tails`.
+    tail = next((each for each in module.modules() if hasattr(each, "holds_inputs")), None)
+    bent = tail if tail and tail.follows_inputs else None
+    held = tail if tail and tail.holds_inputs else None
     try:
-        network = _Network(module)
+        if held:
+            bases = np.stack([pairs.weights @ held.held_outputs(x, background) for x in X])
+            bases = bases[:, outputs]
+        network = _Network(module, held)
         method: Any = _rescale_rule if isinstance(index, DeepLift) else _integrated_gradients
-        if bent := next((m for m in module.modules() if getattr(m, "follows_inputs", 0)), None):
-            method = partial(_along_inputs, bent.between)
+        method = partial(_along_inputs, bent.between) if bent else method
         found = [method(network, output, pairs, epsilon) for output in outputs]
         values, own, variation, usual, default = (
             np.stack(each, axis=-1) for each in zip(*found, strict=True)
@@ -180,7 +186,8 @@ def solve(
         size = np.abs(values).sum(axis=1) + np.abs(predicted) + np.abs(predict(background)).max(0)
         if not (rounding <= 2.0**-8 * size).all():
             raise _NoTruth(f"the module gives other outputs in float64. {_USE_SHAPLEY}")
-    except _NoTruth as reason:
+    # A tail raises Unsupported for rows that the search for a cause has made up.
+    except (_NoTruth, Unsupported) as reason:
         return Solution(only_totals(predicted - bases, count), bases, unknown=str(reason))
     extra = _HEADROOM * rounding
     each, whole = (
@@ -293,12 +300,15 @@ class _Network:
     """The module in float64, even if its `forward` casts to float32.
 
     Its weights are frozen, so a tensor requires a gradient exactly if it depends on the rows.
+
+    Attributes:
+        held: The module's tail, if that must be told the explained row of each point.
     """
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, held: Any = None) -> None:
         for weight in module.parameters():
             weight.detach_()
-        self._module = module.double()
+        self._module, self.held = module.double(), held
 
     def run(
         self,
@@ -517,6 +527,8 @@ class _Paths:
         outputs, slopes = [], []
         for part in slices(len(path), self.pairs.batch):
             start, way = self.b[path[part]], (self.x - self.b)[path[part]]
+            if held := self.network.held:
+                held.carriers = tuple(each[path[part]] for each in held.inputs_of(self.x))
             found, gradient = self.network.run(start + times[part, None] * way, self.output)
             outputs.append(found)
             slopes.append(self.pairs.by_player(gradient() * way))
@@ -575,10 +587,7 @@ def _along_inputs(
     for rows, weights, x, b in pairs.batches(pairs.batch // steps):
         times = np.tile((np.arange(steps) + 0.5) / steps, len(x))
         x, b = x.repeat(steps, axis=0), b.repeat(steps, axis=0)
-        try:
-            gradient = network.run(between(b, x, times), output)[1]
-        except Unsupported as reason:  # The search for a cause makes up rows.
-            raise _NoTruth(str(reason)) from None
+        gradient = network.run(between(b, x, times), output)[1]
         slopes = pairs.by_player(gradient() * (x - b)).reshape(len(rows), steps, -1)
         np.add.at(means, rows, weights[:, None] * slopes.mean(axis=1))
         np.add.at(variations, rows, weights[:, None] * np.abs(np.diff(slopes, axis=1)).sum(axis=1))

@@ -91,6 +91,8 @@ def needed_repairs(
             return False
         return is_right(repaired, all(kind != STAND_IN for kind, _ in repairs))
 
+    if any(isinstance(each, torch.jit.ScriptModule) for each in module.modules()):
+        return []  # TorchScript shows no operations, and takes no hooks.
     usual = tuple(dict.fromkeys(_possible_repairs(module, inputs, layer)))
     # An explainer that knows a layer by its class does not notice a changed `forward`.
     drastic = tuple((STAND_IN if kind == RULE else kind, site) for kind, site in usual)

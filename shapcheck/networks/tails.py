@@ -5,6 +5,9 @@ arbitrary code, so the module cannot be cut in two. The tail runs all of it on c
 and a hook puts the given activations in the place of that row's. This is right only if every path
 from the inputs to the output leads through the layer, which `tail_of` tests on the user's rows.
 
+Integrated gradients of an embedding are the exception. A padding mask goes around it, and captum
+keeps the explained row's own mask along the whole path. The tail then runs on that row.
+
 This module imports torch, so import it only once a torch module has been seen.
 """
 
@@ -33,7 +36,9 @@ class Tail(nn.Module):
         original: The whole module.
         path: The layer's name in the module, as in `named_modules`.
         is_input: Whether the activations are the layer's input, and not its output.
-        holds_inputs: Whether the background's own inputs would give other outputs than X's.
+        holds_inputs: Whether something goes around the layer, so that the row matters on which the
+            module is run. It is the one with those activations, unless `carriers` is set.
+        carriers: The inputs to run the module on, with one row for each row of activations.
         follows_inputs: Whether a path from a background row to a row is straight in the inputs, as
             in captum's LayerGradientShap, and not in the activations.
     """
@@ -43,16 +48,21 @@ class Tail(nn.Module):
         self.original, self.path, self.is_input = module, path, is_input
         self.holds_inputs, self.follows_inputs, self.training = False, False, module.training
         self._inputs, self.rows = inputs, self.activations(inputs)
-        self._places = {_key(row): at for at, row in enumerate(self.rows)}
+        # Of rows with the same activations, the first one counts.
+        self._places = {_key(row): at for at, row in reversed([*enumerate(self.rows)])}
+        self.carriers: Inputs | None = None
 
     @property
     def title(self) -> str:
         return f"the {'input' if self.is_input else 'output'} of the layer {self.path!r}"
 
     def forward(self, activations: Any, carriers: Inputs | None = None) -> Any:
-        """Compute the outputs. `carriers` are the inputs whose own activations are replaced."""
-        first = [0] * len(activations)
-        carriers = carriers or tuple(each[first] for each in self._inputs)
+        """Compute the outputs, on the given carriers or else on the tail's own."""
+        if not (carriers := carriers or self.carriers):
+            places = [0] * len(activations)
+            if self.holds_inputs:
+                places = [self._places.get(_key(row), 0) for row in activations.detach()]
+            carriers = tuple(each[places] for each in self._inputs)
         # The next operation may work in place.
         return self._run(carriers, lambda own: activations.reshape(own.shape).clone())
 
@@ -75,6 +85,13 @@ class Tail(nn.Module):
         if None in places:
             raise Unsupported("no known input gives these activations.")
         return tuple(each[places] for each in self._inputs)
+
+    def held_outputs(self, row: Floats, others: Floats) -> Floats:
+        """Return the outputs for other activations, with the rest of the inputs as in this row."""
+        with torch.no_grad():
+            carriers = self.inputs_of([row] * len(others))
+            found = self(torch.tensor(others, dtype=self.rows.dtype), carriers)
+        return np.asarray(found.reshape(len(others), -1).double().numpy())
 
     def between(self, b: Floats, x: Floats, times: Floats) -> Floats:
         """Return the activations at these times on the straight paths between two inputs."""
@@ -114,32 +131,33 @@ class Tail(nn.Module):
 
 
 def tail_of(
-    module: Any, path: str, is_input: bool, X: Inputs, background: Inputs, *, holds_codes: bool
+    module: Any, path: str, is_input: bool, X: Inputs, background: Inputs, *, may_hold: bool
 ) -> Tail:
     """Return the tail, whose `rows` are the activations of X and then those of the background.
 
     Args:
         module: A copy of the user's module in evaluation mode, which the tail keeps.
-        holds_codes: Whether integer inputs that go around the layer, such as a padding mask, keep
-            the explained row's values along the whole path, as in integrated gradients.
+        may_hold: Whether the method keeps the explained row's values in whatever goes around the
+            layer. That is accepted only for a module of token ids or other whole numbers.
 
     Raises:
         UsageError: if the output also depends on the inputs by a way around the layer.
     """
     inputs = tuple(map(torch.cat, zip(X, background, strict=True)))
-    are_codes = not any(each.is_floating_point() for each in inputs)
-    carriers = X if holds_codes and are_codes else inputs
-    if _is_only_way(tail := Tail(module, path, is_input, inputs), carriers):
-        tail.holds_inputs = carriers is X and not _is_only_way(tail, inputs)
+    has_codes = not all(each.is_floating_point() for each in inputs)
+    if _is_only_way(tail := Tail(module, path, is_input, inputs), inputs):
+        return tail
+    tail.holds_inputs = may_hold and has_codes
+    if tail.holds_inputs and _agree(tail, tail.rows[: len(X[0])], X):
         return tail
     advice = "Choose a layer that every path leads through, or explain the inputs."
     while path := path.rpartition(".")[0]:
         with suppress(UsageError):
-            if _is_only_way(Tail(module, path, is_input, inputs), carriers):
+            if _is_only_way(Tail(module, path, is_input, inputs), inputs):
                 advice = f"Every path leads through the layer {path!r}, so choose that one."
                 break
-    if holds_codes and are_codes:
-        advice += " If the rows differ in their padding, audit those of each length by themselves."
+    if has_codes and not may_hold:
+        advice += ' For values of LayerIntegratedGradients, pass index="aumann_shapley".'
     raise UsageError(
         f"The module's output does not depend on {tail.title} alone: a skip connection, a mask or "
         "another input goes around it. So the layer's values cannot add up to the prediction. "
@@ -147,18 +165,20 @@ def tail_of(
     )
 
 
-def _is_only_way(tail: Tail, carriers: Inputs) -> bool:
-    """Whether the outputs stay the same whichever row carries the activations."""
-    places = torch.arange(len(carriers[0]))
+def _is_only_way(tail: Tail, inputs: Inputs) -> bool:
+    """Whether the outputs stay the same whichever of its rows carries the activations."""
+    return all(_agree(tail, rows, inputs) for rows in (tail.rows, tail.rows.flip(0)))
+
+
+def _agree(tail: Tail, rows: Any, carriers: Inputs) -> bool:
+    """Whether the tail gives the same outputs on these carriers as on those that it chooses."""
     with torch.no_grad():
-        # Each row carries its own activations, and then those of another, starting at the last.
-        for rows in (tail.rows[places], tail.rows[-1 - places]):
-            for some, *own in _batches((rows, *carriers)):
-                usual, found = tail(some), tail(some, tuple(own))
-                if not torch.is_tensor(found):
-                    return True  # Reading the module refuses it, with the reason.
-                if (usual - found).abs().max() > _ROUNDING * usual.abs().max():
-                    return False
+        for some, *own in _batches((rows, *carriers)):
+            usual, found = tail(some), tail(some, tuple(own))
+            if not torch.is_tensor(found):
+                return True  # Reading the module refuses it, with the reason.
+            if (usual - found).abs().max() > _ROUNDING * usual.abs().max():
+                return False
     return True
 
 

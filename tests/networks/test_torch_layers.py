@@ -132,12 +132,15 @@ def test_integrated_gradients_of_an_embedding():
     module, padding = Words().eval(), torch.zeros(1, 4, dtype=torch.int64)
     ids = torch.tensor([[1, 4, 2, 0], [8, 3, 3, 0], [5, 6, 0, 0]])
     explainer = attr.LayerIntegratedGradients(module, module.embedding)
-    report = shapcheck.audit(module, ids[:2], padding, explainer=explainer, output=1)
+    report = shapcheck.audit(module, ids, padding, explainer=explainer, output=1)
     assert report, report
-    given = explainer.attribute(ids[:2], padding, target=1)
+    given = explainer.attribute(ids, padding, target=1)
     np.testing.assert_allclose(report.exact.values, given, atol=1e-3)
     options = {"layer": module.embedding, "index": "aumann_shapley", "output": 1}
-    assert shapcheck.audit(module, ids[:2], padding, values=given, **options)
-    assert shapcheck.audit(module, ids[:2], padding, values=given.flip(1), **options).failures
-    with pytest.raises(UsageError, match="of each length"):
-        shapcheck.audit(module, ids, padding, explainer=explainer)
+    assert shapcheck.audit(module, ids, padding, values=given, **options)
+    assert shapcheck.audit(module, ids, padding, values=given.flip(1), **options).failures
+    with pytest.raises(UsageError, match="aumann_shapley"):
+        shapcheck.audit(module, ids, padding, values=given, layer="embedding", output=1)
+    deeplift = attr.LayerDeepLift(module, module.embedding)
+    with pytest.raises(UsageError, match="a mask"):
+        shapcheck.audit(module, ids, padding, explainer=deeplift)

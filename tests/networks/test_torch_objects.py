@@ -73,6 +73,7 @@ def test_an_object_of_a_function():
     ("make", "words"),
     [
         (attr.Saliency, "does not compute SHAP values"),
+        (lambda m: attr.DeepLift, "not its class"),
         (attr.Occlusion, "does not compute SHAP values"),
         (attr.Lime, "does not compute SHAP values"),
         (lambda m: attr.NoiseTunnel(attr.DeepLift(m)), "does not compute SHAP values"),

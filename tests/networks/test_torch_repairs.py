@@ -129,6 +129,21 @@ def test_an_activation_whose_input_is_explained(library):
     assert audit(network(plain, nn.Sequential(nn.ReLU())))
 
 
+def test_of_very_many_places_only_the_kind_is_named():
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(4, 4), *(nn.Hardtanh(-9, 1 - k / 99) for k in range(50)))
+    report = shapcheck.audit(module, X, BACKGROUND, explainer=attr.DeepLift(module), output=0)
+    assert_named(report, "nn.Hardtanh", "in some of its many places")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_fails_without_a_cause():
+    module = torch.jit.script(nn.Sequential(nn.Linear(4, 1), nn.ReLU()))
+    report = shapcheck.audit(module, X, BACKGROUND, explainer=attr.DeepLift(module))
+    assert report.failures
+    assert not report.own.cause
+
+
 def test_a_general_fault_is_not_blamed_on_a_layer():
     module = network(plain, nn.SiLU())
     report = shapcheck.audit(module, X, BACKGROUND, explainer=scaled("DeepLift", 1.2)(module))

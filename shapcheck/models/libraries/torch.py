@@ -198,8 +198,12 @@ def as_inputs(module: Any, *tables: Any) -> list[tuple[Any, ...]]:
             view.arrays(view.flatten(t)) if view else [densified(as_table(t))] for t in tables
         ]
         found = [[torch.tensor(np.ascontiguousarray(a)) for a in each] for each in arrays]
-    if not view and (shapes := {each[0].shape[1:] for each in found}) != {found[0][0].shape[1:2]}:
-        raise UsageError(f"X and the background must be tables of one width, and have {shapes}.")
+    shapes = [tuple(each[0].shape) for each in found]
+    if not view and any(len(each) != 2 or each[1] != shapes[0][1] for each in shapes):
+        raise UsageError(
+            "X and the background need the shape (rows, features), with the same features, and "
+            f"have {' and '.join(map(str, shapes))}. For one baseline of zeros, pass 0 * X[:1]."
+        )
     layers = [*module.modules()] if is_module(module) else []
     looks_up = any(isinstance(each, torch.nn.Embedding) for each in layers)
     whole = flattened(module, view).whole if view and layers else [looks_up] * len(found[0])
@@ -236,7 +240,7 @@ def at_layer(
     rows, baselines = as_inputs(own, X, background)
     tail_of = require("shapcheck.networks.tails", "A layer").tail_of
     with refusals(kinds.TORCH):
-        tail = tail_of(own, path, is_input, rows, baselines, holds_codes=index == "aumann_shapley")
+        tail = tail_of(own, path, is_input, rows, baselines, may_hold=index == "aumann_shapley")
     return tail, *np.split(tail.rows.numpy(), [len(rows[0])])
 
 
