@@ -131,7 +131,8 @@ def test_an_activation_whose_input_is_explained(library):
 
 def test_of_very_many_places_only_the_kind_is_named():
     torch.manual_seed(0)
-    module = nn.Sequential(nn.Linear(4, 4), *(nn.Hardtanh(-9, 1 - k / 99) for k in range(50)))
+    steps = (nn.Sequential(nn.BatchNorm1d(4), nn.Hardtanh()) for _ in range(50))
+    module = nn.Sequential(nn.Linear(4, 4), *steps).eval()
     report = shapcheck.audit(module, X, BACKGROUND, explainer=attr.DeepLift(module), output=0)
     assert_named(report, "nn.Hardtanh", "in some of its many places")
 
