@@ -86,3 +86,28 @@ def test_mask_touches_the_next_word(name):
 @fault("shap", raises=AttributeError)
 def test_exact_with_a_text_masker():
     shap.ExactExplainer(lambda X: np.ones(len(X)), shap.maskers.Text())(["a good film"])
+
+
+@fault("shap", raises=ValueError)
+def test_text_of_one_token():
+    assert_adds_up("good")
+
+
+@fault("shap")
+def test_permutation_with_a_link_and_a_text_masker():
+    def model(X):
+        return np.array([0.2 + 0.5 * ("good" in x) for x in X])
+
+    explainer = shap.PermutationExplainer(model, shap.maskers.Text(), link=shap.links.logit)
+    with np.errstate(invalid="ignore"):
+        assert np.isfinite(explainer(["a good film"]).values).all()
+
+
+@fault("shap")
+def test_names_of_chosen_outputs():
+    def model(X):
+        return np.tile([0.1, 0.9], (len(X), 1))
+
+    model.output_names = ["rare", "usual"]
+    explanation = shap.Explainer(model, shap.maskers.Text())(["a film"], outputs=[1, 0])
+    assert_close(explanation.base_values[0, list(explanation.output_names).index("usual")], 0.9)

@@ -11,7 +11,7 @@ players. `MaskedGame.descent` follows the same splits, which verifies such value
 import hashlib
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -76,7 +76,7 @@ class Promise:
     def worst(self) -> tuple[int, int]:
         """The coalition and the output at which the two are furthest apart."""
         errors = np.abs(self.actual - self.expected)
-        return divmod(int(errors.argmax()), errors.shape[1])
+        return divmod(int(errors.argmax()), len(errors[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,8 +208,8 @@ class MaskedGame:
         size = np.maximum(self._size, self._hidden)[self.columns]
         unknown = "they would take too long" if values is None else None
         values = np.zeros((self.width, len(base))) if values is None else values
-        arrays = [self.as_row(each) for each in (values, base, prediction, size)]
-        return MaskedTruth(self.problem, *arrays[:2], None, *arrays[2:], unknown=unknown)
+        values, base, prediction, size = map(self.as_row, (values, base, prediction, size))
+        return MaskedTruth(self.problem, values, base, None, prediction, size, unknown=unknown)
 
     def as_row(self, array: Floats) -> Floats:
         """Give an array an explainer's layout: an axis of rows, and none for a single output."""
@@ -339,7 +339,9 @@ class MaskedGame:
                         continue
                 values[start:stop] += left_over / (stop - start)
                 shares[start:stop] += weight / (stop - start)
-            worths = iter(self._game.total(self._of_coalitions(known)) if known else ())
+            worths: Iterator[Floats] = iter(
+                self._game.total(self._of_coalitions(known)) if known else ()
+            )
             level = []
             for left, right, others, weight, low, high in splits:
                 first, second = next(worths), next(worths)
@@ -378,7 +380,7 @@ class MaskedGame:
         merges, sizes = self.given.hierarchy, [1] * self.width
         for left, right in merges:
             sizes.append(sizes[left] + sizes[right])
-        each = credits / np.array(sizes)[:, None]
+        each: Floats = credits / np.array(sizes)[:, None]
         for cluster in reversed(range(self.width, len(sizes))):
             each[list(merges[cluster - self.width])] += each[cluster]
         return each[: self.width]

@@ -84,7 +84,7 @@ def audit_masked(options: AuditOptions, built: MaskedExplainer) -> tuple[Audit, 
             built.kind,
             tuple(sorted(records, key=lambda row: row.position)),
             dict(source.counts),
-            source.shown and _example(source.shown, built.output_names),
+            _example(source.shown, built.output_names) if source.shown else None,
         ),
     )
     is_exact = len(source.owen_values) == len(rows)
