@@ -60,6 +60,15 @@ def audit(
     explainer must also leave its inputs alone, and give the same values in further calls on two of
     the rows. On a tree model, it is also tried on generated rows that reach the model's splits.
 
+    A torch module is copied to the CPU in evaluation mode. Its DeepLIFT values are held to the
+    rescale rule, applied to torch's operations in float64, and its integrated gradients to an
+    adaptive integral. An integral passes within the usual error of a rule with 50 steps, and at
+    most a quarter of the row's largest value. It fails beyond V / 50, where V is the total
+    variation of the integrand. An error between those, or one that 30 rows share, gives COULD NOT
+    JUDGE. Where a method has no single answer, as for a product in DeepLIFT or a jump in an
+    integral, only the sums are judged, and cannot earn a pass. captum's LayerGradientShap is held
+    to its own paths, which are straight in the inputs.
+
     Args:
         model: A tree model, a pipeline or other fitted estimator, a torch module, or a function.
             For texts, also a classifier's pipeline of transformers.
@@ -98,7 +107,8 @@ def audit(
             original columns that it reads, as for `exact`.
         layer: A layer of a torch module, or its name. The values are then those of the layer's
             output, and have its shape. X and the background stay the module's inputs. Every path to
-            the module's output must lead through the layer, and it must be used only once.
+            the module's output must lead through the layer, and it must be used only once. Only
+            for integrated gradients behind token ids may something go around it, such as a mask.
         layer_input: Whether the values are of that layer's input, as shap's are.
         background_weights: One weight for each background row.
         offset: The `base_margin` or `init_score` of each row of X. An explainer is not told it, and

@@ -370,6 +370,13 @@ def explainer(
         `groups`: Lists of column positions, each of which is one player.
         `hierarchy`: A SciPy linkage matrix, whose Owen values are wanted.
 
+    With models="torch", the model is a float32 module in evaluation mode. It takes a tensor of any
+    floating-point type, and returns `(n, K)`, also for one output. X and the background are NumPy
+    arrays of finite numbers, and the values may be a tensor. A "shapley" explainer mostly gets
+    oracles as modules, which have no gradient. Without `sampling`, Aumann-Shapley values may be off
+    by V / 50, where V is the total variation of the integrand, which bounds the error of a rule
+    with 50 steps. With `sampling`, take `budget` steps or samples, and the error must vanish.
+
     With models="text", X is a list of strings, and the model takes such a list. The function
     returns `Attribution(values, base, data=tokens)` or a `shap.Explanation`, with a list of values
     and a list of tokens for each text. A token is a part of its text, or "" for a special token.

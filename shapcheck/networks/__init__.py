@@ -1,4 +1,7 @@
-"""Neural networks as plain data. NumPy computes their outputs, and torch only builds them."""
+"""Neural networks: the suite's as plain data, and the work on a user's torch module.
+
+NumPy computes the outputs of the suite's networks, and torch only builds them.
+"""
 
 from shapcheck.networks.layers import (
     ACTIVATIONS,
