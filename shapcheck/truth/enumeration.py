@@ -327,7 +327,8 @@ class OwenEnumeration(Enumeration):
     def _players_that_matter(self, rows: slice) -> Bools:
         """Return the players of each game of these rows, as `(games, P)`."""
         differs = self._differences(self._X[rows])
-        return differs.any(axis=1) if self._game.link else differs.reshape(-1, self._n_players)
+        games = np.asarray(differs.any(axis=1)) if self._game.link else differs
+        return games.reshape(-1, self._n_players)
 
     def _plan_of_leads(self, span: slice, matters: Bools) -> Iterator[_Batch]:
         """Yield batches of pairs. The "players" of a pair are its game and its cluster."""
