@@ -694,6 +694,10 @@ def pages():
         # A page that starts with a paragraph introduces itself.
         parts[name] = [f"# {title}", about if body[0][0] in "#|" else "", *body]
         index.append((f"[{title}]({name})", about))
+    for path in sorted(FOLDER.glob("*.md")):
+        if not (text := path.read_text("utf-8")).startswith(NOTICE):
+            title, about = text.removeprefix("# ").split("\n\n")[:2]
+            index.append((f"[{title}]({path.name})", re.split(r"(?<=\.)\s", about)[0]))
     parts["README.md"] = ["# Reference", table(("Page", "Contents"), index)]
     return {
         FOLDER / name: "\n\n".join(filter(None, [NOTICE, *each])) + "\n"

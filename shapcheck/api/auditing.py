@@ -77,66 +77,76 @@ def audit(
             are then held to the Owen values of that masker, and the masker to its promises.
             Any other audit also takes tensors and tuples of inputs, as `exact` does. Their Shapley
             values are sampled up to 1,024 players. Beyond that, only the sums are judged.
-        background: The rows of the interventional game. With None, the game is path-dependent.
-        explainer: An explainer object of shap or shapiq, whose own background, output and link are
-            used; a function of the rows alone; a declared explainer; or a built-in one's name.
-            The default is the explainer that `shap.Explainer` would choose. An object of captum
-            gets the background as its baselines, `output` as its target, `groups` as its feature
-            mask, and `layer_input` as `attribute_to_layer_input`.
-        values: Stored values to check in its place: an array, the result of shap, shapiq or
-            `exact`, or a table: wide, long, with lists in its cells, or of only the top reasons.
-            Values of tensors have the shape of X, with outputs on a last axis or in a list.
-            For texts or images, pass the Explanation together with the explainer that gave it.
+        background: The background rows, from which unknown features take their values (the
+            interventional game). With None, a tree model's own covers are used (the path-dependent
+            game).
+        explainer: The explainer to check. It can be an explainer object of shap or shapiq, a
+            function of the rows alone, a declared explainer, or the name of a built-in one. An
+            object's own background, output and link are used. The default is the explainer that
+            `shap.Explainer` would choose. An object of captum gets the background as its baselines,
+            `output` as its target, `groups` as its feature mask, and `layer_input` as
+            `attribute_to_layer_input`.
+        values: Stored values, to check in place of an explainer. They can be an array, a result of
+            shap, shapiq or `exact`, or a table. A table can be wide or long, have lists in its
+            cells, or hold only the top reasons. Values of tensors have the shape of X, with outputs
+            on a last axis or in a list. For texts or images, pass the Explanation together with the
+            explainer that gave it.
         base: The stored base value, for all rows or for each, or the name of its column.
         key: The column of X, or a list of them, that names each row and joins stored values to it.
-        top: How many reason codes of each row are compared. Stored reasons have their own count.
+        top: How many reason codes of each row are compared. Reason codes are the features with the
+            strongest values. If only the top reasons are stored, their own number is used.
         reasons: How reason codes are ranked: by "size", or by the most "positive" or "negative"
             value. With a sign, only values of that sign are reasons.
         output: The one class or target to check, counted from 0.
-        model_output: "raw" is the margin where the model has one, else `predict_proba`, else
-            `predict`. The others are "probability", and "response", which is `predict`.
-        link: With "logit", a coalition is worth the log-odds of its mean over the background.
-        groups: Names to lists of columns. A group is one player, in the place of its first column.
-            Or a feature mask, as for `exact`. Values are then `(n, groups)`, or have captum's form,
-            in which each cell repeats its group's value.
+        model_output: Which output is explained. "raw" is the margin if the model has one, else
+            `predict_proba`, else `predict`. "probability" is the class probabilities, and
+            "response" is `predict`.
+        link: With "logit", the values explain the log-odds of the mean output over the background.
+        groups: A dict from a group's name to its columns. A group counts as one feature (a player),
+            in the place of its first column. Or a feature mask, as for `exact`. Values are then
+            `(n, groups)`, or have captum's form, in which each cell repeats its group's value.
         hierarchy: A SciPy linkage matrix over the players, as for `exact`. The values are then held
             to its Owen values. An explainer object or a shap.Explanation brings its own. Too deep a
             hierarchy gets a sampled reference. A PartitionExplainer that `max_evals` stops early
             gives COULD NOT JUDGE, with its error and the budget that removes it.
-        sources: For a pipeline with a step that shapcheck does not know: each derived column to the
-            original columns that it reads, as for `exact`.
+        sources: For a pipeline with a step that shapcheck does not know: a dict from each derived
+            column to the original columns that it reads, as for `exact`.
         layer: A layer of a torch module, or its name. The values are then those of the layer's
             output, and have its shape. X and the background stay the module's inputs. Every path to
             the module's output must lead through the layer, and it must be used only once. Only
             for integrated gradients behind token ids may something go around it, such as a mask.
-        layer_input: Whether the values are of that layer's input, as shap's are.
+        layer_input: Whether the values are of that layer's input, as shap's are, and not of its
+            output.
         background_weights: One weight for each background row.
-        offset: The `base_margin` or `init_score` of each row of X. An explainer is not told it, and
-            so is judged without it.
-        index: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii". For a torch module, also
-            "deeplift" or "aumann_shapley". The default is what the explainer declares, or else
-            "shapley".
-        order: The size of the largest sets of players that get a term. Every term is judged.
-        precision: The arithmetic to allow for. The default is the explainer's own, and "float32"
-            for stored values.
-        decimals: The values were rounded to this many decimals.
-        tolerance: Accept estimates, up to this share of each row's largest true value.
+        offset: The `base_margin` or `init_score` of each row of X. An explainer is not given the
+            offset, and so is judged without it.
+        index: The kind of values: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii". For a
+            torch module, also "deeplift" or "aumann_shapley". The default is what the explainer
+            declares, or else "shapley".
+        order: For an interaction index, the most features in one term. Every term is judged.
+        precision: The precision in which the values were computed, "float32" or "float64". The
+            default is the explainer's own, and "float32" for stored values.
+        decimals: The number of decimals to which the values were rounded.
+        tolerance: Accept errors up to this share of each row's largest true value, as for
+            estimates.
         search: Whether to try the explainer on generated rows too.
         include: The names of hazards from other packages, which add generated rows.
         interactions: Whether to check the interactions of the rows too.
-        structure: Whether to read the rules of the model's strongest pairs of features.
-        seed: For the generated rows, a sampler and a sampled reference.
-        time_limit: The most seconds for the true values of a model without a closed form. It also
-            decides whether they are enumerated or sampled. An audit that it stops does not pass.
-            An explainer of texts or images is called on further rows only for as long again.
+        structure: Whether to report if the strongest pairs of features act as an AND, an OR or a
+            sum.
+        seed: The seed of the generated rows, of a sampler, and of true values that are sampled.
+        time_limit: The most seconds to spend on the true values of a model without a closed form.
+            The limit also decides whether they are enumerated or sampled. An audit that runs out of
+            time does not pass. An explainer of texts or images is called on further rows only for
+            as long again.
         sample: Judge only this many random rows. The verdict says what share of wrong rows could
             have been missed.
-        n_jobs: As in joblib.
-        progress: Called with the work done and the total.
-        isolate: Whether to call the explainer in a worker, so that a crash is a failure. By
+        n_jobs: The number of processes, as in joblib. -1 means all cores.
+        progress: A function that is called with the work done and the total.
+        isolate: Whether to call the explainer in a worker process, so that a crash is a failure. By
             default, a built-in explainer is called there unless joblib spreads the work.
-        timeout: In a worker, the seconds that a call may take beyond the time for its work.
-        memory: In a worker, the megabytes that it may hold.
+        timeout: In a worker, the seconds that one call may take. Time for its rows is added.
+        memory: The megabytes that a worker may use.
 
     Returns:
         A report that is true if it passed. If it is false and `failures` is empty, the verdict is

@@ -67,36 +67,42 @@ def exact(
             tensor with more than two axes, or a tuple of them for several inputs, which a function
             or a module gets as separate arguments. Each cell is then a feature. Whole numbers in
             such rows must be below 2**24.
-        background: The rows of the interventional game, all of which are used. With None, the
-            game is path-dependent.
-        model_output: "raw" is the margin where the model has one, else `predict_proba`, else
-            `predict`. The others are "probability", and "response", which is `predict`.
-        link: With "logit", a coalition is worth the log-odds of its mean over the background.
-        groups: Names to lists of columns. A group is one player, in the place of its first column.
-            Or an array of whole numbers that broadcasts to one row, as captum's `feature_mask`,
-            and a tuple of them for several inputs. The cells with one number, in any input, are
-            one player. The values are then `(n, groups)`, from the lowest number to the highest.
+        background: The background rows, from which unknown features take their values (the
+            interventional game). All of them are used. With None, a tree model's own covers are
+            used (the path-dependent game).
+        model_output: Which output is explained. "raw" is the margin if the model has one, else
+            `predict_proba`, else `predict`. "probability" is the class probabilities, and
+            "response" is `predict`.
+        link: With "logit", the values explain the log-odds of the mean output over the background.
+        groups: A dict from a group's name to its columns. A group counts as one feature (a player),
+            in the place of its first column. Or an array of whole numbers that broadcasts to one
+            row, as captum's `feature_mask`, and a tuple of them for several inputs. The cells with
+            one number, in any input, are one player. The values are then `(n, groups)`, from the
+            lowest number to the highest.
         hierarchy: A SciPy linkage matrix over the columns of X, or over the players of `groups`.
             The result is its Owen values, which shap's PartitionExplainer computes. An enumerated
             model then needs about P² coalitions for P players in a balanced hierarchy. Each further
             level doubles that, up to 20 levels. Only the first two columns are read.
-        sources: For a pipeline with a step that shapcheck does not know: each derived column that
-            the last step gets, by name or position, to the original columns that it reads. Any
-            other column reads one original column, so `{}` says that nothing mixes.
+        sources: For a pipeline with a step that shapcheck does not know: a dict from each derived
+            column to the original columns that it reads. A derived column is named, or numbered, as
+            the last step gets it. Any other column reads one original column, so `{}` says that
+            nothing mixes.
         layer: A layer of a torch module, or its name. The values are then those of the layer's
             output, and have its shape. X and the background stay the module's inputs. Every path to
             the module's output must lead through the layer, and it must be used only once.
-        layer_input: Whether the values are of that layer's input, as shap's are.
+        layer_input: Whether the values are of that layer's input, as shap's are, and not of its
+            output.
         background_weights: One weight for each background row.
         offset: The `base_margin` or `init_score` of each row of X. It is part of that row's base.
         interactions: Whether to compute the interaction matrices too.
-        index: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii".
-        order: The size of the largest sets of players that get a term in the result's `terms`. The
-            default is 1 for Banzhaf values and 2 for the interaction indices.
-        n_jobs: As in joblib. The result does not depend on it.
-        progress: Called with the work done and the total.
-        time_limit: The most seconds that an enumeration, or a closed form that is solved for each
-            pair of a row and a background row, may be estimated to take.
+        index: The kind of values: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii".
+        order: The most features in one term of the result's `terms`. The default is 1 for Banzhaf
+            values and 2 for the interaction indices.
+        n_jobs: The number of processes, as in joblib. The result does not depend on it.
+        progress: A function that is called with the work done and the total.
+        time_limit: A request that is estimated to take more seconds than this is refused. The limit
+            applies to enumeration, and to closed forms that are solved for each pair of a row and a
+            background row.
 
     Returns:
         An `Attribution` with `values` `(n, M)`, `base` `(n,)`, `feature_names`, and `interactions`
@@ -106,7 +112,7 @@ def exact(
 
     Raises:
         UsageError: for a model or rows that cannot be read, or a result that cannot fit in memory.
-        TooCostly: a `UsageError`, for an enumeration beyond the time limit.
+        TooCostly: for an enumeration beyond the time limit. It is a `UsageError`.
         OracleError: if the result would disagree with the model's own prediction.
 
     Example:
