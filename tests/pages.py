@@ -31,7 +31,7 @@ Comments on the lines directly above a block change that. GitHub does not show t
                              as `torch`, apart from the page's other blocks.
 
 The default environment is `manual`, which has the newest libraries and which `.ci/run` adds.
-Commands are slow, so the environment `newest` runs each page only up to its first command.
+Pages are slow, so the environment `newest` runs only the tutorials, up to their first command.
 
 A block inside a comment, between a line `<!-- hidden` and a line `-->`, runs like any other. Use it
 to make files that the reader is assumed to have.
@@ -263,7 +263,8 @@ class Reader:
 def blocks_for(page, env):
     """Return the blocks that an environment runs, or none if no program is among them."""
     if env == "newest":
-        chosen = takewhile(lambda each: each.language != "console", blocks_for(page, DEFAULT_ENV))
+        found = blocks_for(page, DEFAULT_ENV) if page.parent.name == "tutorials" else []
+        chosen = takewhile(lambda each: each.language != "console", found)
     else:
         chosen = (each for each in blocks(page) if each.env == env)
     chosen = list(chosen)
