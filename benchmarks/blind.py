@@ -9,7 +9,7 @@ import sys
 from fnmatch import fnmatchcase
 
 from benchmarks.detection import first_problem, row
-from fixtures.blind import RIGHT, WRONG
+from fixtures.blind import SETS
 
 
 def failures(explainers, patterns):
@@ -28,10 +28,13 @@ def failures(explainers, patterns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=["*"], help="patterns for explainers' names")
-    patterns = parser.parse_args().only
+    parser.add_argument("--set", choices=SETS, default="second", help="which blind set to run")
+    options = parser.parse_args()
+    chosen, patterns = SETS[options.set], options.only
     row("Explainer", "First failure", "Cause", "")
     row(*["---"] * 4)
-    (caught, wrong), (accused, right) = failures(WRONG, patterns), failures(RIGHT, patterns)
+    caught, wrong = failures(chosen.WRONG, patterns)
+    accused, right = failures(chosen.RIGHT, patterns)
     print(
         f"\nCaught {caught} of {wrong} wrong explainers. Accused {accused} of {right} right ones."
     )
