@@ -94,7 +94,7 @@ _OF_SHAP: dict[str, IndexName] = {
 
 def _of_shap(name: str, explainer: Any, index: IndexName) -> ModuleExplainer:
     inner, is_deep = explainer.explainer, index == "deeplift"
-    if not is_module(inner.model) or getattr(inner, "local_smoothing", 0):
+    if not is_module(inner.model) or getattr(inner, "local_smoothing", None):
         raise UsageError(f"An audit takes a {name} of a torch module, without local_smoothing.")
 
     def explain(question: Question) -> tuple[Any, Any]:

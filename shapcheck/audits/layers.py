@@ -152,7 +152,8 @@ def _searches(options: AuditOptions, few: Trial, whole: Trial, rows: Ints) -> It
     elif "model" in explainer.arguments:
         if explainer.classes == (kinds.TORCH,):
             module = for_evaluation(case.build())
-            yield _Search(few, module, *as_inputs(module, *case.tables), partial(_answer, few))
+            inputs, baselines = as_inputs(module, *case.tables)
+            yield _Search(few, module, inputs, baselines, partial(_answer, few))
     elif isinstance(given := whole.reply().outcome, Attribution):
         stated = given.values[rows]
         rounding = 0 if options.decimals is None else 10.0**-options.decimals

@@ -20,6 +20,7 @@ from shapcheck.games.game import innovations
 from shapcheck.models import Function
 from shapcheck.models.libraries.torch import TorchModule
 from shapcheck.models.parametric import Layered
+from shapcheck.networks.methods import tail_in
 
 # Inputs that are altered before the model sees them
 
@@ -321,8 +322,7 @@ def point_for_difference(seen: Observation) -> Guesses:
     b = np.tile(seen.background.repeat(_STEPS, axis=0), (len(seen.X), 1))
     times = np.resize((np.arange(_STEPS) + 0.5) / _STEPS, len(x))
     points = b + times[:, None] * (x - b)
-    layers = model.module.modules() if isinstance(model, TorchModule) else ()
-    for tail in (each for each in layers if hasattr(each, "between")):
+    if isinstance(model, TorchModule) and (tail := tail_in(model.module)):
         # shap's path to an inner layer is straight in the inputs.
         with suppress(Unsupported):
             points = tail.between(b, x, times)

@@ -165,7 +165,7 @@ def solve(
     bases = np.tile(base, (len(X), 1))
     count = game.player_count(X.shape[1])
     # The tail of an inner layer can have rules of its own. See `networks.tails`.
-    tail = next((each for each in module.modules() if hasattr(each, "holds_inputs")), None)
+    tail = tail_in(module)
     bent = tail if tail and tail.follows_inputs else None
     held = tail if tail and tail.holds_inputs else None
     try:
@@ -195,6 +195,12 @@ def solve(
         for at in (0, 1)
     )
     return Solution(values, bases, accuracy=replace(each, of_sum=whole))
+
+
+def tail_in(module: Any) -> Any:
+    """Return the `tails.Tail` that a module is or wraps, or None."""
+    tails = (m for m in module.modules() if type(m).__module__ == "shapcheck.networks.tails")
+    return next(tails, None)
 
 
 def only_totals(totals: Floats, players: int) -> Floats:

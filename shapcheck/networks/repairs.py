@@ -166,7 +166,8 @@ class _Sites(torch.overrides.TorchFunctionMode):
         while frame := frame and frame.f_back:
             if not line and frame.f_globals.get("__name__", "").partition(".")[0] != "torch":
                 line = f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
-            if (path := self._paths.get(id(owner := frame.f_locals.get("self")))) is not None:
+            owner: Any = frame.f_locals.get("self")
+            if (path := self._paths.get(id(owner))) is not None:
                 is_layer = type(owner).__module__.startswith("torch.") and not [*owner.children()]
                 call = () if is_layer and path else (name_of(function), line)
                 site = Site(path, type(owner).__name__, *call)

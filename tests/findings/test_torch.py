@@ -207,6 +207,10 @@ def test_stacked_activations(make):
     assert_adds_up(captum, make())
 
 
+def test_stacked_activations_with_a_copy_between():
+    assert_exact(captum, additive(nn.Tanh(), Forward(nn.Sigmoid(), lambda f, x: f(x.clone()))))
+
+
 def of_layer(name, model, layer, baselines=BACKGROUND, **options):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Setting forward, backward hooks")

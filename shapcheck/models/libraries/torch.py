@@ -241,7 +241,8 @@ def at_layer(
     tail_of = require("shapcheck.networks.tails", "A layer").tail_of
     with refusals(kinds.TORCH):
         tail = tail_of(own, path, is_input, rows, baselines, may_hold=index == "aumann_shapley")
-    return tail, *np.split(tail.rows.numpy(), [len(rows[0])])
+    activations, count = tail.rows.numpy(), len(rows[0])
+    return tail, activations[:count], activations[count:]
 
 
 def _are_codes(module: Any, rows: Any) -> bool:
