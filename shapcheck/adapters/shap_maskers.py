@@ -87,6 +87,13 @@ class MaskedInput(ABC):
     def workaround(self, cause: Cause) -> str:
         return cause.workaround
 
+    @property
+    def overlooked(self) -> Bools:
+        """The players that the masker masks, although it tells the explainer that it does not."""
+        if not (self.tokens and hasattr(self.masker, "invariants")):
+            return np.zeros_like(self.fixed)
+        return np.asarray(self.masker.invariants(self.given)[0] & ~self.fixed)
+
 
 class MaskedText(MaskedInput):
     """A text. Each player is a token, with whatever follows it up to the next one."""

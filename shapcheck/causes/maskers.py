@@ -74,6 +74,13 @@ CASTS_MASK_VALUE = Cause(
     "Convert the image to a type that holds the mask value, before you mask it.",
     'Pass the images as floats, as with images.astype("float32").',
 )
+SKIPS_SEPARATOR = Cause(
+    "separator-with-space",
+    "The text has a separator token, such as [SEP], with a space after it. The masker masks it, "
+    "but says that it never does, so the explainer reuses the output of another coalition.",
+    "Recognise the separator by its id, both to mask and to list the invariants.",
+    "Write the separator with no space after it.",
+)
 
 # Calls that give no answer, or a mislabelled one
 

@@ -39,6 +39,15 @@ def test_repeated_characters_and_a_dropped_end_fail(pipeline):
     assert outcome(pipeline, ["What a film?"], explainer) == ("failed", "masker-drops-end")
 
 
+def test_a_separator_fails_only_with_a_space_after_it(pipeline):
+    def is_pair(texts):
+        return np.array([float("[SEP]" in text) for text in texts])
+
+    explainer = shap.Explainer(is_pair, pipeline.tokenizer)
+    assert outcome(is_pair, ["good [SEP] film"], explainer) == ("failed", "separator-with-space")
+    assert outcome(is_pair, ["good [SEP]film"], explainer) == ("passed", None)
+
+
 def test_a_pipeline_that_gives_only_its_top_label_gets_no_pass(pipeline):
     top = transformers.pipeline("text-classification", pipeline.model, tokenizer=pipeline.tokenizer)
     assert outcome(top, ["good film"], shap.Explainer(top)) == ("unjudged", "top-labels-only")

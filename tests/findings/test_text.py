@@ -111,3 +111,14 @@ def test_names_of_chosen_outputs():
     model.output_names = ["rare", "usual"]
     explanation = shap.Explainer(model, shap.maskers.Text())(["a film"], outputs=[1, 0])
     assert_close(explanation.base_values[0, list(explanation.output_names).index("usual")], 0.9)
+
+
+@fault("shap")
+def test_separator_before_a_space():
+    def model(X):
+        return np.array([1.0 * ("[SEP]" in x) for x in X])
+
+    vocabulary = numbered("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "film")
+    explainer = shap.Explainer(model, tokenizer("BertTokenizer", vocab=vocabulary))
+    explanation = explainer(["good [SEP] film"])
+    assert_close(explanation.values[0], 1.0 * (np.array(explanation.data[0]) == "[SEP] "))

@@ -103,6 +103,9 @@ class Row:
         """The cause of the row's failure, if one is known."""
         if self.failed in self.promises and self.failed not in self.causes:
             self.causes[self.failed] = self._mistake(self.promises[self.failed])
+        is_of_values = self.failed in ("values", "groups") and self.failed not in self.causes
+        if is_of_values and self.owen is not None and self.owen[self.game.given.overlooked].any():
+            return maskers.SKIPS_SEPARATOR
         return self.causes.get(self.failed)
 
     def _mistake(self, promise: Promise) -> Cause:
@@ -470,7 +473,8 @@ class MaskedRows(CaseSource):
         assert cause is not None
         needed = max(self.records[each].budget for each in rows)
         cost = "The Owen values would take too long, so the error is not known."
-        if limit := self._limit_for(max(len(self._inputs), 1 / _FOR_COSTS) * worst.game.seconds):
+        limit = self._limit_for(max(len(self._inputs), 1 / _FOR_COSTS) * worst.game.seconds)
+        if limit and needed <= _WITHIN_REACH:
             cost += f" To measure it, pass the audit {limit}."
         if self._errors:
             error, share = map(max, zip(*self._errors, strict=True))
