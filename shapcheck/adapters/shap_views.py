@@ -107,9 +107,9 @@ def image(shap: Any, model: Any, X: Any, background: Any) -> Any:
     return shap.Explainer(model, masker)(X, max_evals=10**5, silent=True)
 
 
-def image_opencv(shap: Any, model: Any, X: Any, mask: Any) -> Any:
+def image_opencv(shap: Any, model: Any, X: Any, background: Any, mask: Any) -> Any:
     """An image masker that blurs or inpaints, which takes OpenCV."""
-    masker = shap.maskers.Image(mask, X.shape[1:])
+    masker = shap.maskers.Image(mask or background[0], X.shape[1:])
     return shap.Explainer(model, masker)(X, max_evals=10**5, silent=True)
 
 

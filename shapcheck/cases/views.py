@@ -5,7 +5,8 @@ the explainer sees a view: it gets texts or images, and its values are converted
 
 A cell of a `Sentence` says whether a piece of text is there, and its background has no piece. So
 the truth is the same whatever replaces a masked token. A cell of a `Picture` is one channel of one
-pixel, and its background is the image that replaces masked cells.
+pixel, and its background is the image that replaces masked cells. The explainer chooses its own
+players among the cells, and `cases.players` gives the true values for that choice.
 
 A regression test copies the source of the functions at the top, so they may use only NumPy.
 """
@@ -23,8 +24,9 @@ import numpy as np
 from shapcheck.cases.analytic import Analytic
 from shapcheck.cases.case import Case, Dimension, ModelSpec
 from shapcheck.cases.containers import CONTAINERS
+from shapcheck.cases.players import Players, firsts_of, returned_hierarchy
 from shapcheck.contract import kinds
-from shapcheck.contract.arrays import Floats
+from shapcheck.contract.arrays import Bools, Floats, Ints
 from shapcheck.contract.attribution import Attribution, as_attribution
 from shapcheck.contract.codec import stored_as
 from shapcheck.contract.errors import BadOutput, OracleError, Unsupported, UsageError
@@ -62,15 +64,16 @@ _COUNTERS: dict[Reading, tuple[Callable[[Any, str], Any], str]] = {
 # How an explainer's values become a table
 
 
-def pieces_of_tokens(text: str, tokens: Any, pieces: Any) -> Any:
-    """Return the first and the last piece of the text that each token touches."""
+def pieces_of_tokens(text: str, tokens: Any, pieces: Any, separator: str = " ") -> Any:
+    """Return each token's first and last piece. Tokens that share a piece share the first."""
     import re
 
     owners: list[int] = []
     for at, piece in enumerate(pieces):
-        if f"{text} ".startswith(f"{piece} ", len(owners)):
-            owners += [at] * (len(piece) + 1)
-    found, start, end, owners = [], 0, 0, owners or [0]
+        if (text + separator).startswith(piece + separator, len(owners)):
+            owners += [at] * len(piece + separator)
+    found, start, end, owners = [], 0, 0, [*owners, max(owners, default=0)]
+    firsts = list(range(len(pieces)))
     for token in (str(each).strip() for each in tokens):
         # A token follows the last one, or repeats it where two tokens share a character.
         following = re.compile(rf"\W*?({re.escape(token)})").match(text, end)
@@ -78,11 +81,13 @@ def pieces_of_tokens(text: str, tokens: Any, pieces: Any) -> Any:
         if start < 0:
             raise ValueError(f"The token {token!r} is not the next part of {text!r}.")
         end = max(end, start + len(token))
-        found.append((owners[start], owners[max(start, start + len(token) - 1)]))
+        first, last = firsts[owners[start]], owners[max(start, start + len(token) - 1)]
+        firsts[first : last + 1] = [first] * (last + 1 - first)
+        found.append((first, last))
     return found
 
 
-def values_by_piece(texts: Any, pieces: Any, returned: Any) -> Any:
+def values_by_piece(texts: Any, pieces: Any, returned: Any, separator: str = " ") -> Any:
     """Add up the values of the tokens of each piece. Return them with the base."""
     rows = [np.asarray(row, dtype=float) for row in returned.values]
     table = np.zeros((len(texts), len(pieces), *max((row.shape[1:] for row in rows), default=())))
@@ -91,24 +96,32 @@ def values_by_piece(texts: Any, pieces: Any, returned: Any) -> Any:
     for i, (text, tokens, row) in enumerate(zip(texts, returned.data, rows, strict=True)):
         if len(tokens) != len(row):
             raise ValueError(f"{text!r} has {len(tokens)} tokens and {len(row)} values.")
-        for (piece, _), value in zip(pieces_of_tokens(text, tokens, pieces), row, strict=True):
+        spans = pieces_of_tokens(text, tokens, pieces, separator)
+        for (piece, _), value in zip(spans, row, strict=True):
             table[i, piece] += value
     return table, returned.base_values if hasattr(returned, "base_values") else returned.base
 
 
-def values_by_cell(returned: Any, images: Any, is_by_pixel: bool = False) -> Any:
-    """Flatten each image's values. Return them with the base."""
+def values_by_cell(returned: Any, images: Any, outputs: int, places: Any = None) -> Any:
+    """Flatten each image's values, and add each to the cell that `places` names. Add the base."""
     if hasattr(returned, "base_values"):
         returned = returned.values, returned.base_values
     elif hasattr(returned, "interactions"):
         returned = returned.values, returned.base
     values, base = returned[:2] if isinstance(returned, tuple) else (returned, None)
     values = np.array(values.detach().cpu() if hasattr(values, "detach") else values)
-    if values.shape[:4] != images.shape:
-        raise ValueError(f"The values have shape {values.shape}, and X has shape {images.shape}.")
-    if is_by_pixel:  # The channels of a pixel may share its value in any way.
-        values[:, :, :, 0], values[:, :, :, 1:] = values.sum(axis=3), 0
-    return values.reshape(len(images), -1, *values.shape[4:]), base
+    shape, channels = values.shape, images.shape[3]
+    values = np.expand_dims(values, 3) if values.ndim == 3 + (outputs > 1) else values
+    if values.shape[:4] not in (images.shape, (*images.shape[:3], 1)):
+        raise ValueError(f"The values have shape {shape}, and X has shape {images.shape}.")
+    if values.shape[3] < channels:  # There is one value for each pixel.
+        values = values.repeat(channels, axis=3) / channels
+    values = values.reshape(len(images), -1, *values.shape[4:])
+    if places is None:
+        return values, base
+    table = np.zeros(values.shape)
+    np.add.at(table, (np.arange(len(images))[:, None], np.resize(places, values.shape[:2])), values)
+    return table, base
 
 
 _SOURCE = """\
@@ -169,8 +182,14 @@ class Viewed(Analytic):
         """Convert what an explainer returned for the view X to a table of values, and the base."""
 
     @abstractmethod
-    def table_source(self, returned: str) -> tuple[str, list[Callable[..., Any]]]:
+    def table_source(self, returned: str, places: Any) -> tuple[str, list[Callable[..., Any]]]:
         """Write `table_of` as an expression for a regression test, with the functions it needs."""
+
+    @property
+    def joint(self) -> list[int]:
+        """The cells that interact."""
+        terms = (term.features for term in self.oracle.terms)
+        return sorted({j for features in terms if len(features) > 1 for j in features})
 
     @property
     def traits(self) -> frozenset[str]:
@@ -220,10 +239,12 @@ class Sentence(Viewed):
     Attributes:
         pieces: The text of each cell. Equal pieces share their count, and need equal terms.
         reading: Where a piece counts: "anywhere", as a "word", or "spaced" from its neighbours.
+        separator: What joins the pieces in place of a space. With "", they can be letters.
     """
 
     pieces: tuple[str, ...]
     reading: Reading = "anywhere"
+    separator: str = " "
 
     def __post_init__(self) -> None:
         if len(self.pieces) != self.n_features or not all(self.pieces):
@@ -243,7 +264,7 @@ class Sentence(Viewed):
 
     def shown(self, rows: Floats) -> Any:
         kept = ([p for p, cell in zip(self.pieces, row, strict=True) if cell] for row in rows)
-        return np.array(list(map(" ".join, kept)))
+        return np.array(list(map(self.separator.join, kept)))
 
     def cells(self, inputs: Any) -> Floats:
         if isinstance(inputs, str):
@@ -270,30 +291,31 @@ class Sentence(Viewed):
         if isinstance(returned, np.ndarray) or getattr(returned, "data", None) is None:
             raise BadOutput("tokens", "The explainer returned no tokens.", advice)
         try:
-            values, base = values_by_piece(X, self.pieces, returned)
+            return values_by_piece(X, self.pieces, returned, self.separator)
         except (AttributeError, TypeError, ValueError) as error:
             raise BadOutput("tokens", f"{str(error).rstrip('.')}.", advice) from None
-        for text, tokens in zip(X, returned.data, strict=True):
-            self._refuse_other_players(text, [str(each) for each in tokens])
-        return values, base
 
-    def _refuse_other_players(self, text: str, tokens: Sequence[str]) -> None:
-        """Raise Unsupported if the pieces' values say nothing about those of these tokens."""
-        spans = pieces_of_tokens(text, filter(str.strip, tokens), self.pieces)
-        if any(first != last for first, last in spans):
-            raise Unsupported("one of its tokens has several words, whose values are not known")
-        joint = {j for term in self.oracle.terms if len(term.features) > 1 for j in term.features}
-        if any(spans.count((j, j)) > 1 for j in joint):
+    def players(self, text: str, returned: Any, row: int) -> Players:
+        """Read the players from a text's tokens. Raise Unsupported if their values are unknown."""
+        tokens = [str(each) for each in returned.data[row]]
+        found = pieces_of_tokens(text, tokens, self.pieces, self.separator)
+        visible = {at: span for at, span in enumerate(found) if tokens[at].strip()}
+        spans, firsts = list(visible.values()), np.arange(self.n_features)
+        for first, last in spans:
+            firsts[first : last + 1] = first
+        if any([first for first, _ in spans].count(firsts[j]) > 1 for j in self.joint):
             raise Unsupported("it splits a word that interacts, which changes the true values")
         # Where a space can be masked, words run together, and their parts can make other words.
         letters = [letter for piece in self.pieces for letter in {*piece} & {*text}]
         may_mix = len({*spans}) < len(spans) and len({*letters}) < len(letters)
         if " " in tokens and (may_mix or self.reading != "anywhere"):
             raise Unsupported("its spaces are players, which changes the true values")
+        leaves = {first: at for at, (first, _) in visible.items()}
+        return Players(firsts, firsts, returned_hierarchy(returned, row, len(tokens)), leaves)
 
-    def table_source(self, returned: str) -> tuple[str, list[Callable[..., Any]]]:
+    def table_source(self, returned: str, places: Any) -> tuple[str, list[Callable[..., Any]]]:
         # The texts are copied before the call, which may change them.
-        call = f"values_by_piece(list(X), {list(self.pieces)!r}, {returned})"
+        call = f"values_by_piece(list(X), {list(self.pieces)!r}, {returned}, {self.separator!r})"
         return call, [pieces_of_tokens, values_by_piece]
 
     def describe(self) -> str:
@@ -333,10 +355,12 @@ class Picture(Viewed):
         mask: The method that fills masked pixels from the image itself. The explainer then gets no
             background. The scenario must choose a background on which the model gives the same
             outputs, so such a case cannot be cropped.
+        segments: The segment of each pixel, for an explainer that takes `groups`.
     """
 
     shape: tuple[int, int, int]
     mask: Mask | None = None
+    segments: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         if math.prod(self.shape) != self.n_features or min(self.shape) < 1:
@@ -366,15 +390,18 @@ class Picture(Viewed):
 
     def table_of(self, returned: Any, X: Any) -> tuple[Any, Any]:
         try:
-            values, base = values_by_cell(returned, X, self._is_by_pixel)
+            values, base = values_by_cell(returned, X, len(self.factors))
         except (TypeError, ValueError) as error:
-            advice = "Return values of the shape of X, with a last axis for several outputs."
+            advice = (
+                "Return values of the shape of X, or one for each pixel, with a last axis for "
+                "several outputs. Divide the value of a segment among its cells."
+            )
             raise BadOutput("values shape", f"{str(error).rstrip('.')}.", advice) from None
         return values, base
 
-    def table_source(self, returned: str) -> tuple[str, list[Callable[..., Any]]]:
-        option = ", is_by_pixel=True" if self._is_by_pixel else ""
-        return f"values_by_cell({returned}, X{option})", [values_by_cell]
+    def table_source(self, returned: str, places: Any) -> tuple[str, list[Callable[..., Any]]]:
+        option = f", places={places}" if places else ""
+        return f"values_by_cell({returned}, X, {len(self.factors)}{option})", [values_by_cell]
 
     def describe(self) -> str:
         formula = self._times_factors(self.oracle.text(self.names.__getitem__))
@@ -395,12 +422,9 @@ class Picture(Viewed):
         if self.mask or not 1 < len(features) == height * width * channels:
             return None
         oracle = self._restricted_oracle(features)
-        return replace(self, oracle=oracle, shape=(height, width, channels))
-
-    @property
-    def _is_by_pixel(self) -> bool:
-        """Inpainting fills whole pixels, so its channels are no players of their own."""
-        return self.mask in ("inpaint_telea", "inpaint_ns")
+        own = self.segments
+        kept = own and tuple(own[j // self.shape[2]] for j in features[::channels])
+        return replace(self, oracle=oracle, shape=(height, width, channels), segments=kept)
 
     @cached_property
     def _view(self) -> Tensors:
@@ -410,9 +434,14 @@ class Picture(Viewed):
 @stored_as("ViewCase")
 @dataclass(frozen=True, eq=False)
 class ViewCase(Case):
-    """A case whose explainer gets texts or images. It has one background row."""
+    """A case whose explainer gets texts or images. It has one background row.
+
+    Attributes:
+        places: In a failure, each row's `Players.places`, if a player has several cells.
+    """
 
     model: Viewed
+    places: tuple[tuple[int, ...], ...] | None = field(default=None, kw_only=True)
 
     def shown(self) -> tuple[Any, Any]:
         has_background = isinstance(self.model, Picture) and not self.model.mask
@@ -427,11 +456,60 @@ class ViewCase(Case):
         return first(X), None if background is None else second(background)
 
     def settings(self) -> dict[str, Any]:
-        mask = self.model.mask if isinstance(self.model, Picture) else None
-        return {"mask": mask} if mask else {}
+        if not isinstance(picture := self.model, Picture):
+            return {}
+        given: dict[str, Any] = {"mask": picture.mask} if picture.mask else {}
+        if picture.segments:
+            labels = np.unique(picture.segments, return_inverse=True)[1]
+            given["groups"] = np.reshape(labels, (*picture.shape[:2], 1))
+        return given
 
-    def attribution(self, returned: object, shape: tuple[int, ...]) -> Attribution:
-        return as_attribution(self.model.table_of(returned, self.inputs()[0]), shape)
+    def read(
+        self, returned: object, shape: tuple[int, ...], segmenter: "Segmenter"
+    ) -> tuple[Attribution, tuple[Players, ...]]:
+        """Convert what an explainer returned to a table, and find its players in each row."""
+        X, model = self.inputs()[0], self.model
+        answer = as_attribution(model.table_of(returned, X), shape)
+        if isinstance(model, Sentence):
+            players = [model.players(text, returned, row) for row, text in enumerate(X)]
+        else:
+            cells = range(self.n_features)
+            hierarchies = [returned_hierarchy(returned, row, len(cells)) for row in range(len(X))]
+            players, table = [], np.zeros(answer.values.shape)
+            for row, hierarchy in enumerate(hierarchies):
+                own = segmenter.players(self.with_rows([row]))
+                players.append(replace(own, hierarchy=hierarchy, leaves={j: j for j in cells}))
+                np.add.at(table[row], own.places, answer.values[row])
+            answer = replace(answer, values=table)
+        self._refuse_one_player(answer.values, players)
+        return answer, tuple(players)
+
+    def true_values(self, players: Sequence[Players], owen: Floats | None) -> Floats:
+        """Compute the true values for these players. `owen` is as in `Players.true_values`."""
+        model, background = self.model, self.tables[1][0]
+        found = np.zeros(self.X.shape)
+        if owen is not None:
+            owen = owen.reshape(*found.shape, -1)[..., 0] / model.factors[0]
+        for row, own in enumerate(players):
+
+            def worth(known: Bools, x: Floats = self.X[row]) -> Floats:
+                return model.oracle(np.where(known, x, background))
+
+            found[row] = own.true_values(worth, model.joint, None if owen is None else owen[row])
+        return np.asarray(np.multiply.outer(found, np.squeeze(model.factors)))
+
+    def _refuse_one_player(self, values: Floats, players: Sequence[Players]) -> None:
+        """Refuse right totals that were not divided at all, since they must not earn a pass."""
+        changing = self.tables[1] != self.X
+        counts = [len({*own.places[cells]}) for own, cells in zip(players, changing, strict=True)]
+        is_whole = max(counts) == 1 < changing.sum(axis=1).max()
+        if (
+            is_whole
+            and "mask" not in self.settings()
+            and np.allclose(values, self.true_values(players, None))
+        ):
+            hint = "" if self.model_class == kinds.TEXT else ". Take the segments from `groups`"
+            raise Unsupported(f"the whole {self.model_class} is one player{hint}")
 
     def solve(self, model: Model, index: Index) -> Truth:
         truth = Truth.of(Problem(model, self.X, self.game, index))
@@ -456,3 +534,76 @@ class ViewCase(Case):
 
     def _cropped(self, cells: Any, axis: int, keep: Sequence[int]) -> Self | None:
         return self.with_features(cells.take(keep, axis).ravel().tolist())
+
+
+class Segmenter:
+    """Finds the players of an image explainer, from one further call for each image.
+
+    Its values cannot show them, since any values with the right total are right for one player.
+    So the call's model records its inputs, and cells that are always masked together are a player.
+    That model is a sum in which each cell has another effect.
+
+    Args:
+        call: Calls the explainer with a model and these arguments. Returns None if that fails.
+        seeds: The seeds of the calls. A sampler gets two, since its segments may be random.
+    """
+
+    def __init__(self, call: Callable[..., Any], seeds: Sequence[int]) -> None:
+        self._call, self._seeds = call, seeds
+        self._cache: dict[object, Players | str] = {}
+
+    def players(self, case: ViewCase) -> Players:
+        """Return the players of a case's only image, or raise Unsupported."""
+        picture = case.model
+        assert isinstance(picture, Picture)
+        key = picture.shape, picture.mask, picture.segments, case.containers, case.X.tobytes()
+        if key not in self._cache:
+            try:
+                first, *others = (self._observed(case, picture, seed) for seed in self._seeds)
+                is_steady = all(np.array_equal(first.firsts, each.firsts) for each in others)
+                self._cache[key] = first if is_steady else "its segments change with the seed"
+            except Unsupported as refusal:
+                self._cache[key] = str(refusal)
+        if isinstance(found := self._cache[key], str):
+            raise Unsupported(found)
+        return found
+
+    def _observed(self, case: ViewCase, picture: Picture, seed: int) -> Players:
+        x, cells, channels = case.X[0], np.arange(case.n_features), picture.shape[2]
+        # Every cell must change when it is masked, which blurring and inpainting do not promise.
+        other = np.where(x == 0, 1.0, 0.0)
+        case = replace(case, model=replace(picture, mask=None), background=other[None])
+        effects, masked = 1.0 + cells, []
+
+        def model(images: Any) -> Floats:
+            rows = picture.cells(images)
+            masked.append(np.abs(rows - other) < np.abs(rows - x))
+            return np.asarray((rows - other) / (x - other) @ effects)
+
+        X, background = case.inputs()
+        returned = self._call(model=model, X=X, background=background, seed=seed, **case.settings())
+        try:
+            values = np.reshape(values_by_cell(returned, X, 1)[0], len(cells)).astype(np.float64)
+            firsts = firsts_of(np.packbits(np.concatenate(masked), axis=0).T)
+        except (TypeError, ValueError):
+            # An explainer that only blurs or inpaints shows no players, so its total is judged.
+            values, firsts = effects, 0 * cells if picture.mask else cells
+        if picture.segments:
+            firsts = firsts_of(np.repeat(picture.segments, channels))
+        if picture.mask in ("inpaint_telea", "inpaint_ns"):  # These fill whole pixels.
+            firsts = firsts[cells - cells % channels]
+        if _is_repeated(values, effects, firsts, channels):
+            raise Unsupported(
+                "it repeats the value of a pixel or a segment in each of its cells. Divide that "
+                "value by the number of cells"
+            )
+        pixels = values.reshape(-1, channels)
+        is_by_pixel = bool(values.any() and (pixels == pixels[:, :1]).all())
+        return Players(firsts, firsts[cells - cells % channels] if is_by_pixel else firsts)
+
+
+def _is_repeated(values: Floats, effects: Floats, firsts: Ints, channels: int) -> bool:
+    """Tell if each cell or each pixel has its player's whole value, as in captum and LIME."""
+    totals = np.bincount(firsts, effects)[firsts]
+    is_shared = np.isclose(values.sum(), effects.sum(), rtol=0.1)
+    return not is_shared and any(np.allclose(k * values, totals, rtol=0.1) for k in (1, channels))

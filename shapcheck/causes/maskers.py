@@ -107,6 +107,11 @@ MISLABELS_OUTPUTS = Cause(
 
 # Values that are not meant to be the Owen values of the model's output
 
+UNDECLARED_OWEN = Cause(
+    "owen-values-undeclared",
+    "These are the Owen values of a hierarchy of the players, and not their Shapley values.",
+    'Declare index="owen", or average over all orders of the players.',
+)
 RANDOM_ORDERS = Cause(
     "random-orders",
     "The explainer estimates the Owen values from a few random orders, so an error is expected, "

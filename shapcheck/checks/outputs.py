@@ -70,7 +70,10 @@ def values(trial: Trial) -> Verdict:
     """The values equal the exact Shapley values, or every term of the declared index."""
     actual = trial.values
     trial.require_truth()
-    return trial.compare(f"The {trial.index.title} are wrong.", trial.truth.values, actual, VALUES)
+    message = f"The {(trial.declared if trial.players else trial.index).title} are wrong."
+    if trial.explainer.index == "owen" and any(each.hierarchy is None for each in trial.players):
+        message += " No hierarchy gives them, and the expected values are those of the nearest."
+    return trial.compare(message, trial.truth.values, actual, VALUES)
 
 
 @declare(part="base", regression=Equality("result.base", "BASE"))
@@ -122,6 +125,8 @@ def symmetry(trial: Trial) -> Verdict:
     """Features that are interchangeable in every coalition get equal values."""
     actual = trial.values
     trial.require_truth()
+    if trial.players:
+        raise NotApplicable("the explainer's own players or hierarchy tell the features apart")
     expected = actual.copy()
     twins = _twins(trial)
     if not twins:
@@ -140,6 +145,8 @@ def symmetry(trial: Trial) -> Verdict:
 def unused(trial: Trial) -> Verdict:
     """A feature that the model never reads gets zero."""
     actual, features = trial.values, trial.truth.problem.unused
+    for own in trial.players:  # A column may also hold the values of cells that the model reads.
+        features = [j for j in features if {*np.flatnonzero(own.places == j)} <= {*features}]
     if not features:
         raise NotApplicable("the model uses every feature")
     expected = actual.copy()

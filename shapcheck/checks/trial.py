@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
-from shapcheck.cases import Case
+from shapcheck.cases import Case, ViewCase
+from shapcheck.cases.players import Players
 from shapcheck.checks.tolerance import Comparison, NotApplicable, Tolerance
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
@@ -77,6 +78,7 @@ class Reply:
         seconds: The processor time spent inside the explainer.
         contents: What the returned Explanation holds, if the request asked for that.
         received: Each text or image that the model got, if the request asked for that.
+        players: The players that the explainer chose in each text or image.
     """
 
     outcome: Attribution | Fault | str
@@ -86,6 +88,7 @@ class Reply:
     is_explanation: bool = False
     contents: Contents | None = None
     received: tuple[Any, ...] = ()
+    players: tuple[Players, ...] = ()
 
     def attribution(self) -> Attribution:
         """Return the answer, or raise Unsupported for a refusal and Faulted for a fault."""
@@ -202,7 +205,28 @@ class Trial:
     @property
     def truth(self) -> Truth:
         """The exact answer, with `values`, `base` and the model's own `prediction`."""
-        return self._truth(interactions=False)
+        return self._truth_for_players or self._truth(interactions=False)
+
+    @property
+    def players(self) -> tuple[Players, ...]:
+        """The players that the explainer chose in each text or image, if they change the truth."""
+        if not isinstance(self.case, ViewCase):
+            return ()
+        players = self.reply().players
+        needs_hierarchy = self.explainer.index == "owen" and len(self.case.model.joint) > 2
+        return players if needs_hierarchy or any(each.is_coarse for each in players) else ()
+
+    @cached_property
+    def _truth_for_players(self) -> Truth | None:
+        if not (self.players and isinstance(self.case, ViewCase)):
+            return None
+        owen = self.reply().attribution().values if self.explainer.index == "owen" else None
+        values = self.case.true_values(self.players, owen)
+        if (key := (self.case.key, values.tobytes())) not in self._truths:
+            cells = self._truth(interactions=False)
+            cells.confirm("those of other players", cells.values.sum(axis=1), values.sum(axis=1))
+            self._truths[key] = replace(cells, values=values)
+        return self._truths[key]
 
     @property
     def true_matrix(self) -> Floats:
@@ -235,7 +259,8 @@ class Trial:
     def request(self, *, interactions: bool = False) -> Request:
         wanted = interactions and "interactions" in self.explainer.arguments
         index = replace(self.index, interactions=wanted)
-        return Request(self.case, index, self.truth.values.shape, self.seed, self.budget)
+        shape = self._truth(interactions=False).values.shape
+        return Request(self.case, index, shape, self.seed, self.budget)
 
     def reply(self, *, interactions: bool = False, again: bool = False) -> Reply:
         """Call the explainer once, and return the reply. `again` makes a new, uncached call.
@@ -311,7 +336,7 @@ class Trial:
     @property
     def exemption(self) -> str | None:
         """Why the declared method need not equal the truth on this case, or None if it must."""
-        if self.index == self.declared != SHAPLEY or self.truth.unknown:
+        if self.index == self.declared != SHAPLEY or self.truth.unknown or self.players:
             return self.truth.unknown
         problem = self.truth.problem
         has_classes = isinstance(problem.model, Linked) and problem.model.n_outputs > 1

@@ -269,7 +269,11 @@ def _with_case(failure: Failure, item: Item, trial: Trial) -> Failure:
     matrix = trial.true_matrix if item.wants_interactions else None
     truth = Attribution(trial.truth.values, trial.truth.base, matrix)
     is_program = isinstance(trial.explainer.function, Program)
-    return replace(failure, case=trial.case, truth=truth, bound=trial.bound, is_program=is_program)
+    case = trial.case
+    if isinstance(case, ViewCase):
+        places = tuple(tuple(each.places.tolist()) for each in trial.players)
+        case = replace(case, places=places if any(e.is_coarse for e in trial.players) else None)
+    return replace(failure, case=case, truth=truth, bound=trial.bound, is_program=is_program)
 
 
 def _commonest(reasons: Counter[str]) -> str:

@@ -13,22 +13,32 @@ import numpy as np
 
 from shapcheck.cases.views import Sentence, ViewCase
 from shapcheck.causes import Cause
-from shapcheck.causes.maskers import CHANGES_INPUT, CHANGES_OTHERS, INPAINTS_BYTES
-from shapcheck.checks import Check, Trial
+from shapcheck.causes.maskers import CHANGES_INPUT, CHANGES_OTHERS, INPAINTS_BYTES, UNDECLARED_OWEN
+from shapcheck.checks import CHECKS, Check, Trial
 from shapcheck.contract.attribution import Attribution
 from shapcheck.engine.judging import verdict_of
 
 
 def masker_at_fault(check: Check, trial: Trial) -> Cause | None:
-    """Return the promise that the explainer's masker breaks on this case, if it breaks one."""
+    """Return the promise that the masker breaks on this case, or its undeclared hierarchy."""
     case = trial.case
     if not isinstance(case, ViewCase) or check.part not in ("values", "base"):
         return None
+    if check.name in ("values", "symmetry") and _has_owen_values(trial):
+        return UNDECLARED_OWEN
     reply = trial.runner.call(replace(trial.request(), wants_received=True))
     if not (isinstance(reply.outcome, Attribution) and reply.received):
         return None
     found = _changed_input(trial, case, reply.outcome, reply.received)
     return found or _glued_mask(check, trial, case, reply.received)
+
+
+def _has_owen_values(trial: Trial) -> bool:
+    """Tell if the explainer would be right, had it declared Owen values."""
+    if trial.explainer.index == "owen" or trial.explainer.sampling:
+        return False
+    other = replace(trial, explainer=replace(trial.explainer, index="owen"))
+    return bool(other.players) and verdict_of(CHECKS["values"], other) is True
 
 
 def _changed_input(
@@ -55,7 +65,9 @@ def _changed_input(
 
 def _changed_text(original: str, matches: list[str]) -> Cause:
     """Name the nearest text. Each kind of change is a finding of its own."""
-    got = max(matches, key=lambda text: SequenceMatcher(None, original, text).ratio())
+    got = max(
+        matches, key=lambda text: SequenceMatcher(None, original.lower(), text.lower()).ratio()
+    )
     change = {-1: "shorter", 0: "other", 1: "longer"}[int(np.sign(len(got) - len(original)))]
     change = "whitespace" if got.split() == original.split() else change
     return CHANGES_INPUT.filled(change, original=repr(original), received=repr(got))

@@ -205,7 +205,9 @@ def _hazards(case: Case) -> str:
 
 def _settings(case: Case) -> dict[str, Code]:
     return {
-        name: _rows(np.atleast_2d(value), "array", unit="numbers")
+        name: _rows(
+            np.atleast_2d(value[..., 0] if value.ndim == 3 else value), "array", unit="numbers"
+        )
         if isinstance(value, np.ndarray)
         else Code(repr(value))
         for name, value in case.settings().items()
@@ -231,7 +233,12 @@ def _rows(rows: Floats, container: str, keep: int = 0, unit: str = "features") -
 def _column_names(case: Case, mismatch: Mismatch) -> tuple[str, ...]:
     """The names of the features, of the groups, or of the terms of an index."""
     if isinstance(case, ViewCase):
-        return case.model.names
+        names, row = case.model.names, mismatch.where[0]
+        places = case.places[row] if case.places and row < len(case.places) else range(len(names))
+        cells: list[list[str]] = [[] for _ in names]
+        for name, place in zip(names, places, strict=True):
+            cells[place].append(name)
+        return tuple(" + ".join(each) or "-" for each in cells)
     groups = case.game.groups
     stem, players = ("group ", len(groups)) if groups else ("x", case.n_features)
     count = mismatch.actual.shape[1] if "feature" in mismatch.axes else 0

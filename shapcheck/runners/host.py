@@ -13,9 +13,8 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -23,8 +22,10 @@ import numpy as np
 
 from shapcheck.cases import Case
 from shapcheck.cases.containers import CONTAINERS, plain_container, with_row_axis
+from shapcheck.cases.players import Players
+from shapcheck.cases.views import Segmenter, ViewCase
 from shapcheck.checks import explanations
-from shapcheck.checks.trial import Reply, Request
+from shapcheck.checks.trial import FIRST_BUDGET, Reply, Request
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import (
@@ -110,6 +111,7 @@ class Host:
         self._explainer = explainer if isinstance(explainer, Explainer) else explainer.load()
         self._caller, self._user_model = Caller(self._explainer), user_model
         self._cache: dict[tuple[bytes, str], _CachedModel] = {}
+        self._segmenter = Segmenter(self._probe, seeds=range(1 + self._explainer.sampling))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the host without its cache."""
@@ -132,8 +134,16 @@ class Host:
             X, background = built.refilled(case)
             built.take_snapshot()
         received: list[Any] = []
+        players: list[Players] = []
+
+        def read(returned: object) -> Attribution:
+            if not isinstance(case, ViewCase):
+                return _attribution(request, returned)
+            answer, players[:] = case.read(returned, request.shape, self._segmenter)
+            return answer
+
         reply = self._caller.call(
-            partial(_attribution, request),
+            read,
             case.inputs()[0] if request.wants_contents else None,
             model=_recording(built.source, received) if request.wants_received else built.source,
             X=X,
@@ -143,12 +153,18 @@ class Host:
             budget=request.budget,
             **case.settings(),
         )
-        reply = replace(reply, received=tuple(received)) if received else reply
+        if received or players:
+            reply = replace(reply, received=tuple(received), players=tuple(players))
         with _as_own_error(case):
             if not built.is_changed(case):
                 return reply
         del self._cache[case.model.key, case.model_class]
         return replace(reply, changed=(*reply.changed, "model"))
+
+    def _probe(self, **offered: Any) -> Any:
+        """Make a call that is not judged. An error is left to the calls that are."""
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            return self._explainer.run(interactions=False, budget=FIRST_BUDGET, **offered)
 
     def _build(self, case: Case) -> _CachedModel:
         """Return the case's model, from a cache that drops the least recently used one."""

@@ -1,10 +1,9 @@
 """Scenarios for explainers of texts and images, on sum, AND and OR oracles of words and patches.
 
-Each case has one truth for every right explainer, whatever its tokens, its mask token and its
-hierarchy. Three rules see to that:
+Each case has a known truth for every right explainer, whatever its mask token. `cases.players`
+adapts it to the explainer's players and hierarchy. Three rules see to that:
 
-- A hazard's model is a sum. The tokens of a piece then share that piece's weight and no other,
-  and Owen values equal Shapley values. They are also equal for an AND or an OR of two players.
+- A hazard's model is a sum. The tokens of a piece then share that piece's weight and no other.
 - An unusual character lies between the letters of a piece, or at an end of the text. So no token
   joins it to another piece, and it does not matter whether the explainer makes a player of it.
 - Blurring and inpainting can be done in many ways. The model reads only what all of them agree on.
@@ -38,6 +37,7 @@ def _scenario(
     *,
     is_plain: bool = False,
     needs: str | None = None,
+    for_samplers: bool = False,
     **options: Any,
 ) -> Callable[[_Maker], Scenario]:
     """Make a scenario of a function `(random, scope, edge) -> Case`, whose docstring describes it.
@@ -48,18 +48,30 @@ def _scenario(
     """
 
     def fits(scope: Scope) -> bool:
-        return scope.model_class == kind and needs in (None, *scope.settings)
+        takes_it = needs in (None, *scope.settings) and (scope.sampling or not for_samplers)
+        return scope.model_class == kind and takes_it
 
     def scenario(maker: _Maker) -> Scenario:
         def make(draw: st.DrawFn, scope: Scope, edge: Any) -> ViewCase:
-            return maker(as_random(draw), scope, edge)
+            case = maker(random := as_random(draw), scope, edge)
+            if isinstance(picture := case.model, Picture) and "groups" in scope.settings:
+                return replace(case, model=_segmented(random, picture))
+            return case
 
         make.__doc__, name = maker.__doc__, maker.__name__.replace("_", "-")
         usual: dict[str, Any] = {"groups": ["axioms"]} if is_plain else {"search": 0.25}
         found = declare(name=name, edges=edges, fits=fits, **usual | options)(make)
-        return found if is_plain else replace(found, hazard=name)
+        return found if is_plain or for_samplers else replace(found, hazard=name)
 
     return scenario
+
+
+def _segmented(random: Random, picture: Picture) -> Picture:
+    """Scatter the pixels over up to five segments, whose sizes differ."""
+    pixels = math.prod(picture.shape[:2])
+    count = min(5, max(2, pixels - 1))
+    labels = [at if at < count else random.randrange(count) for at in range(pixels)]
+    return replace(picture, segments=tuple(random.sample(labels, pixels)))
 
 
 def _oracle(random: Random, width: int, terms: Iterable[Product]) -> Oracle:
@@ -118,16 +130,26 @@ def sum_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
     return _ordinary_texts(random, scope, lambda used: _sum(random, used), read)
 
 
-@_scenario(TEXT, [2, 3], groups=["axioms", "sampling"], **_INTERACTING)
+@_scenario(TEXT, [2, 3, 4], groups=["axioms", "sampling"], **_INTERACTING)
 def and_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
-    """A model that looks for all of two or three words."""
+    """A model that looks for all of two to four words."""
     return _ordinary_texts(random, scope, lambda used: [_rule(random, used, "and")], read)
 
 
-@_scenario(TEXT, [2, 3], groups=["axioms"], **_INTERACTING)
+@_scenario(TEXT, [2, 3, 4], groups=["axioms"], **_INTERACTING)
 def or_of_words(random: Random, scope: Scope, read: int) -> ViewCase:
-    """A model that looks for any of two or three words."""
+    """A model that looks for any of two to four words."""
     return _ordinary_texts(random, scope, lambda used: [_rule(random, used, "or")], read)
+
+
+_BIAS: dict[str, Any] = {"for_samplers": True, "groups": ["deep"], "search": 0}
+
+
+@_scenario(TEXT, ["and"], traits=["interacting"], **_BIAS)
+def text_bias(random: Random, scope: Scope, join: Join) -> ViewCase:
+    """A rule of four words, on which a sampler's small bias stands out at large budgets."""
+    case = _ordinary_texts(random, scope, lambda used: [_rule(random, used, join)], 4)
+    return case.with_rows([0])
 
 
 @_scenario(TEXT, [2, 3], traits=["multi_output"])
@@ -169,6 +191,14 @@ def non_ascii(random: Random, scope: Scope, pattern: str) -> ViewCase:
 def subwords(random: Random, scope: Scope, pattern: str) -> ViewCase:
     """Rare words and numbers, which a tokeniser may split into several tokens."""
     return _sentence(random, pattern)
+
+
+@_scenario(TEXT, ["374958", "qwzjy"], least={"max_features": 7})
+def parts_of_a_word(random: Random, scope: Scope, word: str) -> ViewCase:
+    """A weight for each character of a rare word, so that each of its tokens has a known value."""
+    pieces = ("good ", *word)  # No usual mask token has one of these characters.
+    oracle = _oracle(random, len(pieces), _sum(random, range(1, len(pieces))))
+    return _texts(Sentence(oracle, pieces, separator=""))
 
 
 @_scenario(TEXT, ["*|NOT|*", "Good|*|good"], least=_THREE)
@@ -257,6 +287,18 @@ def and_of_patch(random: Random, scope: Scope, edge: tuple[_Shape, int, int]) ->
 def or_of_patch(random: Random, scope: Scope, edge: tuple[_Shape, int, int]) -> ViewCase:
     """A model that asks whether any pixel of a patch is bright."""
     return _images(random, edge[0], [_rule(random, _patch(random, *edge), "or")])
+
+
+@_scenario(IMAGE, ["and", "or"], traits=["interacting"])
+def rule_of_colours(random: Random, scope: Scope, join: Join) -> ViewCase:
+    """A rule of two channels of one pixel and one of another, which depends on the players."""
+    return _images(random, (1, 3, 3), [_rule(random, [0, 2, 7], join)])
+
+
+@_scenario(IMAGE, ["and"], traits=["interacting"], **_BIAS)
+def image_bias(random: Random, scope: Scope, join: Join) -> ViewCase:
+    """A rule of four pixels, on which a sampler's small bias stands out at large budgets."""
+    return _images(random, (3, 3, 1), [_rule(random, [0, 2, 6, 8], join)], rows=1)
 
 
 @_scenario(IMAGE, [2, 3], traits=["multi_output"])

@@ -1,14 +1,16 @@
 """Explainers of texts and images: right ones pass, and each scenario catches its mutant."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import shapcheck
 from fixtures.mutants import RIGHT, WRONG
-from fixtures.mutants.views import explain_texts, of_images, of_texts
+from fixtures.mutants.views import explain_segments, explain_texts, halved, of_images, of_texts
 from shapcheck import adapters
+from shapcheck.cases.players import Players, firsts_of
 from shapcheck.cases.views import pieces_of_tokens
 from shapcheck.cli import main
 from shapcheck.contract import extensions
@@ -23,6 +25,8 @@ MUTANTS = {
     "sum-of-words": "words_shifted",
     "and-of-words": "words_left_out",
     "or-of-words": "words_left_out",
+    "text-bias": "words_often_in_order",
+    "parts-of-a-word": "first_part_takes_all",
     "text-classes": "text_classes_reversed",
     "punctuation": "punctuation_stripped",
     "white-space": "words_joined_by_spaces",
@@ -37,6 +41,8 @@ MUTANTS = {
     "sum-of-pixels": "image_transposed",
     "and-of-patch": "pixels_left_out",
     "or-of-patch": "pixels_left_out",
+    "rule-of-colours": "superpixels_left_out",
+    "image-bias": "pixels_often_in_order",
     "image-classes": "image_classes_first",
     "channels": "channels_reversed",
     "oblong-images": "image_taken_as_square",
@@ -47,6 +53,10 @@ MUTANTS = {
     "fractional-mask": "mask_in_dtype_of_image",
     "blur": "blur_darkened",
     "inpainting": "inpainted_as_bytes",
+}
+SAME_PLAYERS = {
+    "first_part_takes_all": "subwords_deleted",
+    "superpixels_left_out": "superpixels_enumerated",
 }
 
 
@@ -61,12 +71,90 @@ def failed(report):
 
 @pytest.mark.parametrize(
     "name",
-    ["words_enumerated", "subwords_deleted", "pixels_enumerated", "pixels_halved"],
+    [
+        *("words_enumerated", "subwords_deleted", "pixels_enumerated", "pixels_halved"),
+        *("colour_pixels_halved", "given_segments_enumerated"),
+    ],
 )
 def test_a_right_explainer_passes_every_scenario(name):
     report = check(RIGHT[name])
     assert report.passed, report
     assert not any(result.refused for result in report.run.results)
+
+
+@pytest.mark.parametrize("name", ["phrases_enumerated", "superpixels_enumerated"])
+def test_a_right_explainer_of_coarser_players_passes(name):
+    report = check(RIGHT[name])
+    assert report.passed, report
+
+
+@pytest.mark.parametrize("name", ["segments_ignored", "words_in_two_orders"])
+def test_wrong_credit_among_interacting_players_is_caught(name):
+    assert failed(check(WRONG[name], "and-of-*", "values"))
+    assert check(WRONG[name], "sum-of-*", "values").passed
+
+
+@pytest.mark.parametrize("merges", [None, ((1, 3), (0, 4), (2, 5)), ((0, 2), (1, 3), (4, 5))])
+def test_the_truth_for_players_equals_that_for_groups(merges):
+    def model(X):
+        return X[:, 0] * X[:, 1] * X[:, 3] + np.maximum(X[:, 2], X[:, 4] * X[:, 5])
+
+    x, groups, heads = np.arange(2.0, 8), np.array([0, 1, 0, 2, 2, 3]), [0, 1, 3, 5]
+    true = shapcheck.exact(model, x[None], np.ones((1, 6)), groups=groups, hierarchy=merges)
+    expected = np.bincount(heads, true.values[0])
+    firsts = firsts_of([7, 3, 7, 1, 1, 2])
+    for known in merges, None:
+        players = Players(firsts, firsts, known, dict(zip(heads, range(4), strict=True)))
+        owen = merges and expected + 0.01
+        found = players.true_values(lambda on: model(np.where(on, x, 1)), range(6), owen)
+        np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_owen_values_are_held_to_the_returned_hierarchy(is_its_own):
+    def linkage(count):
+        merges = []
+
+        def join(players):
+            if len(players) == 1:
+                return players[0]
+            merges.append([join(half) for half in np.array_split(players, 2)])
+            return count + len(merges) - 1
+
+        join(np.arange(count)[:: 1 if is_its_own else -1])
+        return merges
+
+    @of_texts(index="owen")
+    def explainer(model, X):
+        answer = explain_texts(model, X, solve=halved)
+        return SimpleNamespace(**vars(answer), clustering=[linkage(len(t)) for t in answer.data])
+
+    assert check(explainer, "and-of-words", "values").passed == is_its_own
+
+
+def test_undeclared_owen_values_are_named():
+    explainer = of_texts()(lambda model, X: explain_texts(model, X, solve=halved))
+    (result,) = failed(check(explainer, "and-of-words", "values"))
+    assert result.failure.cause_key == "owen-values-undeclared"
+
+
+def whole_image(model, X, background):
+    return explain_segments(model, X, background, lambda _: 0)
+
+
+def repeated_in_segments(model, X, background, groups):
+    values = explain_segments(model, X, background, lambda _: groups)
+    return values * np.bincount(groups.ravel())[groups]
+
+
+@pytest.mark.parametrize(
+    ("function", "advice"), [(whole_image, "`groups`"), (repeated_in_segments, "Divide that")]
+)
+def test_other_conventions_of_images_are_refused_with_advice(function, advice):
+    report = check(of_images()(function), "sum-of-pixels", "and-of-patch")
+    assert not report.passed
+    assert not failed(report)
+    assert advice in " ".join(str(report).split())
 
 
 def test_an_explainer_of_characters_passes_where_it_can_be_judged():
@@ -152,6 +240,8 @@ def base_of_the_batch(model, X):
         (WRONG["text_classes_reversed"], ["text-classes", "values"]),
         (sorts_its_texts, ["sum-of-words", "inputs-unchanged"]),
         (base_of_the_batch, ["sum-of-words", "batch"]),
+        (WRONG["first_part_takes_all"], ["parts-of-a-word", "values"]),
+        (WRONG["superpixels_left_out"], ["and-of-patch", "values"]),
         (WRONG["image_transposed"], ["sum-of-pixels"]),
         (WRONG["mask_in_dtype_of_image"], ["fractional-mask", "values"]),
         (WRONG["inpainted_as_bytes"], ["inpainting", "values"]),
@@ -160,6 +250,7 @@ def base_of_the_batch(model, X):
 )
 def test_a_regression_test_fails_until_the_explainer_is_right(mutant, select):
     right = RIGHT["words_enumerated" if "text" in mutant.classes else "pixels_halved"]
+    right = RIGHT[SAME_PLAYERS.get(mutant.name, right.name)]
     results = failed(check(mutant, *select))
     assert results
     for result in results:
@@ -200,7 +291,7 @@ def test_tokens_that_do_not_fit_are_explained(answer, words):
 
 
 def test_values_of_another_shape_than_the_images_are_explained():
-    (result,) = failed(check(of_images()(lambda X: X[..., 0]), "sum-of-pixels", "shape"))
+    (result,) = failed(check(of_images()(lambda X: X[:, 0, 0]), "sum-of-pixels", "shape"))
     assert "Return values of the shape of X" in result.failure.fault.message
 
 

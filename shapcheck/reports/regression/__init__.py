@@ -413,7 +413,7 @@ class _TestFile:
 
     def _as_table(self, case: ViewCase, returned: str) -> str:
         """Return an expression for the values and the base, with a value for each word or cell."""
-        expression, helpers = case.model.table_source(returned)
+        expression, helpers = case.model.table_source(returned, case.places)
         self.definitions += [inspect.getsource(helper).strip() for helper in helpers]
         return expression
 
