@@ -102,7 +102,26 @@ def time_r():
         all_met &= met
         verdict, wanted = "passed" if report.passed else "failed", "" if met else ", MISSED"
         print(f"| {name} | {verdict} | {seconds:.1f} | {own:.1f} | {R_SECONDS} s{wanted} |")
-    return all_met
+    return time_r_sampler(declared["kernelshap_sampled"]) and all_met
+
+
+def time_r_sampler(declared):
+    """Time the sampler, whose own work alone takes seconds, and subtract that work."""
+    mine = shapcheck.command(
+        ["Rscript", "own_time.R"],
+        **{name: getattr(declared, name) for name in ("game", "models", "sampling")},
+    )
+    with tempfile.NamedTemporaryFile("r") as log:
+        os.environ["OWN_TIME"], start = log.name, cpu_seconds()
+        report = shapcheck.check(mine, cases_dir=None)
+        seconds, own = cpu_seconds() - start, sum(map(float, log))
+    met = report.passed and seconds - own <= R_SECONDS
+    verdict, wanted = "passed" if report.passed else "failed", "" if met else ", MISSED"
+    print(
+        f"\nkernelshap_sampled {verdict} in {seconds:.1f} s. Beyond its own {own:.1f} s, that is "
+        f"{seconds - own:.1f} s (goal: {R_SECONDS} s{wanted})."
+    )
+    return met
 
 
 def main():

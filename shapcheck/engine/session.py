@@ -41,9 +41,11 @@ from shapcheck.runners.command import Command
 from shapcheck.runners.isolated import InProcess, Isolated, isolated_command
 from shapcheck.runners.targets import Target
 from shapcheck.runners.worker import Limits
+from shapcheck.scenarios.catalogue import control_for
 
 # An update climbs further, or a later run on a faster machine could take an old fault for new.
 _PATIENCE_OF_AN_UPDATE = 3
+_GIVEN_UP = "not run, since the program crashed or hung on every call"
 
 
 class Session:
@@ -65,6 +67,7 @@ class Session:
         self._current: tuple[Target, InProcess | Isolated, FailureCache] | None = None
         self._sweep: Sweep | None = None
         self._retried: Unit | None = None
+        self._given_up: set[tuple[str, str]] = set()
         self.crashes: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -86,6 +89,9 @@ class Session:
         """
         if item.unit.declined:
             return ruled_out(self._baseline, item)
+        place = item.unit.target.label, item.unit.kind
+        if place in self._given_up and item.id not in self._baseline.by_id:
+            return result_of(item, "skipped", _GIVEN_UP)
         result = self._result_or_error(item, only)
         if result.status == "error" and self._worker and self._retried is not item.unit:
             # The explainer may have damaged the worker, and with it what the unit has computed.
@@ -97,6 +103,8 @@ class Session:
             is_new = result.status == "failed" and result.change != "grown"
             wants_limit = is_new and only is None and not self._is_updating
             result = replace(result, failure=self._completed(item, result.failure, wants_limit))
+            if wants_limit and self._is_hopeless(item):
+                self._given_up.add(place)
         if self._is_updating and result.is_verdict:
             with keeping_the_verdict("measure the guards of an item"), suppress(OracleError):
                 guards = guards_of(item, self._standard_sweep(item.unit), result.failure)
@@ -106,6 +114,8 @@ class Session:
     def lacks_interactions(self, item: Item, result: Result) -> bool:
         """Whether an item that has just run shows only that the explainer has no interactions."""
         if result.status not in ("skipped", "refused") or result.doubtful or result.change:
+            return False
+        if result.reason == _GIVEN_UP:
             return False
         if "interactions" not in item.unit.target.explainer.arguments:
             # The call is that of the other checks, which report a refusal.
@@ -131,6 +141,18 @@ class Session:
                 self._current[1].recover()
             self._sweep = Sweep(unit, self._config, self._current[1])
         return self._sweep
+
+    def _is_hopeless(self, item: Item) -> bool:
+        """Whether a program dies on everything. Restarting it for each case would take minutes."""
+        assert self._current is not None
+        is_command = isinstance(item.unit.target.explainer.function, Command)
+        runner = self._current[1]
+        if is_command and isinstance(runner, Isolated) and not runner.has_answered:
+            with keeping_the_verdict("try a program on ordinary cases"), suppress(OracleError):
+                sweeps = self._current[2].sweeps(item.unit, control_for(item.unit.kind))
+                replies = [trial.reply() for sweep in sweeps for trial in sweep.fixed]
+                return bool(replies) and not runner.has_answered
+        return False
 
     def _release_runner(self) -> None:
         if self._current is not None:

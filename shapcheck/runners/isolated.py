@@ -61,13 +61,20 @@ class Isolated:
         self._has_hung = self._may_be_damaged = False
         worker.stop()
 
+    @property
+    def has_answered(self) -> bool:
+        """Whether any call has ended without ending the worker."""
+        return self._slowest > 0
+
     def truth(self, case: Case, index: Index) -> Truth:
         """Compute the exact answer in the worker, which has the model."""
         ask = partial(self._request, "truth", case, index, seconds=_TRUTH_SECONDS)
         try:
             truth: Truth = self._with_retry(ask)
         except Faulted as lost:
-            problem = f"The worker ended while shapcheck built the model ({lost.fault.kind})."
+            problem = (
+                f"The worker process ended while shapcheck built the model ({lost.fault.kind})."
+            )
             raise OracleError(f"{problem}\n{lost.fault.detail}") from None
         return truth
 
@@ -92,7 +99,7 @@ class Isolated:
             if not isinstance(outcome, Attribution):
                 problem = outcome.message if isinstance(outcome, Fault) else outcome
                 raise OracleError(
-                    f"A new worker did not answer a case that was answered: {problem}"
+                    f"After a restart, the explainer failed a case that it had answered: {problem}"
                 )
         seconds = _ATTEMPT_SECONDS + request.seconds
         try:
@@ -142,7 +149,8 @@ class Isolated:
         except Faulted as lost:
             if lost.fault.kind != "hung":
                 return Reply(lost.fault)
-            cut = " The limit was cut, since an earlier call had hung." if self._has_hung else ""
+            is_cut = self._timeout and self._limit(self._timeout) < self._timeout
+            cut = " shapcheck shortened the limit after an earlier call hung." if is_cut else ""
             self._has_hung = True
             return Reply(replace(lost.fault, message=lost.fault.message + cut))
         self._slowest = max(self._slowest, (time.monotonic() - start) / units)
@@ -168,8 +176,9 @@ class Isolated:
             self._worker.start(self._libraries(), Host, self._target.locator, self._user_model)
         except Faulted as lost:
             raise UsageError(
-                f"{self._target.label} does not load in a worker ({lost.fault.kind}). Allow more "
-                f"memory, or run it in this process to see why.\n{lost.fault.detail}"
+                f"{self._target.label} does not load in a worker process ({lost.fault.kind}). "
+                "Raise the limit with --memory, or run with --in-process to see the error."
+                f"\n{lost.fault.detail}"
             ) from None
 
     def _libraries(self) -> list[str]:

@@ -22,36 +22,46 @@ shapcheck_serve <- local({
 
   # Messages. The protocol's arrays are in row-major order, and R's in column-major order.
 
+  # A sampler sends tens of thousands of messages, so each is one write, and toJSON is avoided.
   send <- function(pipe, type, fields = list(), arrays = list()) {
-    # toJSON is too slow for the thousands of messages that ask for predictions.
-    listed <- vapply(names(arrays), function(name) {
-      shape <- if (is.null(dim(arrays[[name]]))) length(arrays[[name]]) else dim(arrays[[name]])
-      sprintf('{"name":"%s","shape":[%s]}', name, paste(sprintf("%.0f", shape), collapse = ","))
-    }, "")
-    more <- vapply(names(fields), function(name) {
-      sprintf(',"%s":%s', name, jsonlite::toJSON(fields[[name]], auto_unbox = TRUE))
-    }, "")
-    line <- sprintf(
-      '{"type":"%s","arrays":[%s]%s}\n', type, paste(listed, collapse = ","),
-      paste(more, collapse = "")
-    )
-    numbers <- lapply(arrays, function(x) as.double(if (is.array(x)) aperm(x) else x))
-    writeBin(charToRaw(enc2utf8(line)), pipe)
-    for (each in numbers) writeBin(each, pipe, endian = "little")
+    listed <- more <- character()
+    numbers <- raw()
+    for (name in names(arrays)) {
+      x <- arrays[[name]]
+      shape <- sprintf("%.0f", if (is.null(dim(x))) length(x) else dim(x))
+      listed <- c(listed, sprintf('{"name":"%s","shape":[%s]}', name, paste(shape, collapse = ",")))
+      in_rows <- as.double(if (is.array(x)) aperm.default(x) else x)
+      numbers <- c(numbers, writeBin(in_rows, raw(), endian = "little"))
+    }
+    for (name in names(fields)) {
+      json <- jsonlite::toJSON(fields[[name]], auto_unbox = TRUE)
+      more <- paste0(more, sprintf(',"%s":%s', name, json))
+    }
+    listed <- paste(listed, collapse = ",")
+    line <- paste0('{"type":"', type, '","arrays":[', listed, "]", more, "}\n")
+    writeBin(c(charToRaw(enc2utf8(line)), numbers), pipe)
     flush(pipe)
+  }
+
+  # The answers of the model repeat a few short lines, so those are parsed once.
+  parsed <- new.env()
+  parse_line <- function(line) {
+    if (!startsWith(line, '{"type": "prediction"')) return(jsonlite::parse_json(line))
+    if (is.null(parsed[[line]])) parsed[[line]] <- jsonlite::parse_json(line)
+    parsed[[line]]
   }
 
   # It returns the message's fields and arrays in one list, and ends R if shapcheck has gone.
   receive <- function(pipe) {
     line <- readLines(pipe, n = 1L)
     if (!length(line)) quit(save = "no")
-    message <- jsonlite::parse_json(line)
+    message <- parse_line(line)
     for (each in message[["arrays"]]) {
       shape <- unlist(each[["shape"]])
       # On a blocking connection, readBin returns fewer numbers only at the end of the input.
       numbers <- readBin(pipe, "double", prod(shape), endian = "little")
       if (length(numbers) < prod(shape)) quit(save = "no")
-      numbers[is.nan(numbers)] <- NA
+      if (anyNA(numbers)) numbers[is.nan(numbers)] <- NA
       if (length(shape) > 1L) numbers <- aperm(array(numbers, rev(shape)))
       message[[each[["name"]]]] <- numbers
     }
@@ -78,6 +88,7 @@ shapcheck_serve <- local({
   # R matches columns by name, so a table may have the features in another order.
   in_order <- function(table, features) {
     if (is.data.frame(table)) table <- as.matrix(table)
+    if (is.matrix(table) && identical(dimnames(table)[[2L]], features)) return(table)
     is_reordered <- is.matrix(table) && length(features) && ncol(table) == length(features) &&
       setequal(colnames(table), features)
     if (is_reordered) table[, features, drop = FALSE] else table
@@ -168,9 +179,10 @@ shapcheck_serve <- local({
       )
     }
     parts <- returned[intersect(results, names(returned))]
+    sets <- lapply(unname(returned[["sets"]]), function(set) I(set - 1L))
     list(
       type = "result",
-      fields = list(sets = lapply(unname(returned[["sets"]]), function(set) I(set - 1L))),
+      fields = if (length(sets)) list(sets = sets),
       arrays = Map(array_of, parts, names(parts), list(X))
     )
   }

@@ -2,8 +2,8 @@
 
     python child.py MODE [ARGUMENT...]
 
-It takes `model`, `X`, `background` and the named arguments. Any mode but "right" misbehaves on rows
-of three features. It appends its process id, and that of any child, to the file $CHILD_PIDS.
+It takes `model`, `X`, `background` and the named arguments. Most modes misbehave on rows of three
+features only. It appends its process id, and that of any child, to the file $CHILD_PIDS.
 """
 
 import json
@@ -152,6 +152,8 @@ with open(os.environ["SHAPCHECK_IN"], "rb") as IN, open(os.environ["SHAPCHECK_OU
         print("explaining", flush=True)
         if MODE == "echo":
             send("unsupported", message=json.dumps({name: case.get(name) for name in sys.argv[2:]}))
+        elif MODE == "dead":
+            sys.exit(3)
         elif MODE in MISBEHAVIOUR and len(case["X"][0]) == 3:
             MISBEHAVIOUR[MODE]()
         else:

@@ -83,6 +83,20 @@ def test_the_report_gives_advice_for_a_command(children):
     assert "shapcheck_unsupported(reason)" in str(report)
 
 
+def test_a_program_that_dies_on_every_case_is_given_up_with_one_finding(children):
+    report = shapcheck.check(children.declare("dead"), cases_dir=None)
+    assert len(report.run.findings()) == 1
+    assert len(report.results) > 300 > 10 * len(children.started)
+    assert "crashed or hung on every call" in report.results[-1].reason
+
+
+def test_a_program_that_dies_on_some_cases_is_still_judged_on_the_others(children):
+    select = ["many-way", "symmetric", "runs"]
+    report = shapcheck.check(children.declare("exit"), select=select, cases_dir=None)
+    assert report.failures
+    assert not any("not run" in result.reason for result in report.results)
+
+
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL", "supervisor"])
 def test_no_process_outlives_an_interrupted_run(children, ending):
     call = "mine(model=None, X=[[0, 0, 0]], background=[[0, 0, 0]])"
