@@ -393,8 +393,8 @@ class Picture(Viewed):
             values, base = values_by_cell(returned, X, len(self.factors))
         except (TypeError, ValueError) as error:
             advice = (
-                "Return values of the shape of X, or one for each pixel, with a last axis for "
-                "several outputs. Divide the value of a segment among its cells."
+                "Return values of the shape of X, with the channels last, or one for each pixel. "
+                "Several outputs add a last axis. Divide a segment's value among its cells."
             )
             raise BadOutput("values shape", f"{str(error).rstrip('.')}.", advice) from None
         return values, base

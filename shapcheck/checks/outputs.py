@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from shapcheck import games
-from shapcheck.cases import Analytic
+from shapcheck.cases import Analytic, ViewCase
 from shapcheck.checks.check import (
     EFFICIENCY,
     EXACT_MATRIX,
@@ -70,7 +70,8 @@ def values(trial: Trial) -> Verdict:
     """The values equal the exact Shapley values, or every term of the declared index."""
     actual = trial.values
     trial.require_truth()
-    message = f"The {(trial.declared if trial.players else trial.index).title} are wrong."
+    index = trial.declared if isinstance(trial.case, ViewCase) else trial.index
+    message = f"The {index.title} are wrong."
     if trial.explainer.index == "owen" and any(each.hierarchy is None for each in trial.players):
         message += " No hierarchy gives them, and the expected values are those of the nearest."
     return trial.compare(message, trial.truth.values, actual, VALUES)

@@ -380,11 +380,18 @@ def explainer(
     With models="text", X is a list of strings, and the model takes such a list. The function
     returns `Attribution(values, base, data=tokens)` or a `shap.Explanation`, with a list of values
     and a list of tokens for each text. A token is a part of its text, or "" for a special token.
-    The values of a word's tokens are added up, and `max_features` counts words.
+    The tokens are the players, and may be subwords or phrases. `max_features` counts words.
 
-    With models="image", X has the shape `(n, height, width, channels)`, and so have the values and
-    the model's input. `background` is the one image that replaces masked cells. A function that
-    names `mask` also gets "blur(3, 3)", "inpaint_telea" or "inpaint_ns" there, with no background.
+    With models="image", X and the model's input have the shape `(n, height, width, channels)`. The
+    values have that shape or one value for each pixel. `background` is the one image that replaces
+    masked cells. Cells that are always masked together are one player, which one further call for
+    each image finds out. Their values must add up to that player's value, and are refused if each
+    repeats it. A function that names `groups` always gets the players there, as whole numbers of
+    the shape `(height, width, 1)`. One that names `mask` also gets "blur(3, 3)", "inpaint_telea" or
+    "inpaint_ns" there, with no background. `max_features` counts cells.
+
+    Owen values of texts and images are held to the `clustering` of a returned Explanation. Without
+    one, they must be those of some hierarchy.
 
     These are the rules of `probability` and `approximation`. An audit compares with Shapley values,
     and so refuses an explainer where an approximation applies.

@@ -93,6 +93,11 @@ def test_text_of_one_token():
     assert_adds_up("good")
 
 
+@fault("shap", raises=IndexError)
+def test_empty_text():
+    assert_adds_up("")
+
+
 @fault("shap")
 def test_permutation_with_a_link_and_a_text_masker():
     def model(X):
