@@ -291,9 +291,10 @@ class Sentence(Viewed):
         if isinstance(returned, np.ndarray) or getattr(returned, "data", None) is None:
             raise BadOutput("tokens", "The explainer returned no tokens.", advice)
         try:
-            return values_by_piece(X, self.pieces, returned, self.separator)
+            values, base = values_by_piece(X, self.pieces, returned, self.separator)
         except (AttributeError, TypeError, ValueError) as error:
             raise BadOutput("tokens", f"{str(error).rstrip('.')}.", advice) from None
+        return values, base
 
     def players(self, text: str, returned: Any, row: int) -> Players:
         """Read the players from a text's tokens. Raise Unsupported if their values are unknown."""
@@ -573,7 +574,9 @@ class Segmenter:
         # Every cell must change when it is masked, which blurring and inpainting do not promise.
         other = np.where(x == 0, 1.0, 0.0)
         case = replace(case, model=replace(picture, mask=None), background=other[None])
-        effects, masked = 1.0 + cells, []
+        effects = np.arange(1, len(cells) + 1, dtype=np.float64)
+        masked: list[Bools] = []
+        values: Floats
 
         def model(images: Any) -> Floats:
             rows = picture.cells(images)
