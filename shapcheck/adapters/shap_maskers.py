@@ -12,8 +12,8 @@ import copy
 import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -242,7 +242,7 @@ class MaskedImage(MaskedInput):
         return {maskers.INPAINTS_BYTES: received} if is_cast and "inpaint" in value else {}
 
     def is_data(self, data: Any) -> bool:
-        return np.array_equal(np.ravel(data), self.original.ravel())
+        return np.array_equal(np.ravel(data), self.original.ravel(), equal_nan=True)
 
     def _cast(self, value: Any) -> Any:
         with np.errstate(invalid="ignore"):
@@ -250,6 +250,27 @@ class MaskedImage(MaskedInput):
 
 
 # The explainer and its answer
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What the explainer was asked to do on one row, and which coalitions it then evaluated.
+
+    Attributes:
+        budget: Its `max_evals`.
+        context: Its `fixed_context`.
+        masks: The coalitions that it asked its masker for, packed into bytes.
+    """
+
+    budget: int
+    context: int | None
+    masks: set[bytes] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Call":
+        budget, context = options.get("max_evals", "auto"), options.get("fixed_context")
+        budget = _USUAL_BUDGET if budget == "auto" else int(budget)
+        return cls(budget, int(context) if context in (0, 1) else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,19 +283,19 @@ class Answer:
         credits: What PartitionExplainer left on each player and then on each cluster, before it
             shared that equally among the cluster's players. None if the Explanation lacks it.
         names: The name of each output, if the Explanation has them.
-        masks: The coalitions that the explainer asked its masker for, packed into bytes.
+        call: The call that gave the answer, if the audit could watch it.
     """
 
     values: Floats
     base: Floats
     credits: Floats | None
     names: tuple[str, ...] | None
-    masks: Collection[bytes] = ()
+    call: Call | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class MaskedExplainer:
-    """A copy of an explainer object with a text or image masker.
+    """An explainer object with a text or image masker.
 
     Attributes:
         name: The object's class, such as "shap.PartitionExplainer".
@@ -296,18 +317,6 @@ class MaskedExplainer:
         return self.name.endswith("PermutationExplainer")
 
     @property
-    def budget(self) -> int:
-        """The most coalitions that PartitionExplainer evaluates for one row."""
-        stated = self.defaults["max_evals"]
-        return _USUAL_BUDGET if stated == "auto" else int(stated)
-
-    @property
-    def context(self) -> int | None:
-        """The `fixed_context` of PartitionExplainer."""
-        stated = self.defaults.get("fixed_context")
-        return int(stated) if stated in (0, 1) else None
-
-    @property
     def output_names(self) -> tuple[str, ...]:
         own = self.explainer.output_names
         names = getattr(self.explainer.model, "output_names", None) if own is None else own
@@ -316,33 +325,39 @@ class MaskedExplainer:
     def input(self, given: Any) -> MaskedInput:
         return (MaskedText if self.kind == "text" else MaskedImage)(self.explainer.masker, given)
 
-    def explain(self, inputs: Sequence[MaskedInput], seed: int) -> list[Answer]:
-        """Call the explainer, and record which coalitions it asks for on each row."""
-        own, asked = self.explainer, list[set[bytes]]()
-        masker, explain_row = own.masker, own.explain_row
+    def explain(
+        self, inputs: Sequence[MaskedInput], seed: int, model: Any = None, **options: Any
+    ) -> list[Answer]:
+        """Call the explainer with these options, and record what it does on each row.
+
+        Args:
+            model: A function to call in place of the explainer's own, such as one with a cache.
+        """
+        own, calls = copy.copy(self.explainer), list[Call]()
+        masker, explain_row = type(own.masker), own.explain_row
 
         def record(copied: Any, known: Any, *given: Any) -> Any:
-            asked[-1].add(np.packbits(known).tobytes())
-            return type(masker).__call__(copied, known, *given)
+            if calls:
+                calls[-1].masks.add(np.packbits(known).tobytes())
+            return masker.__call__(copied, known, *given)
 
-        def start_row(*given: Any, **options: Any) -> Any:
-            asked.append(set())
-            return explain_row(*given, **options)
+        def start_row(*given: Any, **settings: Any) -> Any:
+            calls.append(Call.of(settings))
+            return explain_row(*given, **settings)
 
-        own.masker = copy.copy(masker)
-        caller = copy.copy(own)
-        caller.explain_row = start_row
-        own.masker.__class__ = type(type(masker).__name__, (type(masker),), {"__call__": record})
+        own.masker, own.explain_row = copy.copy(own.masker), start_row
+        own.masker.__class__ = type(masker.__name__, (masker,), {"__call__": record})
+        own.model = own.model if model is None else model
         rows = [each.given for each in inputs]
-        try:
-            with seeded(seed), quietly():
-                returned = caller(rows if self.kind == "text" else np.stack(rows), silent=True)
-        finally:
-            own.masker = masker
-        masks = asked if len(asked) == len(inputs) else [set()] * len(inputs)
+        # A subclass need not take `silent`.
+        options |= {"silent": True} if "silent" in self.defaults else {}
+        with seeded(seed), quietly():
+            returned = own(rows if self.kind == "text" else np.stack(rows), **options)
+        # A patched explainer may work without this copy's masker, and then nothing is recorded.
+        is_seen = len(calls) == len(inputs) and all(each.masks for each in calls)
         return [
-            answer_of(returned, at, *pair)
-            for at, pair in enumerate(zip(inputs, masks, strict=True))
+            answer_of(returned, at, each, calls[at] if is_seen else None)
+            for at, each in enumerate(inputs)
         ]
 
 
@@ -366,8 +381,8 @@ def read(given: Any) -> MaskedExplainer | None:
         name,
         "text" if kind.__name__ == "Text" else "image",
         "logit" if link == "logit" else None,
-        {"max_evals": "auto", **defaults},
-        copy.copy(given),
+        defaults,
+        given,
     )
 
 
@@ -377,7 +392,7 @@ def _class_in(given: Any, package: str, names: Collection[str]) -> type | None:
     return next((c for c in bases if c.__name__ in names and package in c.__module__), None)
 
 
-def answer_of(explanation: Any, row: int, given: MaskedInput, masks: Collection[bytes]) -> Answer:
+def answer_of(explanation: Any, row: int, given: MaskedInput, call: Call | None = None) -> Answer:
     """Read one row of an Explanation, or raise BadOutput if it does not fit the input."""
     values = np.array(explanation.values[row], dtype=np.float64)
     base = np.array(explanation.base_values[row], dtype=np.float64).ravel()
@@ -401,7 +416,7 @@ def answer_of(explanation: Any, row: int, given: MaskedInput, masks: Collection[
     names = np.array(getattr(explanation, "output_names", None), dtype=object, ndmin=1)
     names = names[row] if names.ndim == 2 else names
     labels = tuple(map(str, names)) if len(names) == len(base) else None
-    return Answer(values, base, credits, labels, masks)
+    return Answer(values, base, credits, labels, call)
 
 
 # A pipeline of transformers as the model
@@ -413,15 +428,21 @@ def pipeline_in(model: Any) -> Any:
     return inner if _class_in(inner, "transformers.", ("Pipeline",)) else None
 
 
-def scores_of(pipeline: Any, *, as_logits: bool) -> Callable[[Any], Floats]:
-    """Make a function of a classifier's pipeline. A label that it leaves out has the score 0."""
+def scores_of(pipeline: Any, wrapper: Any, **options: Any) -> Callable[[Any], Floats]:
+    """Make a function of a classifier's pipeline. A label that it leaves out has the score 0.
+
+    Args:
+        wrapper: The model of shap's explainer, which may turn the scores into log-odds.
+        options: Further arguments for each call of the pipeline.
+    """
+    as_logits = getattr(wrapper, "rescale_to_logits", False)
     labels = pipeline.model.config.id2label
     columns = {label: int(column) for column, label in labels.items()}
     scale = Interventional(link="logit" if as_logits else None).total
 
     def scores(texts: Any) -> Floats:
         found = np.zeros((len(texts), max(columns.values()) + 1))
-        for row, listed in zip(found, pipeline(list(map(str, texts))), strict=True):
+        for row, listed in zip(found, pipeline(list(map(str, texts)), **options), strict=True):
             for each in listed if isinstance(listed, list) else [listed]:
                 row[columns[each["label"]]] = scale(np.array(each["score"]))
         return found

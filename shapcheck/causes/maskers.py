@@ -120,10 +120,18 @@ RANDOM_ORDERS = Cause(
     "tolerance, such as tolerance=0.1.",
     is_convention=True,
 )
+OUTPUTS_REORDERED = Cause(
+    "outputs-reordered",
+    "Each column of values is right for some output, but the columns are not in the model's order "
+    "and have no names. So the values of one class could be read as those of another.",
+    "If you chose the outputs with outputs=, build the explainer with output_names=, so that its "
+    "Explanation names them. If you did not, the columns are mixed up, so explain the rows again.",
+    is_convention=True,
+)
 TOP_LABELS_ONLY = Cause(
     "top-labels-only",
     "The pipeline gives a score only for its top label, and shap takes 0 for the others. So the "
     "values explain a function that jumps to 0 when the top label changes, and no probability.",
-    "Build the pipeline with top_k=None.",
+    "Pass top_k=None to transformers.pipeline, and build the explainer again.",
     is_convention=True,
 )

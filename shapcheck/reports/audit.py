@@ -43,7 +43,7 @@ def document(audit: Audit, *, full: bool) -> Iterator[Block]:
     """Yield the report's blocks. The answer comes first, since pytest cuts a message short."""
     yield Title(*_headline(audit), audit.passed, is_undecided=not (audit.passed or audit.failures))
     yield from _finding(audit, full)
-    if audit.masked and audit.masked.example:
+    if audit.masked and audit.masked.example and (full or not audit.passed):
         yield from masked.example(audit.masked.example, full=full)
     anchors = _detailed_probes(audit, full)
     for each, anchor in anchors.items():

@@ -1,7 +1,7 @@
 """The parts of an audit's report that are about texts or images.
 
-A report shows the contents of one row at most, and only of one that is wrong or differs. Texts are
-quoted as Python would, so that a line break or a changed space can be seen.
+A report shows the contents of one row at most, and a short report that passed shows none. Texts
+are quoted as Python would, so that a line break or a changed space can be seen.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 from shapcheck.audits.masked.records import Masked, MaskedExample, MaskedRow
 from shapcheck.audits.results import Audit
 from shapcheck.causes.conventions import STOPPED_EARLY
-from shapcheck.causes.maskers import RANDOM_ORDERS
+from shapcheck.causes.maskers import OUTPUTS_REORDERED, RANDOM_ORDERS, TOP_LABELS_ONLY
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.words import percent, showing_error
 from shapcheck.engine.results import Result
@@ -59,6 +59,12 @@ def verdict(audit: Audit, who: str, yours: str) -> tuple[str, str] | None:
         return "FAILED", f"{who} gave no usable answer on {rows}."
     if own.check in ("unmasked", "masking"):
         return "FAILED", f"the masker changes what the model sees, on {rows}."
+    if own.check == "unbiased":
+        return "FAILED", f"{who} is biased on {rows}."
+    if own.convention == OUTPUTS_REORDERED.key:
+        return "COULD NOT JUDGE", "the columns of the values are not in the model's order."
+    if own.convention == TOP_LABELS_ONLY.key:
+        return "COULD NOT JUDGE", "the values are right for this pipeline, but it hides scores."
     if own.convention in (STOPPED_EARLY.key, RANDOM_ORDERS.key):
         how = "estimated" if own.convention == RANDOM_ORDERS.key else "cut short"
         return "COULD NOT JUDGE", f"no fault was seen, but the values of {rows} are {how}."
@@ -77,9 +83,10 @@ def example(found: MaskedExample, *, full: bool) -> Iterator[Block]:
     yield Facts({x.role: Code(f"{text} gives {y}", wraps=True) for x, text, y in lines})
     pairs = (("given", found.given), ("true", found.true))
     values = {name: each for name, each in pairs if each is not None}
-    if len(values) == 2 and not np.allclose(values["given"], values["true"], 1e-3, 0):
-        values["error"] = values["given"] - values["true"]
     scale = max((float(np.abs(each).max(initial=0)) for each in values.values()), default=0) or 1.0
+    if len(values) == 2 and not np.allclose(values["given"], values["true"], 1e-3, 1e-6 * scale):
+        values["error"] = values["given"] - values["true"]
+        scale = max(scale, float(np.abs(values["error"]).max()))
     legend = f"Red raises the output and blue lowers it, by up to {scale:.3g}."
     if not texts:
         pictures = {each.role: np.asarray(each.content) for each in found.inputs}

@@ -1,6 +1,7 @@
 """Audits of shap's explainers of texts and images, on small models with known values."""
 
 import re
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -218,6 +219,84 @@ def test_stored_values_are_judged_for_the_outputs_that_their_call_chose():
     assert judged(values).failures
 
 
+@pytest.mark.parametrize("columns", [[1, 0, 2], [1, 1, 2], [1, 1]])
+def test_unnamed_columns_in_another_order_get_no_pass(columns):
+    explainer = shap.Explainer(classes, Text())
+    values = explainer(TEXTS, outputs=columns)
+    report = shapcheck.audit(classes, TEXTS, explainer=explainer, values=values)
+    assert outcome(report) == ("unjudged", "outputs-reordered")
+
+
+def test_a_pass_says_which_outputs_unnamed_columns_are():
+    explainer = shap.Explainer(classes, Text())
+
+    def judged(outputs):
+        values = explainer(TEXTS, outputs=outputs)
+        return shapcheck.audit(classes, TEXTS, explainer=explainer, values=values), values
+
+    assert "as values of the model's output 2" in str(judged([2])[0])
+    report, values = judged(shap.Explanation.argsort.flip[:1])
+    assert report
+    assert "each row's largest outputs" in str(report)
+    # One row gets the values of a class that is neither its top one nor that of the others.
+    other = explainer(TEXTS, outputs=[2])
+    values.values[0], values.base_values[0] = other.values[0], other.base_values[0]
+    assert not shapcheck.audit(classes, TEXTS, explainer=explainer, values=values)
+
+
+def test_an_object_is_held_to_the_outputs_that_it_was_built_for():
+    class First(shap.PartitionExplainer):
+        def explain_row(self, *given, **options):
+            return super().explain_row(*given, **options | {"outputs": [0]})
+
+    assert audit(classes, TEXTS, Text(), outputs=[1])
+    assert shapcheck.audit(classes, TEXTS, explainer=First(classes, Text(), outputs=[1])).failures
+
+
+def test_an_early_stop_is_recognised_in_a_subclass_and_in_a_patched_object():
+    class Brief(shap.PartitionExplainer):
+        def __call__(self, texts):
+            return super().__call__(texts, max_evals=10)
+
+    patched = shap.Explainer(likes, Text(), max_evals=10)
+    patched.explain_row = partial(patched.explain_row)
+    for explainer in (Brief(likes, Text()), patched):
+        report = shapcheck.audit(likes, TEXTS, explainer=explainer)
+        assert outcome(report) == ("unjudged", "stopped-early")
+
+
+def test_a_sampler_is_tested_for_a_bias():
+    class Even(shap.PermutationExplainer):
+        def explain_row(self, *given, **options):
+            found = super().explain_row(*given, **options | {"max_evals": 30})
+            return found | {"values": np.full_like(found["values"], found["values"].mean())}
+
+    report = shapcheck.audit(likes, TEXTS[:1], explainer=Even(likes, Text()))
+    assert (report.own.status, report.own.check) == ("failed", "unbiased")
+    report = audit(likes, TEXTS[2:], Text(), algorithm="permutation", max_evals=15)
+    assert outcome(report) == ("unjudged", "random-orders")
+    assert "showed no bias above" in report.own.reason
+
+
+def test_a_model_that_differs_from_the_explainers_only_on_masked_texts_is_refused():
+    def other(texts):
+        return likes(texts) + np.array([0.1 * ("good" in t and "very" not in t) for t in texts])
+
+    with pytest.raises(UsageError, match="explains another function"):
+        shapcheck.audit(other, TEXTS, explainer=shap.Explainer(likes, Text()))
+
+
+def test_stored_values_of_an_image_with_a_missing_pixel_pass():
+    def total(images):
+        return np.nansum(images, axis=(1, 2, 3))
+
+    image, explainer = (
+        np.array([[[[1.0], [np.nan]]]]),
+        shap.Explainer(total, Image(0, (1, 2, 1))),
+    )
+    assert shapcheck.audit(total, image, explainer=explainer, values=explainer(image))
+
+
 def test_outputs_under_the_wrong_names_fail():
     def named(texts):
         return classes(texts)
@@ -312,7 +391,14 @@ def test_a_report_holds_one_failing_text_as_text_and_opens_again(tmp_path):
     assert "&lt;img src=x&gt;" in report.to_html()
     assert "<img" not in report.to_html()
     assert "\x1b" not in str(report)
-    assert "secret" not in report.to_json() + audit(exact_words, texts[:1], Text()).to_json()
+    assert "secret" not in report.to_json()
+
+
+def test_a_page_that_passed_shows_one_row_and_the_short_report_none():
+    report = audit(likes, TEXTS, Text())
+    assert sum(text in report.to_html() for text in TEXTS) == 1
+    assert 'class="token' in report.to_html()
+    assert not any(text in str(report) for text in TEXTS)
 
 
 def test_the_users_objects_do_not_change():

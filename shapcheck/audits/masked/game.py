@@ -60,6 +60,10 @@ class MaskedTruth(Truth):
     def reach(self) -> Floats:
         return self._least_reach
 
+    @cached_property
+    def scale(self) -> Floats:
+        return self.reach
+
     def _relative_bound(self, precision: Precision) -> float:
         return relative_bound(precision, chain=_TERMS, scattered=0)
 
@@ -112,7 +116,7 @@ class MaskedGame:
         few = np.array([np.zeros(self.width), np.ones(self.width), *halves[:2]], dtype=np.bool_)
         start = time.perf_counter()
         inputs = [given.masked(known) for known in few]
-        together = self._predictions(inputs)
+        together = self.predictions(inputs)
         self.pace = (time.perf_counter() - start) / len(few)
         # A model rounds an input differently in another batch, as when it pads the shorter texts.
         alone = np.concatenate([self._called([each]) for each in inputs[:2]])
@@ -137,7 +141,7 @@ class MaskedGame:
 
     def outputs(self, inputs: Sequence[Any]) -> Floats:
         """Return the model's outputs for these inputs, after the link."""
-        total = self._game.total(self._predictions(inputs))[:, self.columns]
+        total = self._game.total(self.predictions(inputs))[:, self.columns]
         if not np.isfinite(total).all():
             raise UsageError(
                 "The logit link needs outputs above 0 and below 1, and this model gives others. "
@@ -149,14 +153,14 @@ class MaskedGame:
         """Return the outputs before the link. Only one batch of masked inputs exists at a time."""
         parts, mask = [], self.given.promised if as_promised else self.given.masked
         for part in slices(len(known), _BATCH):
-            if time.perf_counter() > self._deadline:
-                raise TooCostly("The model was slower than it was timed.")
             inputs = [mask(each) for each in np.asarray(known[part]) != 0]
-            parts.append(self._predictions(inputs)[:, self.columns])
+            parts.append(self.predictions(inputs)[:, self.columns])
         return np.concatenate(parts)
 
-    def _predictions(self, inputs: Sequence[Any]) -> Floats:
+    def predictions(self, inputs: Sequence[Any]) -> Floats:
         """Predict each distinct input once. Many coalitions of tokens give the same text."""
+        if time.perf_counter() > self._deadline:
+            raise TooCostly("The model was slower than it was timed.")
         keys = [_key_of(each) for each in inputs]
         found = {key: self._cache[key] for key in keys if key in self._cache}
         new = [*{k: (k, x) for k, x in zip(keys, inputs, strict=True) if k not in found}.values()]
@@ -249,10 +253,10 @@ class MaskedGame:
         def solve() -> Floats:
             return Truth.of(problem, Work(seconds=math.inf)).values.reshape(self.width, -1)
 
-        found: Floats | None = self._in_time(solve, coalitions, seconds)
+        found: Floats | None = self.in_time(solve, coalitions, seconds)
         return found
 
-    def _in_time(self, compute: Callable[[], Any], coalitions: int, seconds: float) -> Any:
+    def in_time(self, compute: Callable[[], Any], coalitions: int, seconds: float) -> Any:
         """Return the result, or None if it is estimated or found to take more than `seconds`."""
         if seconds <= 0 or coalitions - len(self._cache) > seconds / self.pace:
             return None
@@ -302,7 +306,7 @@ class MaskedGame:
             skips_zeros: Leave whole each cluster that gains nothing, which shap splits last.
         """
         most = self.full_budget if context is None else 2 * self.width
-        found: Descent | None = self._in_time(
+        found: Descent | None = self.in_time(
             lambda: self._descent(masks, context, skips_zeros),
             most if masks is None else len(masks),
             seconds,

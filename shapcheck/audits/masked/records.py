@@ -43,7 +43,7 @@ class ModelInput:
 @stored_as("MaskedExample")
 @dataclass(frozen=True, eq=False)
 class MaskedExample:
-    """The one row that a report shows. It is wrong or differs, since the rest may be private.
+    """The one row that a report shows. It is the one furthest off, and the rest stay private.
 
     Attributes:
         output: The name of the output that the numbers are of, if there are several.

@@ -16,20 +16,21 @@ from typing import Any
 
 import numpy as np
 
-from shapcheck.adapters.shap_maskers import Answer, MaskedExplainer, MaskedInput
+from shapcheck.adapters.shap_maskers import Answer, Call, MaskedExplainer, MaskedInput
 from shapcheck.audits.masked.game import Descent, MaskedGame, Promise
 from shapcheck.audits.masked.records import MaskedRow
 from shapcheck.audits.options import AuditOptions
 from shapcheck.causes import Cause, maskers
 from shapcheck.causes.conventions import STOPPED_EARLY
 from shapcheck.checks import CHECKS, Comparison, Fault, Trial, declare
+from shapcheck.checks.sampling import BRIEF, on_average
 from shapcheck.checks.tolerance import VALUES, Tolerance, Verdict
 from shapcheck.checks.trial import Reply, Request
 from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution
-from shapcheck.contract.errors import BadOutput, UsageError
+from shapcheck.contract.errors import BadOutput, TooCostly, UsageError
 from shapcheck.contract.explainer import explainer
-from shapcheck.contract.words import counted, percent
+from shapcheck.contract.words import counted, listed, percent
 from shapcheck.engine.diagnosis import Diagnosis
 from shapcheck.engine.judging import ASPECTS, Discrepancy, Evidence
 from shapcheck.engine.loop import CaseSource, Task
@@ -43,6 +44,8 @@ LISTED = 20
 # The parts of the time limit for one row's probes, for Owen values that a verdict can do without,
 # and for the Shapley values of all rows.
 _FOR_PROBES, _FOR_COSTS, _FOR_SHAPLEY = 1 / 4, 1 / 3, 1 / 4
+# The rows on which a sampler is tested for a bias.
+_BIAS_ROWS = 3
 # A larger budget is not advised, since shap would take hours for each row.
 _WITHIN_REACH = 10**6
 # Nor is a time limit of more than these seconds.
@@ -50,6 +53,10 @@ _LONGEST = 10_000
 
 _UNEXPLAINED = "Do not rely on these values. Report this row to the explainer's maintainers."
 _OTHER_OBJECT = "Check that the values come from this very explainer, with its mask and its link."
+_UNTRACED = (
+    "If their call had a small max_evals, pass the Explanation as shap returned it, since only its "
+    "hierarchical_values show an early stop."
+)
 _LARGER_BUDGET = "Build the explainer with a larger max_evals, or allow a larger tolerance."
 
 
@@ -65,6 +72,7 @@ class Row:
         excuse: The documented reason for which the values may differ from those.
         setting: The argument that stopped the explainer early, if it is known.
         descent: The values that this reason leads to, if they are known.
+        bias: For a sampler, the fault in the mean of further runs.
         causes: By the name of a check, the cause of its failure, where the answer itself shows it.
         failed: Once the row is judged, the name of the check that tells most about its failure.
         is_doubtful: Whether it was neither right nor wrong, since rounding could explain an error.
@@ -79,6 +87,7 @@ class Row:
     excuse: Cause | None = None
     setting: str = ""
     descent: Descent | None = None
+    bias: Fault | None = None
     causes: dict[str, Cause] = field(default_factory=dict)
     failed: str = ""
     is_doubtful: bool = False
@@ -125,6 +134,35 @@ class Row:
         return self.game.given.workaround(cause) if (cause := self.cause) else ""
 
 
+@dataclass(eq=False)
+class _Rerun:
+    """The `Runner` of a sampler's further runs on one row. They share the row's cache."""
+
+    row: Row
+    built: MaskedExplainer
+
+    def truth(self, case: object = None, index: Index | None = None) -> Truth:
+        return self.row.truth()
+
+    def call(self, request: Request) -> Reply:
+        game = self.row.game
+        # One unit of budget is one order of the players, which shap follows in both directions.
+        evaluations = request.budget * (2 * game.width + 1)
+        try:
+            (found,) = self.built.explain(
+                [game.given], request.seed % 2**32, game.predictions, max_evals=evaluations
+            )
+            values, base = found.values[:, game.columns], found.base[game.columns]
+        except Exception as error:
+            raise TooCostly("The sampler cannot be run again.") from error
+        return Reply(Attribution(game.as_row(values), game.as_row(base)))
+
+
+def _interest(row: Row) -> tuple[bool, bool, float]:
+    """Rank the rows for a report that shows only one."""
+    return row.excuse is not None, row.is_doubtful, (row.errors or (-1.0,))[0]
+
+
 def _apart(values: Floats, true: Floats) -> tuple[float, float]:
     error, largest = float(np.abs(values - true).max()), float(np.abs(true).max())
     return error, error / largest if largest else math.inf if error else 0.0
@@ -153,14 +191,26 @@ def groups(trial: Trial) -> Verdict:
     return _against(row.descent, row.game, trial.values, trial.tolerance)
 
 
+@declare(part="values")
+def unbiased(trial: Trial) -> Verdict:
+    """The mean of many runs of a sampler is the Owen values."""
+    return _row_of(trial).bias
+
+
 # The checks, starting with those whose failure tells most. A wrong input spoils the sum too.
 _CHECKS = {
     check.name: check
     for check in (
         *(CHECKS["runs"], CHECKS["shape"], unmasked, masking),
-        *(CHECKS["values"], groups, CHECKS["base"], CHECKS["efficiency"]),
+        *(CHECKS["values"], groups, unbiased, CHECKS["base"], CHECKS["efficiency"]),
     )
 }
+
+
+def _keeps_credit(answer: Answer) -> bool:
+    """Whether an Explanation of an unknown call says that it left some credit with clusters."""
+    credits = None if answer.call else answer.credits
+    return credits is not None and bool(credits[len(answer.values) :].any())
 
 
 def _row_of(trial: Trial) -> Row:
@@ -193,8 +243,8 @@ class MaskedRows(CaseSource):
         records: The figures of every row that was judged.
         counts: How many rows each aspect was judged on.
         owen_values: Those of each row that has them.
-        shown: The row that a report may show: that of the failure, or else one that differs.
-        is_rematched: Whether some stored outputs were recognised only by their sums.
+        shown: The row that a report shows: that of the failure, or else the one furthest off.
+        explained: Which outputs the values are of, if only their sums tell.
     """
 
     def __init__(
@@ -211,50 +261,57 @@ class MaskedRows(CaseSource):
         self._declared = explainer(name=self.label, game="interventional")(lambda X: None)
         precision = options.precision or "float32"
         self._tolerance = Tolerance(precision, options.decimals, options.tolerance)
-        self._left = self._left_for_calls = float(options.time_limit)
+        self._end = time.perf_counter() + options.time_limit
         self._first: list[Row] = []
         self._by_cause: dict[str, Row] = {}
         self._errors: list[tuple[float, float]] = []
         self._too_costly: list[float] = []
+        self._unseen_biases: list[float] = []
+        # The outputs of each row whose values do not name them, and whether those are its top ones.
+        self._unnamed: set[tuple[tuple[int, ...], bool]] = set()
         self.records: dict[int, MaskedRow] = {}
         self.owen_values: list[Attribution] = []
         self.counts = Counter[str]()
         self.shown: Row | None = None
-        self.is_rematched = False
+        self.explained = ""
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.perf_counter()
 
     # The tasks
 
     def tasks(self, evidence: Evidence) -> Iterator[Task]:
-        for position, outcome in self._outcomes():
-            start = time.perf_counter()
+        for position, outcome, seconds in self._outcomes():
+            # A call that took most of the time must not be wasted, so its row is still judged.
+            deadline = max(self._end, time.perf_counter() + 2 * seconds)
             game = MaskedGame(self._inputs[position], self._predict, self._built.link)
             row = Row(position, game, outcome)
-            names = self._prepared(row, start + self._left)
-            case, options = game.case(position), self._options
-            trial = Trial(self._declared, case, row, options.seed, stated=self._tolerance)
-            yield Task(
-                trial.with_truth(row.truth()), [*map(_CHECKS.__getitem__, names)], case.positions
-            )
-            self._left -= time.perf_counter() - start
-            if options.progress is not None:
-                options.progress(len(self.records), len(self._inputs))
-            if self._left <= 0:
+            checks = [_CHECKS[name] for name in self._prepared(row, deadline)]
+            yield Task(self._trial(row, row), checks, np.array([position]))
+            if self._options.progress is not None:
+                self._options.progress(len(self.records), len(self._inputs))
+            if self.seconds_left <= 0:
                 return
 
-    def _outcomes(self) -> Iterator[tuple[int, Answer | Fault]]:
-        """Yield each row's answer. The calls may take as long as the true values, and no longer."""
+    def _trial(self, row: Row, runner: Row | _Rerun) -> Trial:
+        case, seed = row.game.case(row.position), self._options.seed
+        trial = Trial(self._declared, case, runner, seed, stated=self._tolerance)
+        return trial.with_truth(row.truth())
+
+    def _outcomes(self) -> Iterator[tuple[int, Answer | Fault, float]]:
+        """Yield each row's position and answer, and the seconds that the explainer took for it."""
         if self.stored is not None:
-            yield from self.stored.items()
+            yield from ((*each, 0.0) for each in self.stored.items())
             return
         positions, seconds = list(self._inputs), math.inf
-        while positions and self._left_for_calls > 0:
-            # A call of two rows can show a fault between rows, but it must fit the time.
-            count = 2 if 2 * seconds < self._left_for_calls else 1
+        while positions:
+            # A call of two rows can show a fault between rows, but both must fit the time.
+            count = 2 if 6 * seconds < self.seconds_left else 1
             called, positions, start = positions[:count], positions[count:], time.perf_counter()
             found = self._called(called)
             seconds = (time.perf_counter() - start) / len(called)
-            self._left_for_calls -= seconds * len(called)
-            yield from zip(called, found, strict=True)
+            yield from ((*each, seconds) for each in zip(called, found, strict=True))
 
     def _called(self, positions: Sequence[int]) -> Sequence[Answer | Fault]:
         try:
@@ -279,7 +336,8 @@ class MaskedRows(CaseSource):
             row.failed = name
             return [name]
         answer = row.outcome = self._with_outputs_matched(row, row.outcome)
-        probed, is_probed = game.masking(min(self._left, limit * _FOR_PROBES), self._options.seed)
+        seconds = min(deadline - time.perf_counter(), limit * _FOR_PROBES)
+        probed, is_probed = game.masking(seconds, self._options.seed)
         row.promises = {"unmasked": game.unmasked(), "masking": probed}
         seconds, later = deadline - time.perf_counter(), len(self._inputs) - len(self.records)
         spare = min(seconds / later, limit * _FOR_COSTS)
@@ -290,23 +348,26 @@ class MaskedRows(CaseSource):
             row.owen = game.owen_values(spare, as_promised=True) if is_text else None
             return usual
 
-        context, masks = self._built.context, answer.masks
+        call = answer.call or Call.of(self._built.defaults)
+        context, masks = call.context, call.masks
         # It stopped early only if it spent its budget. The base may come from an earlier row.
-        is_spent = self._built.budget - 2 <= len(masks) < game.full_budget - 1
+        is_spent = call.budget - 2 <= len(masks) < game.full_budget - 1
         is_cut = self._built.is_partition and bool(masks) and (is_spent or context is not None)
-        if (is_cut or self._keeps_credit(answer, game)) and not self._tolerance.share:
+        if (is_cut or _keeps_credit(answer)) and not self._tolerance.share:
             seconds = spare
         row.owen = game.owen_values(seconds) if is_probed else None
         if row.owen is not None and self._is_near(answer.values, game, row.owen):
             return [*usual, "values"]
         if is_cut:
             row.descent = game.descent(deadline - time.perf_counter(), masks=masks, context=context)
-            row.excuse, budget = STOPPED_EARLY, f"max_evals={self._built.budget}"
+            row.excuse, budget = STOPPED_EARLY, f"max_evals={call.budget}"
             row.setting = budget if context is None else f"fixed_context={context}"
         elif self._built.is_sampler and not self._tolerance.share:
             row.excuse = maskers.RANDOM_ORDERS
-        elif self.stored is not None and self._built.is_partition:
-            self._excuse_stored(row, answer, deadline)
+            self._test_for_bias(row, min(self.seconds_left, limit * _FOR_COSTS))
+            usual += ["unbiased"] if row.bias else []
+        elif not masks and self._built.is_partition:
+            self._excuse_unwatched(row, answer, call, deadline)
         if row.excuse:
             return usual if row.descent is None else [*usual, "groups"]
         return usual if row.owen is None else [*usual, "values"]
@@ -320,17 +381,24 @@ class MaskedRows(CaseSource):
         compared = self._tolerance.compare(truth, "", truth.values, game.as_row(values), VALUES)
         return not (compared.wrong.any() or compared.doubtful.any())
 
-    def _keeps_credit(self, answer: Answer, game: MaskedGame) -> bool:
-        """Whether a stored Explanation says that it left some credit with clusters."""
-        credits = None if self.stored is None else answer.credits
-        return credits is not None and bool(credits[game.width :].any())
+    def _test_for_bias(self, row: Row, seconds: float) -> None:
+        """Run a sampler again with other seeds and budgets, as the audit of a table does."""
+        if self.stored is not None or row.owen is None or len(self._unseen_biases) >= _BIAS_ROWS:
+            return
+        trial = self._trial(row, _Rerun(row, self._built))
+        test = partial(on_average, CHECKS["values"].judge, trial, BRIEF)
+        judged = row.game.in_time(test, 0, seconds)
+        if judged and judged.fault:
+            row.bias, row.failed = judged.fault, unbiased.name
+        elif judged and (largest := trial.truth.largest.max()):
+            self._unseen_biases.append((judged.resolution or 0) * trial.truth.scale.max() / largest)
 
-    def _excuse_stored(self, row: Row, answer: Answer, deadline: float) -> None:
-        """Look for an early stop behind stored values. Their call's arguments are not known."""
-        game, is_stopped = row.game, self._keeps_credit(answer, row.game)
+    def _excuse_unwatched(self, row: Row, answer: Answer, usual: Call, deadline: float) -> None:
+        """Look for an early stop behind values whose call is not known, such as stored ones."""
+        game, is_stopped = row.game, _keeps_credit(answer)
         values = answer.values if answer.credits is None else game.shared(answer.credits)
         if answer.credits is None:
-            is_stopped = game.full_budget > self._built.budget or self._built.context is not None
+            is_stopped = game.full_budget > usual.budget or usual.context is not None
         for context in (0, 1) if row.owen is not None else ():
             found = game.descent(deadline - time.perf_counter(), context=context)
             if found and self._is_near(answer.values, game, found.values):
@@ -364,7 +432,8 @@ class MaskedRows(CaseSource):
         """Follow the answer's names. `outputs=` is not stored, so without names the sums tell."""
         game, known, count = row.game, self._built.output_names, len(answer.base)
         is_whole = count == game.ends.shape[1]
-        if is_whole and self.stored is None and self._built.defaults.get("outputs") is None:
+        stated = self._built.defaults.get("outputs")
+        if is_whole and self.stored is None and stated is None:
             return np.arange(count)
         ends = np.array([answer.base, answer.base + answer.values.sum(axis=0)])
         misses = np.abs(ends[:, :, None] - game.ends[:2, None]).max(axis=0)
@@ -382,10 +451,29 @@ class MaskedRows(CaseSource):
                     CHECKS.keys() | {groups.name}, maskers.MISLABELS_OUTPUTS
                 )
             return named
+        is_listed = isinstance(stated, list | tuple | np.ndarray) and len(stated) == count
+        if is_listed and self.stored is None:
+            return np.asarray(np.arange(len(bound))[list(stated)])
         if is_whole and (fits(np.arange(count)) or not fits(nearest)):
-            return np.arange(count)
-        self.is_rematched = True
+            nearest = np.arange(count)
+        top = np.sort(game.ends[1])[::-1][:count]
+        is_top = len(top) == count and (abs(game.ends[1, nearest] - top) <= bound[nearest]).all()
+        self._unnamed.add((tuple(nearest.tolist()), bool(is_top)))
         return nearest
+
+    def _outputs_explained(self, count: int) -> str | None:
+        """Say which of the model's outputs unnamed columns are, or None if no call explains them.
+
+        A reader takes a column for each output to be in the model's order. If all rows have the
+        same other order, sorted outputs cannot be told from swapped classes.
+        """
+        orders = {order for order, _ in self._unnamed}
+        if orders <= {tuple(range(count))}:
+            return ""
+        if len(orders) == 1 and len(own := min(orders)) == len({*own}) < count:
+            return f"the model's output{'s' * (len(own) > 1)} {listed(map(str, own), LISTED)}"
+        is_sorted = len(orders) > 1 and all(is_top for _, is_top in self._unnamed)
+        return "each row's largest outputs, in falling order" if is_sorted else None
 
     def _why_unanswered(self, row: Row) -> Cause | None:
         place = row.outcome.place if isinstance(row.outcome, Fault) else ""
@@ -417,12 +505,12 @@ class MaskedRows(CaseSource):
         elif row.excuse:
             self._errors += [errors] if errors else []
             self.records[row.position] = record("differing", row.excuse.name)
-            if self.shown is None or (errors or (0,))[0] > (self.shown.errors or (0,))[0]:
-                self.shown = row
         else:
             self._too_costly += [] if row.owen is not None else [game.seconds]
             is_right = row.owen is not None and not row.is_doubtful
             self.records[row.position] = record("right" if is_right else "unjudged", "")
+        if self.shown is None or _interest(row) > _interest(self.shown):
+            self.shown = row
         self.counts.update(ASPECTS[name] for name in comparisons)
         if row.owen is not None and row.failed not in row.promises:
             self.owen_values.append(Attribution(row.owen, game.ends[0, game.columns]))
@@ -439,7 +527,12 @@ class MaskedRows(CaseSource):
             self.shown = _row_of(found.trial)
             reason = gaps[0] if evidence.rows < len(self._inputs) else ""
             return replace(result, wrong_rows=self._with_status("wrong"), reason=reason), found
-        if self.shown:
+        assert self.shown is not None
+        explained = self._outputs_explained(self.shown.game.ends.shape[1])
+        self.explained = explained or ""
+        if explained is None:
+            result = result.following(maskers.OUTPUTS_REORDERED)
+        elif self.shown.excuse:
             result = replace(result, wrong_rows=self._with_status("differing"))
             result = result.following(self._shortcut(self.shown, result.wrong_rows))
         elif gaps:
@@ -458,7 +551,7 @@ class MaskedRows(CaseSource):
 
     def _add_distances(self) -> None:
         """Measure how far the Owen values are from the Shapley values, on the shortest rows."""
-        end = time.perf_counter() + min(self._left, self._options.time_limit * _FOR_SHAPLEY)
+        end = time.perf_counter() + min(self.seconds_left, self._options.time_limit * _FOR_SHAPLEY)
         for row in sorted(self._first, key=lambda row: row.game.width):
             assert row.owen is not None
             if (shapley := row.game.shapley_values(end - time.perf_counter())) is None:
@@ -483,6 +576,11 @@ class MaskedRows(CaseSource):
                 f"The values are up to {error:.3g} off, and up to {percent(share)} of a row's "
                 f"largest value{where}."
             )
+        if self._unseen_biases:
+            cost += (
+                f" Further runs on {counted(len(self._unseen_biases), 'row')} showed no bias above "
+                f"{percent(max(self._unseen_biases))} of a row's largest value."
+            )
         if cause is maskers.RANDOM_ORDERS:
             return replace(cause, sentence=f"{cause.sentence} {cost}")
         sentence = (
@@ -490,8 +588,8 @@ class MaskedRows(CaseSource):
             "what is left of each group equally among its players."
             if setting
             else "These values seem to come from a call that stopped early, as shap does when "
-            "max_evals is spent. That is by design. Only the two largest groups can be "
-            "checked in stored values, so a fault could hide in smaller ones."
+            "max_evals is spent. That is by design. Without that call, only the two largest groups "
+            "can be checked, so a fault could hide in smaller ones."
         )
         fix = f"max_evals={needed}" + (" and fixed_context=None" if "fixed" in setting else "")
         remedy = (
@@ -550,7 +648,11 @@ class MaskedRows(CaseSource):
         cause: Cause | None,
     ) -> Result:
         remedy = _UNEXPLAINED if self.stored is None else _OTHER_OBJECT
-        if found.fault.kind == "raised":
+        answer = _row_of(found.trial).outcome
+        is_untraced = self.stored and isinstance(answer, Answer) and answer.credits is None
+        if is_untraced and self._built.is_partition and found.check.name == "values":
+            remedy += f" {_UNTRACED}"
+        elif found.fault.kind == "raised":
             remedy = (
                 "The traceback shows why. Change the explainer's settings, or leave out this row."
             )

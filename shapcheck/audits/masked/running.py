@@ -1,21 +1,26 @@
 """An audit of texts or images from start to end: its arguments, the loop, and its findings."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from shapcheck.adapters import shap_maskers
 from shapcheck.adapters.shap_maskers import Answer, MaskedExplainer, MaskedImage, MaskedInput
+from shapcheck.audits.masked.game import MaskedGame
 from shapcheck.audits.masked.records import Masked, MaskedExample, ModelInput
 from shapcheck.audits.masked.rows import LISTED, MaskedRows, Row
 from shapcheck.audits.options import AuditOptions
 from shapcheck.audits.results import Audit
-from shapcheck.causes import maskers
+from shapcheck.audits.review.evidence import with_keys
+from shapcheck.causes import Cause, maskers
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.attribution import Attribution
 from shapcheck.contract.errors import BadOutput, UsageError, refusals
+from shapcheck.contract.words import percent
 from shapcheck.engine.loop import run_checks
 from shapcheck.games import Work
 from shapcheck.models.function import outputs_of
@@ -29,10 +34,10 @@ _FOR_TABLES: Mapping[str, object] = {
     **dict.fromkeys(("interactions", "structure", "isolate"), False),
     "model_output": "raw",
 }
-# Two functions are the same if their outputs differ by at most this share.
-_SAME = 2.0**-8
-# The most pixels along a side of a picture in a report, and the most labels of wrong rows.
-_SIDE, _KEYS = 56, 8
+# Two functions are the same if their outputs differ by at most this share, on this many inputs.
+_SAME, _COMPARED = 2.0**-8, 64
+# The most pixels along a side of a picture in a report.
+_SIDE = 56
 
 
 def audit_masked(options: AuditOptions, built: MaskedExplainer) -> tuple[Audit, Attribution | None]:
@@ -48,21 +53,18 @@ def audit_masked(options: AuditOptions, built: MaskedExplainer) -> tuple[Audit, 
 
     source = MaskedRows(options, built, inputs, predict, stored)
     own = run_checks(source)
-    notes = list(source.other_causes())
+    notes, row = list(source.other_causes()), source.shown
+    assert row is not None
+    if own.check in ("values", "groups", "unbiased", "base", "efficiency"):
+        # Another function may agree with the model on the first two inputs.
+        _require_same(options.model, predict, built, row.game.given, _COMPARED, row.slack)
     pipeline = shap_maskers.pipeline_in(options.model)
     if pipeline is not None and shap_maskers.omits_labels(pipeline, first.given):
         if own.status == "passed":
-            own = own.following(maskers.TOP_LABELS_ONLY)
+            own = own.following(_top_labels_only(pipeline, built, row, source.seconds_left))
         else:
             notes.append(maskers.TOP_LABELS_ONLY.reason)
-    if source.is_rematched:
-        notes.append(
-            "The values do not name their outputs. Each column is judged as the output to whose "
-            "prediction it adds up."
-        )
     records = sorted(source.records.values(), key=lambda row: row.status == "right")[:LISTED]
-    labels = options.X.index if hasattr(options.X, "iloc") else range(len(rows))
-    keys = tuple(str(labels[position]) for position in own.wrong_rows[:_KEYS])
     found = Audit(
         explainer=built.name if stored is None else None,
         model=_describe(options.model, pipeline),
@@ -79,16 +81,17 @@ def audit_masked(options: AuditOptions, built: MaskedExplainer) -> tuple[Audit, 
         tolerance=options.tolerance and float(options.tolerance),
         meaning=tuple(_meaning(built)),
         sample=None if sampled is None else len(sampled),
-        wrong_keys=() if keys == tuple(map(str, own.wrong_rows[:_KEYS])) else keys,
+        explained=source.explained,
         masked=Masked(
             built.kind,
             tuple(sorted(records, key=lambda row: row.position)),
             dict(source.counts),
-            _example(source.shown, built.output_names) if source.shown else None,
+            _example(row, built.output_names),
         ),
     )
     is_exact = len(source.owen_values) == len(rows)
-    return found, _joined(source.owen_values, list(inputs.values())) if is_exact else None
+    exact = _joined(source.owen_values, list(inputs.values())) if is_exact else None
+    return with_keys(found, options.X), exact
 
 
 # The arguments
@@ -148,30 +151,40 @@ def _images(X: Any) -> Any:
 
 def _function(model: Any, built: MaskedExplainer, first: MaskedInput) -> Callable[[Any], Any]:
     """Return the user's model as a function, and make sure that the explainer explains it."""
-    theirs, function = built.explainer.model, model
-    if shap_maskers.pipeline_in(model) is model:
-        as_logits = getattr(theirs, "rescale_to_logits", False)
-        function = shap_maskers.scores_of(model, as_logits=as_logits)
+    is_pipeline = shap_maskers.pipeline_in(model) is model
+    function: Callable[[Any], Any]
+    function = shap_maskers.scores_of(model, built.explainer.model) if is_pipeline else model
     if not callable(function):
         raise UsageError(
             f"The model is a {type(model).__name__}. Pass the function that the explainer was "
             "built on, such as model.predict_proba, or a pipeline of transformers."
         )
+    _require_same(model, function, built, first)
+    return function
 
-    def predict(inputs: Any) -> Any:
-        found = function(inputs)
-        return found.detach().cpu().double().numpy() if hasattr(found, "detach") else found
 
-    if getattr(theirs, "inner_model", theirs) is not model:
-        with refusals("masker"):
-            inputs = np.array([first.masked(first.fixed), first.masked(~first.fixed)])
-        ours, own = (outputs_of(each, inputs.copy(), "model") for each in (predict, theirs))
-        if ours.shape != own.shape or np.abs(ours - own).max() > _SAME * np.abs(ours).max():
-            raise UsageError(
-                f"This {built.name} explains another function than this model. Pass the function "
-                "that it was built on, or build it again."
-            )
-    return predict
+def _require_same(
+    model: Any,
+    function: Callable[[Any], Any],
+    built: MaskedExplainer,
+    given: MaskedInput,
+    probes: int = 0,
+    slack: Floats | float | None = None,
+) -> None:
+    """Raise UsageError if the explainer's model differs on masked forms of this input."""
+    theirs = built.explainer.model
+    if getattr(theirs, "inner_model", theirs) is model:
+        return
+    masks = [given.fixed, ~given.fixed, *islice(given.probes(np.random.default_rng(0)), probes)]
+    with refusals("masker"):
+        inputs = np.array([given.masked(each) for each in masks])
+    ours, own = (outputs_of(each, inputs.copy(), "model") for each in (function, theirs))
+    allowed = _SAME * np.abs(ours).max() if slack is None else np.max(slack)
+    if ours.shape != own.shape or np.abs(ours - own).max() > allowed:
+        raise UsageError(
+            f"This {built.name} explains another function than this model. Pass the function "
+            "that it was built on, or build it again."
+        )
 
 
 def _stored(values: Any, inputs: Mapping[int, MaskedInput], count: int) -> dict[int, Answer]:
@@ -193,12 +206,31 @@ def _stored(values: Any, inputs: Mapping[int, MaskedInput], count: int) -> dict[
             f"{advice}"
         )
     try:
-        return {at: shap_maskers.answer_of(values, at, each, ()) for at, each in inputs.items()}
+        return {at: shap_maskers.answer_of(values, at, each) for at, each in inputs.items()}
     except BadOutput as error:
         raise UsageError(str(error)) from None
 
 
 # The findings
+
+
+def _top_labels_only(pipeline: Any, built: MaskedExplainer, row: Row, seconds: float) -> Cause:
+    """Say how far one row's values are from those of the pipeline with all of its labels."""
+    cause, true = maskers.TOP_LABELS_ONLY, None
+    with suppress(UsageError):
+        scores = shap_maskers.scores_of(pipeline, built.explainer.model, top_k=None)
+        game = MaskedGame(row.game.given, scores, built.link)
+        game.columns = row.game.columns
+        true = game.owen_values(seconds)
+    if true is None or not true.any():
+        return cause
+    row.owen = true
+    share = percent((row.errors or (0, 0))[1])
+    cost = (
+        f"In row {row.position}, they differ from the true values of the probabilities by up to "
+        f"{share} of the largest."
+    )
+    return replace(cause, sentence=f"{cause.sentence} {cost}")
 
 
 def _describe(model: Any, pipeline: Any) -> str:
@@ -247,7 +279,10 @@ def _example(row: Row, names: Sequence[str]) -> MaskedExample:
     if promise is not None:
         at, column = promise.worst
     elif values is not None and row.promises:
-        column = int(np.abs(values - (0 if true is None else true)).max(axis=0).argmax())
+        errors = np.abs(values - (0 if true is None else true)).max(axis=0)
+        # Right values are shown for the output that the model predicts.
+        is_off = (errors > row.slack).any()
+        column = int((errors if is_off else game.ends[2, game.columns]).argmax())
     output = int(game.columns[column])
     inputs = [("your input", given.original, game.ends[2, output])]
     if promise is not None:

@@ -63,16 +63,16 @@ class ReviewCollector:
         own, notes = audit.own, (*(stored.notes if stored else ()), *audit.notes)
         if reasons:
             own = replace(own, reranked=reasons.reranked, flipped=reasons.sign)
-        return _with_keys(replace(audit, own=own, notes=notes, review=review), self._X)
+        return with_keys(replace(audit, own=own, notes=notes, review=review), self._X)
 
 
 _LISTED_KEYS = 8
 
 
-def _with_keys(audit: Audit, X: Any) -> Audit:
+def with_keys(audit: Audit, X: Any) -> Audit:
     """Name the first wrong rows as their owner knows them. A key has become the index of X."""
     rows = list(audit.own.wrong_rows[:_LISTED_KEYS])
-    if not is_frame(X) or (labels := X.index[rows].tolist()) == rows:
+    if not hasattr(X, "iloc") or (labels := X.index[rows].tolist()) == rows:
         return audit
     keys = (f"({', '.join(map(str, k))})" if isinstance(k, tuple) else str(k) for k in labels)
     name = " and ".join(str(each) for each in X.index.names if each is not None)
