@@ -135,6 +135,9 @@ def declare(
     shaped like `seen.true`, as a problem such as `seen.with_background(rows)`, or as a `Guess`.
     Where the mistake cannot occur, it yields nothing. See `Cause` for the other arguments.
 
+    A cause from another package takes the name of its entry point as its key. A cause never changes
+    a verdict, and an error in one is only logged.
+
     Args:
         game: The function is called only in this kind of game, such as `games.Interventional`.
         index: The function is called only for this kind of index, such as `games.Shapley`.

@@ -5,6 +5,9 @@ over many seeds, or in each run. If the explainer returns no base value, `effici
 `matrix-total` use the true one. v(S) is the model's expected output when only the features in S are
 known, so v(∅) is the base value.
 
+The `explanation-*` checks apply to an explainer that returns a `shap.Explanation`. A part that the
+Explanation lacks is no failure, but a baseline notices its loss.
+
 Implementation:
 
 A `Check` is a function from a `Trial`, which is one case put to one explainer, to a verdict. The

@@ -2,7 +2,7 @@
 
 Files of earlier versions still open. Floats are stored exactly, and NaN and the infinities as the
 strings `"nan"`, `"inf"` and `"-inf"`. A nested record names its kind in the field `type`. Nothing
-in a file is ever run or imported.
+in a file is ever run or imported. A file of more than 64 MB is refused.
 
 Implementation:
 

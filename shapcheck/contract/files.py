@@ -1,8 +1,18 @@
-"""Reads and writes files safely.
+"""Every report, baseline, case, test, table and figure is written in the same way.
 
-Reading has a size limit, which also holds for pipes. Writing replaces a file in one step, so an
-interrupted run never leaves half a file. `check_outputs` runs before any work, and refuses an
-output that would overwrite an input.
+- A file is replaced in one step, and keeps its mode. If the write fails, the old file stays.
+- Output to `/dev/stdout`, `/dev/fd/N` or a pipe is appended.
+- An output that would overwrite an input, Python code, a saved case, a baseline or a read-only file
+  is refused before any work.
+- Two runs that update one baseline take turns, so the entries of both stay. Windows has no such
+  lock.
+
+Under pytest, join a path outside the project with `=`, as in `--shapcheck-json=/dev/stdout`.
+Otherwise pytest counts that path when it chooses its root folder.
+
+Implementation:
+
+This module also reads files, with a size limit that holds for pipes too.
 """
 
 import contextlib

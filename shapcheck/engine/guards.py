@@ -1,16 +1,32 @@
-"""Measures how bad a known weakness is, so that a later run can tell when it has grown.
+"""A guard is a number in the baseline that must not get worse.
 
-An item's verdict is only pass or fail. A known fault can spread to more inputs, and a right sampler
-can become twice as noisy, with no verdict changing. So an update of the baseline also records
-guards: numbers that must not get worse.
+A known fault can spread to more inputs, and a right sampler can become twice as noisy, with no
+verdict changing. So an update records these numbers too. If one gets worse, its item is red, with
+`change` set to "grown".
 
-A boundary is a guard on a known failure. A `Dial` turns one quantity of the failing case towards
-ordinary input, and bisection finds the first setting at which the explainer is right. A later run
-makes one call at that setting. It is red only if that call is wrong, which is a proof.
+Quantity:
+    `smallest gap`: How far apart the values of a column must be for a right answer, to a factor of
+        2.
+    `largest input`, `size of outputs`: The most extreme magnitude that is still right, to a factor
+        of 2.
+    A size, such as `background rows`: The largest size that is still right.
+    `error with …`, `error on case …`: A sampler's typical error on a fixed game, over 64 fixed
+        seeds at a budget of 16.
 
-A sampler's error is a guard on its `convergence` item. It is a mean over fixed seeds, with its
-standard error. A later run is red only if the mean has grown by far more than another stream of
-random numbers could explain.
+The first three are boundaries of a known fault. A later run edits the failing case to the recorded
+value, and makes one call. It is red if that call is now wrong by more than four times the rounding
+bound. No boundary is recorded for a sampler, for a crash, or for numbers that vary.
+
+A sampler's error belongs to its item `noise-convergence`. It is red if it has grown by a fifth, and
+by 6.5 standard errors. So another stream of random numbers stays green, while half as many samples
+or the loss of antithetic pairs is red. A sampler that ignores its seed has only one run to compare,
+so its error may have to grow tenfold.
+
+Implementation:
+
+A `Dial` turns one quantity of the failing case towards ordinary input, and bisection finds the
+first setting at which the explainer is right. One wrong answer at that setting is a proof, so a
+later run need not repeat the bisection.
 
 Nothing here depends on the run's seed, its profile or the order of its items.
 """

@@ -1,4 +1,8 @@
-"""Saves failing cases. They run first in the next run, and `shapcheck replay` runs one alone."""
+"""Saves failing cases. They run first in the next run, and `shapcheck replay` runs one alone.
+
+A case is a JSON file, and no entry in Hypothesis's database, because it must outlive edits and
+versions, and be safe to take from a stranger. shapcheck never changes or removes such a file.
+"""
 
 import hashlib
 import os

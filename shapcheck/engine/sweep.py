@@ -1,7 +1,21 @@
-"""Draws the cases of a scenario, and makes a trial of each.
+"""The quick and default profiles draw the same cases on every run.
 
-Most scenarios have fixed cases, one for each edge value, and then random ones. A scenario of sizes
-gets its trials from `ladders`, and one that mixes hazards from `mixtures`.
+That holds with or without xdist, and whatever local code is imported. These can still change a
+verdict:
+
+- Another version of a model library can fit another model, and another version of shapcheck can
+  draw other cases. Pin both, as you pin other test tools.
+- A saved case under `.shapcheck/` runs first, and a fresh checkout has none.
+- An explainer that damages memory behaves differently each time. A baseline allows for that.
+- How far sizes grow depends on processor time, so a fault at the limit of what a slow explainer can
+  afford may show only on a faster machine. An update of the baseline allows three times as long, so
+  that it meets such a fault first. That size then runs on every machine.
+
+Implementation:
+
+This module draws the cases of a scenario, and makes a trial of each. Most scenarios have fixed
+cases, one for each edge value, and then random ones. A scenario of sizes gets its trials from
+`ladders`, and one that mixes hazards from `mixtures`.
 
 The cases depend on the seed and on nothing else. Hypothesis's own backend mixes in constants that
 it finds in local modules, so an unrelated edit would change the cases and with them a verdict.

@@ -1,4 +1,46 @@
-"""Indices: the rules that divide the worth of a game among its players.
+"""An index divides the worth of a game among its players.
+
+Each index gives a set S of players a *term*. The term is a sum over all sets T ⊇ S, each of which
+adds a share of its Möbius coefficient m(T) = Σ (−1)^(t − r) v(R), over the subsets R of T. Here s,
+t and r are the sizes of the sets. k is the `order`, the size of the largest sets that get a term.
+The base value is always v(∅).
+
+Index:
+    `shapley`: The share is 1 / t, for single players.
+    `banzhaf`: The share is 1 / 2^(t − s). The default order is 1, and 2 for the indices below.
+    `sii`: The share is 1 / (t − s + 1).
+    `k-sii`: The share is Σ C(t − s, r − s) · B(r − s) / (t − r + 1), over r from s to min(k, t). B
+        gives the Bernoulli numbers, with B(1) = −1/2.
+    `stii`: If s = k, the share is 1 / C(t, k). A smaller set gets only its own m(S).
+    `fsii`: S gets its own m(S). For t > k, the share is (−1)^(k − s) · s / (k + s) · C(k, s) · C(t
+        − 1, k) / C(t + k − 1, k + s).
+    Owen values: m(T) is passed down a binary hierarchy from its root, and is halved wherever both
+        branches hold members of T.
+
+An explainer of an index with an order returns one of these. `values` has the terms of single
+players.
+
+Returned form:
+    `Attribution(values, base, terms=terms)`: For any order. `terms` maps sorted tuples of players
+        to whole terms, `(n,)`. A missing set counts as zero.
+    `(values, base, matrix)`: For order 2. Each off-diagonal entry is half of its pair's term, and
+        the diagonal repeats `values`. A function that takes `interactions` always gets True.
+    `values` or `(values, base)`: For order 1. At a higher order, this fails the check `shape`.
+
+The check `values` judges every term, and `accuracy` measures the error over all terms. The checks
+of main effects and patterns are skipped. For Banzhaf values and SII, so are those of sums and of
+the diagonal. A case has at most 20,000 terms in a row, so order 3 is tried on up to 41 features. At
+most 15 features interact in one rule.
+
+The interaction matrix of a Shapley explainer holds half of each pair's SII. With `pairs="stii"` or
+`pairs="fsii"`, it holds that index of order 2, with the terms of single players on the diagonal.
+Its rows still add up to the Shapley values.
+
+A function that takes `hierarchy` must give Owen values for it, and Shapley values when it gets
+None. If it then uses a hierarchy of its own, declare `index="owen"`. It is then compared with
+Shapley values only on additive models, and where at most two players are used.
+
+Implementation:
 
 Every index here is linear in the game, and gives nothing to a player who changes nothing. So a game
 that is a sum of small games can be solved one small game at a time, however many players it has.
@@ -8,11 +50,11 @@ There are two families:
 
 - `Shapley` gives one value to each player, and optionally shap's interaction matrix. Its subclasses
   stand for methods, such as DeepLIFT, that give Shapley values only on some models.
-- A `MobiusIndex` gives a *term* to each set of up to `order` players, by dividing each Möbius
-  coefficient m(T) among the subsets of T. Banzhaf values, interaction indices and Owen values are
-  of this kind.
+- A `MobiusIndex` gives a term to each set of up to `order` players. Banzhaf values, interaction
+  indices and Owen values are of this kind.
 
-Tables of v(S) have the shape `(games, K, 2^P)`, and every result ends in an axis of K outputs.
+To add an index, subclass one of them and list it in `INDICES`. Tables of v(S) have the shape
+`(games, K, 2^P)`, and every result ends in an axis of K outputs.
 """
 
 from abc import ABC, abstractmethod

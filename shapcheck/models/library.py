@@ -62,6 +62,10 @@ class Library:
     suite also needs `writable` and `write`, and the command needs `recognises` and `load`. Register
     an instance under `name` as an entry point of `shapcheck.models`.
 
+    That entry point is imported only when its name or one of its models shows up, or a model file
+    that no built-in format fits. The suite writes the models of such a library and never trains
+    one, so it has no item for a class outside `writable`.
+
     Attributes:
         name: The top-level package that defines the library's model classes.
         classes: Its tree model classes, each as "<name>.<class name>".

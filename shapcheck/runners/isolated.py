@@ -3,6 +3,8 @@
 Native code that misreads a model writes where it should not. The call may crash, or it may return
 an output of the wrong shape and leave the crash to a later, innocent call. So once an explainer
 has crashed on a kind of model, a worker makes no further call after one without a usable output.
+shap does this on CatBoost models with several outputs. Chance would otherwise decide which cases
+are judged, and what a baseline excuses.
 """
 
 import sys

@@ -4,6 +4,9 @@ The format is recognised by the file's first bytes, and each is parsed by its ow
 module adds what those libraries leave to the caller: finding the header below a title, choosing the
 delimiter or the sheet by the model's feature names, and size limits. A file that could crash its
 library is parsed in a worker.
+
+DuckDB's sniffer cannot replace the search for the delimiter and the header. It misread a title that
+was padded with commas, and a file with one short line.
 """
 
 import csv

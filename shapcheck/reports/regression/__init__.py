@@ -1,4 +1,27 @@
-"""Writes a failure as a pytest file that a maintainer could merge.
+"""Each finding comes with a regression test, which fails while the fault is there.
+
+`shapcheck replay --write-test` writes it, the HTML and Markdown reports show it, and
+`report.findings[0].failure.test` holds its text. How the test gets the explainer depends on where
+that is defined.
+
+Explainer:
+    A built-in one: The test has the library's own calls, and needs only NumPy and the libraries
+        under test.
+    Yours, in a module: The test imports it, so your fix turns the test green. It needs shapcheck,
+        and starts from the folder of the run.
+    A function of a script or notebook: If it uses only imports, the test has a copy. Fix the copy,
+        or replace it with an import.
+    Any other: The test has a function marked `EDIT`, and fails until you replace that.
+
+- A small tree is fitted on a few rows, if the library then makes the same tree. Otherwise the test
+  loads the model's dump, which is longer and may set private attributes.
+- A sampler runs with the seeds and the budget at which it failed.
+- A crash, a hang or too much memory is tested in a child process. A hang gets at least 20 seconds.
+- A check from another package that declares no `regression` code is replaced by a comparison with
+  the exact values, which may pass.
+- The test makes only the calls of its own case, so a fault that needs earlier calls may not show.
+
+Implementation:
 
 The file builds the small model, calls the explainer and compares the result with literal numbers.
 Its parts come from those who know them: the model's text from its `ModelSpec`, a built-in
