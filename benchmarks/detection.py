@@ -30,6 +30,7 @@ from shapcheck.contract.kinds import VIEWS
 from shapcheck.engine.config import RunConfig
 from shapcheck.engine.plan import plan
 from shapcheck.engine.session import Session
+from shapcheck.reports.run import Run
 from shapcheck.runners.targets import target_of
 
 EXPLAINERS = WRONG | RIGHT
@@ -119,20 +120,21 @@ def usual_tests(explainer, seed):
     )
 
 
-def first_problem(explainer, seed):
-    """The first item that failed, if any, and those before it in which shapcheck had an error."""
-    settings, errors = RunConfig(seed=seed, isolate=False, cases_dir=None), []
+def up_to_first_failure(explainer, seed):
+    """Run the default profile until an item fails."""
+    settings, results = RunConfig(seed=seed, isolate=False, cases_dir=None), []
     with Session(settings) as session:
         for result in map(session.run, plan(target_of(explainer), settings)):
+            results.append(result)
             if result.status == "failed":
-                return result, errors
-            if result.status == "error":
-                errors.append(result)
-    return None, errors
+                break
+    return Run(settings.profile, seed, versions={}, notes=(), results=tuple(results))
 
 
 def measure(name, seed):
-    failed, errors = first_problem(EXPLAINERS[name], seed)
+    run = up_to_first_failure(EXPLAINERS[name], seed)
+    failed = next(iter(run.failures), None)
+    errors = [result for result in run.results if result.status == "error"]
     remarks = [f"ERROR in {error.name}: {error.reason}" for error in errors[:1]]
     if failed:
         remarks += [failed.name, failed.failure.cause, failed.failure.boundary]

@@ -194,6 +194,7 @@ BY_VARIANT = {
     "classifier_infinity_as_nan": "inf-rows",
     "only_the_marker_is_missing": "fitted-missing-marker",
     "best_iteration_though_unused": "fitted-early-stopping",
+    "empty_leaves_taken_for_zero": "fitted-empty-leaves",
 }
 
 # For a mutant: where it fails, and the key of the cause that must be named.
@@ -269,6 +270,7 @@ CAUSES = {
     "zero_as_missing_ignored": ("fitted-missing-marker", "zero-marker-ignored"),
     "category_sets_as_thresholds": ("fitted-categories", "categories-as-numbers"),
     "covers_ignored": ("ordinary", "covers-ignored"),
+    "lone_leaves_dropped": ("no-split", "lone-leaves-dropped"),
     "first_100_trees": ("many-trees", "first-trees:100"),
     "inputs_cast_to_float32": ("near-ties-rows", "inputs-in-float32"),
     "nan_to_zero": ("nan-rows", "nan-as-zero"),

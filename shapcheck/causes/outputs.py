@@ -63,6 +63,15 @@ def all_zero(seen: Observation) -> Guesses:
 # The base value
 
 
+@declare("Add the value of each tree that is a single leaf to the base.")
+def lone_leaves_dropped(seen: Observation) -> Guesses:
+    """The base value leaves out the trees that have no split."""
+    if seen.part == "base" and (model := seen.trees) is not None:
+        lone = tuple(tree for tree in model.trees if len(tree.feature) == 1)
+        if lone:
+            yield seen.true - replace(model, trees=lone).predict(seen.X) + model.base
+
+
 @declare(_TRUE_BASE)
 def wrong_base(seen: Observation) -> Guesses:
     """The base value {what}."""
@@ -420,5 +429,6 @@ def _all_values_small(seen: Observation) -> Guesses:
 REASONS_FOR_ZEROS = (
     close_values_skipped,
     replace(small_values_zeroed, reproduce=_all_values_small),
+    lone_leaves_dropped,
     all_zero,
 )

@@ -222,6 +222,18 @@ def one_dominant_feature(data: TrainingData) -> None:
     data.score += 32 * data.plain[:, 0]
 
 
+def empty_corner(data: TrainingData) -> None:
+    """Keep the training rows out of a corner that the explained rows reach.
+
+    The target rises with the first two features, which are never both high.
+    """
+    is_high = data.plain[:, :2] > 0
+    data.plain[is_high.all(axis=1), 1] *= -1
+    data.X = data.scale(data.plain)
+    data.score += 32 * (data.plain[:, :2] > 0).sum(axis=1)
+    data.rows[0, :2] = data.X[:, :2].max(axis=0)
+
+
 def random_target(data: TrainingData) -> None:
     """Shuffle the target, so that only a deep tree can fit it."""
     data.score = data.random.permutation(data.score)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import shapcheck
 from fixtures import blind
 from shapcheck.engine.config import RunConfig
 from shapcheck.engine.plan import plan
@@ -78,6 +79,7 @@ CAUSES = {
         "features-permuted",
     ),
     "classes_sorted_as_text": ("sklearn_forest-fitted-multiclass-values", None),
+    "single_leaves_skipped": ("xgboost-no-split-base", "lone-leaves-dropped"),
 }
 NEEDS = {"rows_sorted_by_label": "pandas", "sparse_row_names_the_players": "scipy"}
 
@@ -97,3 +99,10 @@ def test_the_named_cause_is_the_real_fault(name):
     failure = result.failure
     is_general = failure.unexplained is None or failure.unexplained.hazard is None
     assert key or failure.boundary or failure.needs or is_general
+
+
+def test_a_skipped_constant_tree_is_not_taken_for_an_unfilled_base():
+    pytest.importorskip("xgboost")
+    explainer = blind.WRONG["single_leaves_skipped"]
+    report = shapcheck.check(explainer, select=["no-net-effect", "base"], cases_dir=None)
+    assert {each.cause_key for each in report.run.failures} in ({None}, {"lone-leaves-dropped"})

@@ -150,22 +150,21 @@ constants = Hazard(
     ],
     search=0.125,
 )
+_FILLS_EMPTY_LEAVES = {
+    "n_estimators": 12,
+    "max_depth": 2,
+    "learning_rate": 0.1,
+    "monotone_constraints": (1, 1, 1, 1),
+}
 empty_leaves = Hazard(
     "fitted-empty-leaves",
     None,
     "Symmetric trees with leaves that no training row reached",
     [
         Recipe("catboost.*", {"max_depth": [6, 5]}, training=training.one_dominant_feature),
-        Recipe(
-            "*.CatBoostRegressor",
-            {
-                "n_estimators": 12,
-                "max_depth": 2,
-                "learning_rate": 0.1,
-                "monotone_constraints": (1, 1, 1, 1),
-            },
-            training=training.one_dominant_feature,
-        ),
+        Recipe("*.CatBoostRegressor", _FILLS_EMPTY_LEAVES, training=training.one_dominant_feature),
+        # No row at all can reach the empty leaves above, since their splits contradict each other.
+        Recipe("catboost.*", _FILLS_EMPTY_LEAVES, training=training.empty_corner, mixes=False),
     ],
     groups=["behaviour"],
 )
