@@ -361,8 +361,8 @@ def _rows_explained(cause: Cause, seen: Observation) -> str:
         misses = (np.abs(seen.actual - seen.output_of(each)) for each in forms)
         count = max(int((each <= seen.slack).all(axis=(1, 2)).sum()) for each in misses)
     if not count:
-        return "That was confirmed on some of the wrong rows, and not on all of them."
-    return f"That explains only {count} of the {len(seen.true)} wrong rows that were tested."
+        return "This cause was confirmed on some of the wrong rows, and not on all of them."
+    return f"This cause explains only {count} of the {len(seen.true)} wrong rows that were tested."
 
 
 def _distance_to_probability(trial: Trial, compared: Comparison) -> str:
@@ -393,7 +393,6 @@ def _observation(problem: Problem, compared: Comparison, rows: Ints) -> Observat
 
 # What to do
 
-_EXACT = "take the values from shapcheck.exact, or from --write-exact"
 # A larger error is no estimate that anyone would accept.
 _LARGEST_ESTIMATE = 0.2
 
@@ -406,15 +405,17 @@ def remedy_for_owner(
     *,
     share: float = 0.0,
     may_hide_background: bool = False,
+    may_be_kernel: bool = False,
     is_generated: bool = False,
     may_call: bool = False,
 ) -> str:
-    """What a model's owner can do about a failure.
+    """What a model's owner can do about a failure. `notes` adds where the true values are.
 
     Args:
         compared: The wrong numbers, or None if the explainer gave no answer.
         share: The largest error, as a share of its row's largest true value.
         may_hide_background: Whether the values could be of a background that the audit lacks.
+        may_be_kernel: Whether the values could come from shap's KernelExplainer.
         is_generated: Whether the rows are generated ones, and not the user's.
         may_call: Whether the explainer may be called again, to try out a remedy.
     """
@@ -422,24 +423,33 @@ def remedy_for_owner(
     if compared and not trial.explainer.sampling:
         steps += _option_that_fits(check, trial, compared, share)
     if compared and check.name == "values" and not steps and _drops_features(trial, compared):
-        steps.append(
-            "Features that matter get exactly zero. If the values come from KernelExplainer, its "
-            "selection of features does that: pass l1_reg=False."
-        )
+        if _drops_missing_values(trial, compared):
+            steps.append(
+                "Features that are NaN in the row get exactly zero, though they matter. shap's "
+                "PartitionExplainer and CoalitionExplainer have that bug: they never mask a NaN. "
+                "Use ExactExplainer or PermutationExplainer for such rows."
+            )
+        elif may_be_kernel:
+            steps.append(
+                "Features that matter get exactly zero. If the values come from KernelExplainer, "
+                "pass it l1_reg=False, which turns off its feature selection."
+            )
     if compared and cause is None and check.name == "values" and may_hide_background:
         steps.append(
-            "If the values were computed with a background, pass that very background. "
-            "Without one, they are held to the path-dependent game."
+            "If the values were computed with background data, pass that very background. Without "
+            "one, the audit expects path-dependent values, as from TreeExplainer(model)."
         )
     if compared and may_call and _is_right_in_float32(check, trial):
         steps.append(
-            "Cast the rows and the background to float32 before you predict and explain: these "
-            "rows are then right."
+            "Cast the rows and the background to float32 before you predict and explain. The "
+            "audit tried that, and the values were then right."
         )
-    opening = "Do not use these values:" if compared else "For these rows,"
-    steps.append(f"{'Or else' if steps else opening} {_EXACT}.")
+    if not steps:
+        steps.append("Do not use these values." if compared else "Use another explainer here.")
     if is_generated:
-        steps.append("If such rows cannot occur, pass search=False, or --no-search.")
+        steps.append(
+            "If such rows cannot occur, skip the generated rows with search=False or --no-search."
+        )
     if cause and not cause.workaround:
         steps.append(f"To fix the explainer: {cause.remedy}")
     return " ".join(steps)
@@ -453,6 +463,18 @@ def _drops_features(trial: Trial, compared: Comparison) -> bool:
     return trial.case.background is not None and not is_own_code and bool(is_common)
 
 
+def _drops_missing_values(trial: Trial, compared: Comparison) -> bool:
+    """Whether each wrong row has a NaN, and each feature that is NaN gets exactly zero."""
+    rows = _wrong_rows(compared)[:SAMPLE]
+    problem, actual = trial.truth[rows].problem, compared.actual[rows]
+    if problem.game.groups is not None:
+        return False
+    missing = np.isnan(problem.encoded.X)
+    if missing.shape != actual.shape[:2]:
+        return False
+    return bool(missing.any(axis=1).all() and not actual[missing].any())
+
+
 def reason_for_doubt(
     check: Check, trial: Trial, compared: Comparison, *, rows: int, share: float
 ) -> str:
@@ -463,19 +485,19 @@ def reason_for_doubt(
     steps = list(_option_that_fits(check, trial, compared, share))
     if trial.tolerance.steps:
         doubt = (
-            f"On {rows:,} of the rows, a number is too far off for a pass, though a coarse sum of "
-            f"{trial.tolerance.steps} steps along the path could do that. Take more steps, with a "
-            "Gauss or midpoint rule."
+            f"On {rows:,} of the rows, a number is too far off for a pass. That could come from "
+            f"integrating with only {trial.tolerance.steps} steps. Take more steps (n_steps in "
+            "captum), with a Gauss or midpoint rule."
         )
         return " ".join([doubt, *steps])
     if trial.tolerance.precision != trial.truth.problem.model.precision:
-        steps.append('If they were computed in float64, pass precision="float64".')
+        steps.append('If the values were computed in float64, pass precision="float64".')
     doubt = (
         f"On {rows:,} of the rows, a number is off by over {PASSING_SHARE:.1%} of the row's "
-        "largest true value. The terms of the model are so much larger than those values that "
-        "rounding could do that."
+        "largest true value. That could be rounding error, since the numbers inside the model are "
+        "much larger than its SHAP values."
     )
-    return " ".join([doubt, *steps, f"For finer values, {_EXACT}."])
+    return " ".join([doubt, *steps])
 
 
 def _option_that_fits(

@@ -1,6 +1,5 @@
 """What an audit tells about the model, beside its verdict: what the values mean, and its rules."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -10,6 +9,7 @@ import numpy as np
 
 from shapcheck.audits.case import SAMPLE, spread
 from shapcheck.audits.results import Audit
+from shapcheck.causes.conventions import COLUMNS_SUMMED, NETWORK_METHOD
 from shapcheck.contract.arrays import Floats
 from shapcheck.contract.errors import TooCostly
 from shapcheck.engine.results import Result
@@ -21,7 +21,6 @@ from shapcheck.models.registry import library_of
 from shapcheck.patterns.relations import Structure, strongest_pairs
 from shapcheck.tables.containers import is_frame, is_sparse, take
 from shapcheck.truth import Problem, Truth, refusal
-from shapcheck.truth.problem import MAX_TABLE_FEATURES
 
 # For each link: what the sum stands for, the formula that gives it, and the name of the scale.
 _BACK = {
@@ -61,16 +60,16 @@ def meaning_of(truth: Truth) -> Iterator[str]:
         own, each = INVERSES[link](truth.base[0]), INVERSES[link](truth.prediction)
         if f"{own:.3g}" != f"{each.mean():.3g}":
             yield (
-                f"The base stands for a {name} of {own:.3g}, and the mean {name} of your rows is "
-                f"{each.mean():.3g}. Even on the same rows these differ, since the base is a mean "
-                f"of the {scale}."
+                f"The base value stands for a {name} of {own:.3g}, and the mean {name} of your "
+                f"rows is {each.mean():.3g}. These need not agree, since the base averages the "
+                f"{scale}."
             )
 
 
 def _base(truth: Truth, estimator: Any) -> str:
     """Say what the base is, and why it is not the mean output if it is not."""
     game, is_single = truth.problem.game, truth.base.ndim == 1
-    base = f"The base, {truth.base[0]:.4g}," if is_single else "The base of each output"
+    base = f"The base value, {truth.base[0]:.4g}," if is_single else "The base value of each output"
     text = f"{base} is {game.describe_base()}."
     mean = truth.prediction.mean(axis=0)
     if np.allclose(mean, truth.base[0], rtol=1e-5, atol=1e-5 * truth.prediction.std()):
@@ -80,8 +79,11 @@ def _base(truth: Truth, estimator: Any) -> str:
     if not isinstance(game, PathDependent):
         return text
     if not (reasons := library_of(estimator).reweighting(estimator, truth.problem.model.trees)):
-        return f"{text} The covers stand for the training rows, as the model counted them."
-    return f"{text} Even the training rows have another mean, because of {', and '.join(reasons)}."
+        return f"{text} It reflects the training rows, as the model counted them."
+    return (
+        f"{text} It also differs from the mean over the training rows, because of "
+        f"{', and '.join(reasons)}."
+    )
 
 
 def _surprises(truth: Truth) -> Iterator[str]:
@@ -97,16 +99,18 @@ def _surprises(truth: Truth) -> Iterator[str]:
     for at in [at for at in leading if low[at] * high[at] > 0 and len(truth) >= _MANY_ROWS][:1]:
         yield (
             f"The true values of {names[at]} are {'positive' if low[at] > 0 else 'negative'} on "
-            f"all {len(truth):,} rows{output}. That is no error: a value compares a row with the "
-            "rows behind the base, and your rows differ from those in one direction."
+            f"all {len(truth):,} rows{output}. That is no error: a SHAP value compares a row with "
+            "the background or training rows, and your rows all differ from those in the same "
+            "direction."
         )
     columns = _numeric_columns(problem)
     pairs = ((i, j) for i in leading if i in columns for j in columns if sizes[j] < sizes[i] / 2)
     for i, j in islice((p for p in pairs if _are_alike(columns[p[0]], columns[p[1]])), 1):
         yield (
             f"{names[i]} and {names[j]} are alike in your rows, yet their true values have mean "
-            f"sizes of {sizes[i]:.3g} and {sizes[j]:.3g}{output}. That is no error: the values "
-            "describe how the fitted model uses each, and not the part that each plays in the data."
+            f"sizes of {sizes[i]:.3g} and {sizes[j]:.3g}{output}. That is no error: SHAP values "
+            "describe how the fitted model uses each feature, and a model can rely on one of two "
+            "similar features."
         )
 
 
@@ -145,7 +149,11 @@ def rules_of(
 ) -> tuple[tuple[Structure, ...], str]:
     """Return the rules of the strongest pairs, and a note on which rows and output they are of."""
     if problem.game.groups is not None:
-        return (), "No rules are read, since a group of columns has no one value to split on."
+        return (
+            (),
+            "The strongest pairs are not shown, since a group of columns has no single value to "
+            "split on.",
+        )
     model = with_output(problem.model, problem.model.n_outputs - 1)
     count = max(1, min(_ROWS, _NUMBERS // len(names) ** 2))
     rows = take(problem.X, spread(problem.X.shape[0], count))
@@ -153,48 +161,58 @@ def rules_of(
         asked = replace(problem, model=model, X=rows, index=Shapley(True), offset=None)
         exact = Truth.of(asked, work)
     except TooCostly:
-        return (), "No rules are read, since the exact interactions would take too long."
+        return (
+            (),
+            "The strongest pairs are not shown, since the exact interactions would take too long.",
+        )
     found = strongest_pairs(rows, exact.values, exact.interactions, feature_names=names)
     assert model.origin is not None
     source = f"the exact interactions of {rows.shape[0]:,} rows ({model.origin.output})"
     return tuple(found), f"The rules say where the output is higher. They are read from {source}."
 
 
-# A sentence of advice that sends the user to `exact`, and the clause that usually does so.
-_SENDS = re.compile(r"(?:^|(?<=\. ))(?:(?!\. ).)*?shapcheck\.exact.*?(?:\. |\.$)")
-_TAKE = re.compile(r"take the values from shapcheck\.exact(, or from --write-exact)?")
+# Conventions that leave the user without the Shapley values that they asked about.
+_NOT_SHAPLEY = (COLUMNS_SUMMED.name, NETWORK_METHOD.name)
 
 
-def with_advice_that_works(found: Audit, problem: Problem, *, has_exact: bool) -> Audit:
-    """Reword all advice to call `exact` where that call would be refused, or be of another model.
+def with_way_to_true_values(found: Audit, problem: Problem, *, has_exact: bool) -> Audit:
+    """End the advice of each result that needs other values with where to get them.
 
-    Remedies are written for any model. Only here is it known what is in reach for this one.
+    Remedies are written for any model, so they do not say that. Only here is it known whether
+    `exact` would refuse this problem, or would explain another model than the audit did.
     """
+
+    def needs_values(result: Result) -> bool:
+        if result.fault:
+            return result.fault.kind != "changed" and result.check != "prediction"
+        if result is not found.own or result.status != "unjudged":
+            return False
+        if result.convention:
+            return result.convention.partition(":")[0] in _NOT_SHAPLEY
+        return not found.reference  # A sampled truth has its own advice.
+
     results = (found.own, *found.generated)
-    if not any("shapcheck.exact" in f"{each.remedy} {each.reason}" for each in results):
+    if not any(map(needs_values, results)):
         return found
     if isinstance(problem.index, NetworkMethod):  # `exact` would give Shapley values.
         problem = replace(problem, index=Shapley())
-    is_refused = refusal.is_refused(problem)
+    is_refused, notes = refusal.is_refused(problem), found.notes
+    if not (is_refused or found.explained):
+        way = f"For exact {problem.index.title}, use shapcheck.exact or --write-exact."
+    elif has_exact:
+        way = "The true values are in report.exact, and --write-exact saves them."
+    else:
+        way = "Compute the values in another way, and audit those."
+        why = [f"Exact values would take too long. {refusal.explanation(problem)}"]
+        notes = (*notes, *(why if is_refused else []))
 
-    def reworded(match: re.Match[str]) -> str:
-        sentence = match[0]
-        if "model_output=" in sentence:  # Another scale is enumerated.
-            return sentence if problem.n_players <= MAX_TABLE_FEATURES else ""
-        if not (is_refused or found.explained):
-            return sentence
-        if has_exact:
-            return sentence.replace("shapcheck.exact", "report.exact")
-        other, count = _TAKE.subn("compute the values in another way and audit them", sentence)
-        return other if count else ""
+    def advised(result: Result) -> Result:
+        if not needs_values(result):
+            return result
+        if failure := result.failure:
+            remedy = f"{failure.remedy} {way}".strip()
+            return replace(result, failure=replace(failure, remedy=remedy))
+        return replace(result, reason=f"{result.reason} {way}".strip())
 
-    def working(result: Result) -> Result:
-        failure, reason = result.failure, result.reason and _SENDS.sub(reworded, result.reason)
-        if failure is not None:
-            failure = replace(failure, remedy=_SENDS.sub(reworded, failure.remedy).strip())
-        return replace(result, failure=failure, reason=reason)
-
-    own, *generated = map(working, results)
-    why = [f"Exact values are out of reach. {refusal.explanation(problem)}"] if is_refused else []
-    notes = found.notes if has_exact else (*found.notes, *why)
+    own, *generated = map(advised, results)
     return replace(found, own=own, generated=tuple(generated), notes=notes)

@@ -35,8 +35,9 @@ _COMPARED_ROWS = 16
 _ROWS, _WORK = 30, Work(seconds=10.0)
 _KEEP_ALL = "To keep them all, pass it shap.maskers.Independent(rows, max_samples=len(rows))."
 _FIRST_CLASS = (
-    "The explainer is of the first class, and this model's one output is the second. Its values "
-    "were mirrored, so the numbers in this report are those of the second class."
+    "The explainer explains the first class, and this model's only output is for the second. The "
+    "audit flipped the signs of the values, so the numbers in this report are those of the second "
+    "class."
 )
 
 
@@ -48,7 +49,7 @@ def model_alone(source: Any, X: Any) -> Model:
 def _refuse_conflicts(built: BuiltExplainer, options: AuditOptions) -> None:
     """Raise UsageError if an option of the audit contradicts the object."""
     conflicts = {
-        "plays the path-dependent game, which has no background. Leave that out": (
+        "gives path-dependent values, which use no background. Leave out background": (
             options.background is not None and built.background is None
         ),
         f"has the link {built.link or 'identity'}. Leave out link": (
@@ -292,7 +293,7 @@ def background_note(options: AuditOptions, truth: Truth) -> str:
         return f"{text} Exact values for all of yours could not be computed in time, to compare."
     shift = np.abs(whole.base - few.base).max()
     values = describe_shift(few, whole.values)
-    text += f" With all of yours, the base moves by {shift:.3g}, and {values}"
+    text += f" With your whole background, the base value moves by {shift:.3g}, and {values}"
     return f"{text} {_KEEP_ALL}" if is_cut and is_part else text
 
 
@@ -304,14 +305,14 @@ def _note_on_cut_background(few: Truth) -> str:
     game = few.problem.game
     text = (
         f"The explainer holds {game.background_size} background rows, the most that shap keeps by "
-        "default, and is judged on those. If it was given more, pass them as the background to "
-        "see what that costs."
+        "default, and is judged on those. If it was given more, pass them all as the background "
+        "to see how much the values change."
     )
     try:
         half = _solved(few.problem, game.with_background_rows(range(0, game.background_size, 2)))
     except TooCostly:
         return text
-    return f"{text} An estimate, from half of its rows: {describe_shift(few, half.values)}"
+    return f"{text} As a rough guide, with half of its rows {describe_shift(few, half.values)}"
 
 
 def _solved(problem: Problem, game: Game) -> Truth:
@@ -326,5 +327,5 @@ def describe_shift(few: Truth, other: Floats) -> str:
     changed = np.not_equal(*tops).any(axis=1).sum()
     return (
         f"a value moves by up to {errors.max():.3g}, typically {np.median(shares):.0%} of a row's "
-        f"largest. The top feature changes on {changed} of {len(few)} rows."
+        f"largest value. The top feature changes on {changed} of {len(few)} rows."
     )

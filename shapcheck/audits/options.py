@@ -103,7 +103,7 @@ class AuditOptions:
             )
         if self.values is None and self.base is not None:
             raise UsageError(
-                "A base value belongs to stored values. Pass those too, or leave it out."
+                "base is the base value of stored SHAP values. Pass values too, or leave out base."
             )
         # These three have the same rules as in a run of the suite.
         RunConfig(seed=self.seed, timeout=self.timeout or 1, memory=self.memory or 1)
@@ -115,7 +115,7 @@ class AuditOptions:
             raise UsageError(f"search must be True or False, not {self.search!r}.")
         is_count = isinstance(self.sample, Integral) and not isinstance(self.sample, bool)
         if self.sample is not None and not (is_count and self.sample > 0):
-            raise UsageError(f"sample is a number of rows, from 1, and not {self.sample!r}.")
+            raise UsageError(f"sample must be a positive number of rows, not {self.sample!r}.")
         if self.stated_index() and self.hierarchy is not None:
             raise UsageError("A hierarchy asks for Owen values. Leave out index and order.")
 
@@ -169,8 +169,8 @@ class AuditOptions:
         if sorted(names) == sorted(columns):
             hierarchy = linkage(pruned(merges_of(hierarchy, width), [*map(names.index, columns)]))
         return replace(self, hierarchy=hierarchy).with_notes(
-            "The stored values carry a clustering, so they are held to its Owen values. For "
-            'Shapley values, pass index="shapley".'
+            "The stored values carry a clustering, so they are judged as the Owen values of that "
+            'clustering. To judge them as Shapley values, pass index="shapley".'
         )
 
     def stated_index(self) -> dict[str, Any]:
@@ -229,9 +229,9 @@ def _with_method(problem: Problem, method: NetworkMethod) -> Problem:
     """The problem for DeepLIFT or integrated gradients, if the method is defined for it."""
     objections = {
         "need a torch module. Pass the module itself": not isinstance(problem.model, TorchModule),
-        "need a background. Pass the baselines as one": problem.game.background is None,
-        "have no link. Leave it out, and audit a module that returns log-odds": problem.game.link,
-        "have no interactions. Leave them out": problem.index.interactions,
+        "need a background. Pass the baselines as background": problem.game.background is None,
+        "have no link. Leave out link, and audit a module that returns log-odds": problem.game.link,
+        "have no interactions. Leave out interactions": problem.index.interactions,
     }
     for objection in (text for text, holds in objections.items() if holds):
         raise UsageError(f"{method.title} {objection}.")

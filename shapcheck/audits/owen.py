@@ -52,7 +52,10 @@ def stopped_early(stop: EarlyStop, error: float, share: float, *, is_tried: bool
             "values of this one with shap.PermutationExplainer."
         ]
     if share <= _LARGEST_ESTIMATE:
-        steps.append("To accept the values as estimates, pass a tolerance to the audit.")
+        steps.append(
+            "To accept the values as estimates, pass a tolerance to the audit, such as "
+            "tolerance=0.05."
+        )
     if not is_tried:
         steps.append("The audit could not try a full run, so a bug is not ruled out.")
     count = f"{stop.needed:,}" if stop.needed < 10**9 else f"over 10^{int(math.log10(stop.needed))}"
@@ -118,7 +121,7 @@ def distance_note(truth: Truth, predictions: float = _PREDICTIONS) -> str:
             if (few.gathered(np.abs(shapley.values - few.values)) <= few.bound("float64")).all():
                 return f"On {counted(count, 'row')}, the Owen values were also the Shapley values."
             shift = describe_shift(few, shapley.values)
-            return f"Owen values depend on the hierarchy. In the Shapley values, {shift}"
+            return f"Owen values depend on the hierarchy. If you switch to Shapley values, {shift}"
     return (
         "Owen values depend on the hierarchy, and need not be Shapley values. Those would take too "
         "many predictions to compare."

@@ -19,7 +19,7 @@ from shapcheck.adapters import shap_maskers
 from shapcheck.audits import causes, explainers, inner, networks, objects, owen
 from shapcheck.audits.case import UserCase, UserFunction, UserModel
 from shapcheck.audits.masked.running import audit_masked, refuse_bare_texts
-from shapcheck.audits.notes import meaning_of, rules_of, with_advice_that_works
+from shapcheck.audits.notes import meaning_of, rules_of, with_way_to_true_values
 from shapcheck.audits.options import AuditOptions
 from shapcheck.audits.results import Audit, Reference
 from shapcheck.audits.review.differences import Reasons
@@ -97,7 +97,7 @@ def run_audit(given: AuditOptions) -> tuple[Audit, Attribution | None, Reasons |
         found = replace(found, explained=explained)
     if not (found.passed or found.failures) and problem.advice:
         found = replace(found, notes=(*found.notes, problem.advice))
-    found = with_advice_that_works(found, problem, has_exact=exact is not None)
+    found = with_way_to_true_values(found, problem, has_exact=exact is not None)
     return found, exact, reasons
 
 
@@ -177,7 +177,9 @@ def _audit(
     fine = np.flatnonzero(resolutions(truth) <= COARSEST)
     reliable = truth[fine] if 0 < len(fine) < len(truth) else truth
     if stored and fine.size and not stored.is_partial:
-        own = _with_stored_cause(own, stored, reliable, tolerance)
+        own = _with_stored_cause(
+            own, stored, reliable, tolerance, has_key=bool(key_names(given.key))
+        )
     rules, rules_note = rules_of(problem, names, work) if options.structure else ((), "")
     convention = problem.model.convention(problem.game) or ""
     options = options.with_notes(objects.background_note(options, reliable), convention, rules_note)
@@ -272,7 +274,10 @@ def _isolates(options: AuditOptions, target: Target, case: UserCase) -> bool:
     """Whether to call the explainer in a worker process."""
     wanted = options.isolate
     if wanted and target.locator is None:
-        raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
+        raise UsageError(
+            f"The audit runs {target.label} in a separate process, which cannot import it. Define "
+            "it at a module's top level."
+        )
     if wanted is None:
         # shap corrupts memory on some real models, which must not end the user's process.
         is_built_in = target.locator is not None and target.locator.name in adapters.LABELS
@@ -308,7 +313,9 @@ def _with_call(result: Result, call: str) -> Result:
     return replace(result, failure=replace(failure, fault=fault))
 
 
-def _with_stored_cause(own: Result, stored: Stored, truth: Truth, tolerance: Tolerance) -> Result:
+def _with_stored_cause(
+    own: Result, stored: Stored, truth: Truth, tolerance: Tolerance, *, has_key: bool
+) -> Result:
     """Check whether wrong stored values are only in another order. `truth` is in that of X."""
     if own.failure is None or own.check != "values":
         return own
@@ -322,6 +329,13 @@ def _with_stored_cause(own: Result, stored: Stored, truth: Truth, tolerance: Tol
     is_explained = own.cause and len(wrong) == own.rows
     if not (cause or is_explained) and len(truth) == len(given):
         cause = causes.rows_reordered(truth, given, wrong, tolerance)
+        if cause and has_key:
+            cause = replace(
+                cause,
+                sentence="The values are right, but they are stored under the keys of other rows.",
+                workaround="Fix the step of your export that attaches the keys to the values. It "
+                "probably joins them by position after the rows were sorted or filtered.",
+            )
     if cause is None:
         return own
     return replace(own, failure=replace(own.failure.with_cause(cause), remedy=cause.workaround))

@@ -51,10 +51,10 @@ _FINE = 0.15
 _PIXEL_SPAN = 32
 _TESTED = tuple(CHECKS[name] for name in ("values", "base", "efficiency"))
 
-_MORE = "Give the sampler a larger budget, or take the values from shapcheck.exact."
+_MORE = "Give the sampler a larger budget, or pass tolerance= to judge one run as it is."
 _UNLIKE_ALONE = (
-    f"A row is much further off in this call than in any of {SEEDS} runs of that row alone, "
-    f"and it is so again with {_REPEATS} other seeds."
+    "A row has a much larger error when it is explained with the other rows than in any of "
+    f"{SEEDS} runs of that row alone. The same happens with {_REPEATS} other seeds."
 )
 
 
@@ -102,7 +102,11 @@ class SamplerRows(UserRows):
         if is_within and not self.tolerance.share and self.truth.margin is None:
             return replace(result, noise=noise), None
         if (broken := np.flatnonzero(np.isinf(run.errors).any(axis=1))).size:
-            return self._failed(plain, broken, "The output is not finite, though the model is.")
+            return self._failed(
+                plain,
+                broken,
+                "The explainer's output is not finite, though the model's predictions are.",
+            )
         if not run.known.size:
             # `conclude` says why a reference that covers no row gives no pass.
             return plain, None
@@ -111,7 +115,10 @@ class SamplerRows(UserRows):
         except Faulted as failed:
             return plain, Discrepancy(CHECKS["runs"], run.trial(run.worst), failed.fault)
         except Unsupported as refusal:
-            reason = f'It refused a further run, on other rows or at a larger budget: "{refusal}"'
+            reason = (
+                "The explainer refused a further run, on other rows or at a larger budget: "
+                f'"{refusal}"'
+            )
             return replace(plain, status="unjudged", reason=reason), None
 
     def _tested(
@@ -128,7 +135,10 @@ class SamplerRows(UserRows):
         wrong, doubtful = ([], []) if has_tolerance else run.unlike_alone(suspects)
         if wrong:
             if untested := len(np.setdiff1d(left, suspects)):
-                more = f"The run is further off than its noise on {counted(untested, 'other row')}"
+                more = (
+                    "The error is also larger than the sampler's noise on "
+                    f"{counted(untested, 'other row')}"
+                )
                 plain = replace(plain, reason=f"{plain.reason} {more} too.".strip())
             return self._failed(plain, np.array(wrong), _UNLIKE_ALONE, behaviour.BATCH)
 
@@ -153,7 +163,7 @@ class SamplerRows(UserRows):
         doubtful += left[run.sizes[left] > admitted].tolist()
         if doubt := _doubt(noise, len(set(doubtful))):
             gap = self.screen and self.screen.gap_in(self.truth)
-            reason = gap or f"{doubt} To judge one run as it is, pass a tolerance. {_MORE}"
+            reason = gap or f"{doubt} {_MORE}"
             return replace(plain, status="unjudged", reason=reason, noise=noise), None
         return replace(plain, noise=noise), None
 
@@ -192,7 +202,7 @@ def _doubt(noise: Noise, unexplained: int) -> str | None:
         )
     if unexplained:
         return (
-            f"On {counted(unexplained, 'row')}, the run is further off than the sampler's noise "
+            f"On {counted(unexplained, 'row')}, the error is larger than the sampler's noise "
             "explains, but further runs proved no fault."
         )
     return None

@@ -26,7 +26,7 @@ from shapcheck.scenarios.probes import ProbeBuilder
 from shapcheck.tables.cells import Cells, built
 
 _CONTROL = "ordinary values"
-_STOPPED = "No hazard was searched, since that takes right answers on these rows."
+_STOPPED = "No edge cases were tried, since the explainer must first be right on these rows."
 # The units of `work` that a tree explainer does in about a second.
 _WORK = 2.5e6
 # A call on the user's rows that takes longer than this, in all and for each row, is a slow one.
@@ -119,7 +119,9 @@ def _probe(
         if name in claimed:
             yield _result(own, name, joint.get(name, telling), checks)
         else:
-            yield own.result("skipped", "The explainer does not claim them.", name)
+            yield own.result(
+                "skipped", "The explainer declares that it does not support such rows.", name
+            )
 
 
 def _in_one_call(own: UserRows, sets: dict[str, Cells], checks: Sequence[str]) -> dict[str, Trial]:

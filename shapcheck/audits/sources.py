@@ -269,6 +269,7 @@ class UserSource(CaseSource):
                 may_hide_background=self.is_undeclared
                 and trial.case.background is None
                 and 2 * len(result.wrong_rows) > result.rows,
+                may_be_kernel=self.is_undeclared or "kernel" in self.runner.label.lower(),
                 is_generated=not self.is_own,
                 # A cause is worth one more call on a tree model, to try out its remedy.
                 may_call=self._is_shrunk or bool(cause and self.is_hazard),

@@ -45,14 +45,14 @@ from shapcheck.tables.containers import take
 from shapcheck.truth import Problem, Truth, encoded_players, on_encoded_columns
 
 RANKED = {"size": "by size", "positive": "by positive value", "negative": "by negative value"}
-_EXACT = "Rank the values from shapcheck.exact, or from --write-exact."
+_RANK_AGAIN = "Do not use these reasons. Rank the true values instead."
 _SHOWN = 8
 # The rows on which reasons are tested for the predicted class, and the time for that.
 _TESTED_ROWS, _TESTED_SECONDS = 64, 10.0
 _PREDICTED_CLASS = Cause(
     "reasons-of-predicted-class",
-    "These are the right reasons for each row's predicted class, and the audit held them all to "
-    "output {output}.",
+    "These are the right reasons for each row's predicted class, but the audit compared every row "
+    "with output {output}.",
     "Leave out output, and give each row's class in a column named 'predicted_class'.",
     is_convention=True,
 )
@@ -183,7 +183,10 @@ class StoredRows(UserRows):
             if scale and self._is_judged(stored, scale):
                 yield f"The stored {stored.head!r} was compared with {scale.name}."
             elif not stored.is_certain and not self._is_reversed(stored):
-                yield f"The stored {stored.head!r} is no output of this model, and is not checked."
+                yield (
+                    f"The stored {stored.head!r} matches no output of this model, so it is not "
+                    "checked."
+                )
 
     # The verdict
 
@@ -211,13 +214,13 @@ class StoredRows(UserRows):
                 )
             elif scale is None and self._is_reversed(stored):
                 yield (
-                    f"{opening} is the model's output turned round, as for the other class. Store "
-                    f"the output that the values explain. {closing}"
+                    f"{opening} is the model's output for the other class. Store the output that "
+                    f"the values explain. {closing}"
                 )
             elif scale is None and stored.is_certain:
                 yield (
-                    f"{opening} is not the model's output on any scale, so it is of another model "
-                    f"or of other rows. Check where the export came from. {closing}"
+                    f"{opening} is not the model's output on any scale, so it comes from another "
+                    f"model or other rows. Check where the export came from. {closing}"
                 )
 
     def diagnose(self, found: Discrepancy) -> Diagnosis:
@@ -247,7 +250,7 @@ class StoredRows(UserRows):
         if found.check.name in CHECKS:
             return result
         if found.check.name == "reasons":
-            example, remedy = self._reasons_of(found), cause.remedy if cause else _EXACT
+            example, remedy = self._reasons_of(found), cause.remedy if cause else _RANK_AGAIN
             excerpt = replace(failure.excerpt, numbers=(), wrong=())
         else:
             example = self._prediction_of(found)
@@ -491,14 +494,16 @@ def _ranked_by(ranking: Ranking, *, is_convention: bool = False) -> Cause:
     return Cause(
         f"reasons-ranked:{ranking}",
         f"The reasons are ranked {RANKED[ranking]}.",
-        f'If that is meant, pass reasons="{ranking}", or --reasons {ranking}. If not, rank again.',
+        f'If that is meant, pass reasons="{ranking}", or --reasons {ranking}. If not, correct the '
+        "ranking in your export.",
         is_convention=is_convention,
     )
 
 
 _PADDED = Cause(
     "reasons-padded",
-    "Rows with too few reasons of the sign are filled up with features of the other sign.",
+    "Where a row has too few reasons of the wanted sign, the export fills the list with features "
+    "of the opposite sign.",
     "Leave those places empty: such a feature pushes the prediction the other way.",
 )
 

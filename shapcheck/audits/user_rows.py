@@ -132,7 +132,7 @@ class UserRows(UserSource):
         result, found = self.verdict(evidence)
         reasons, suspects = [result.reason], evidence.suspect_rows
         if self._unclaimed:
-            why = "the explainer does not claim some of their values."
+            why = "the explainer does not support some of their values."
             reasons.append(f"{counted(self._unclaimed, 'row')} got no verdict: {why}")
         if found:
             if more := {*suspects} - {*result.wrong_rows}:
@@ -254,7 +254,10 @@ class UserRows(UserSource):
             )
         has_matrix = any(each.aspect == "interactions" for each in result.tallies)
         if self.truth.interactions is not None and not has_matrix:
-            yield "The values are right, but there are no interactions to check."
+            yield (
+                "The values are right, but there are no interactions to check. Pass interaction "
+                "values too, or leave out interactions."
+            )
 
 
 @dataclass(frozen=True, eq=False)

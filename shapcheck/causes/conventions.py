@@ -157,8 +157,7 @@ COLUMNS_SUMMED = Cause(
     "These values are sums over the one-hot or other encoded columns of each feature. That is "
     "common practice, and such sums add up. But a sum is not the Shapley value of the feature as a "
     "whole: they are up to {error} from the true values{share}.",
-    "To judge the values before they are summed, audit those of the encoded columns. For the true "
-    "values, use shapcheck.exact or --write-exact.",
+    "To judge the values before they are summed, audit those of the encoded columns.",
     is_convention=True,
 )
 _RENAME = "Give the columns the names from model[:-1].get_feature_names_out(), and audit again."
@@ -189,7 +188,7 @@ NETWORK_METHOD = Cause(
     "network-method",
     "These are right {title}, as {source} gives them. They add up as Shapley values do, but differ "
     "from those on this module.",
-    'To judge them as {title}, pass index="{detail}". For Shapley values, use shapcheck.exact.',
+    'To judge them as {title}, pass index="{detail}".',
     is_convention=True,
 )
 STOPPED_EARLY = Cause(

@@ -359,7 +359,7 @@ class PathDependent(Game):
         return model.add_path_dependent_parts(sums, X, self)
 
     def describe_base(self) -> str:
-        return "the mean of the leaves, weighted by their covers from training"
+        return "the mean of the leaves, each weighted by its share of the training data (its cover)"
 
 
 @stored_as("Conditional")

@@ -216,8 +216,7 @@ def _largest(bounds: Floats) -> Floats:
 
 
 _USE_SHAPLEY = (
-    'To have each value judged, use an explainer of Shapley values, such as "shap.permutation", or '
-    "take them from shapcheck.exact."
+    'To have each value judged, use an explainer of Shapley values, such as "shap.permutation".'
 )
 
 

@@ -70,7 +70,7 @@ def reasons_in_short(audit: Audit) -> str:
     own, codes = audit.own, audit.review.reasons if audit.review else None
     if codes:
         return _reason_counts(codes) + (
-            f" For those rows, use {_WHOLE_TABLE}." if codes.changed else ""
+            f" To list those rows, use {_WHOLE_TABLE}." if codes.changed else ""
         )
     if not (own.reranked or own.flipped):
         return ""
@@ -165,12 +165,16 @@ def off_word(result: Result) -> str:
 
 
 def _chart(errors: Errors, word: str, *, has_failed: bool) -> Figure:
-    legend = "Dots are right.", "Rings are in doubt.", f"Crosses are {word} values."
+    legend = (
+        "Dots are right.",
+        "Rings are values that could not be judged.",
+        f"Crosses are {word} values.",
+    )
     note = ""
     if errors.count > len(errors.points):
         note = (
-            f"Of {errors.count:,} values, it shows those with the largest errors, and others "
-            "drawn at random."
+            f"Of {errors.count:,} values, the plot shows those with the largest errors, and "
+            "others drawn at random."
         )
     return error_chart(errors.points, legend, note, has_failed=has_failed)
 
@@ -269,9 +273,9 @@ _SHAPLEY = (
     "what knowing that feature adds, averaged over every order in which features can become known."
 )
 _SOLVERS = {
-    "trees": "They are exact, and come from the model's trees by a closed formula.",
-    "formula": "They are exact, and come from the model's parameters by a closed formula.",
-    "enumeration": "They are exact: the model predicted for every set of known features.",
+    "trees": "They are exact, and were computed from the model's trees.",
+    "formula": "They are exact, and were computed from the model's parameters.",
+    "enumeration": "They are exact: the model was called on every subset of the features.",
     "sampling": "Some or all are estimates from the model's predictions, with a stated error.",
 }
 _INDEPENDENT = (

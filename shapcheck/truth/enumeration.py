@@ -95,14 +95,14 @@ class Cost:
             ways.append('use a more balanced hierarchy, such as linkage(X.T, "ward")')
             return (
                 f"You can {', or '.join(ways)}. Each level of a hierarchy doubles the cost, and a "
-                "balanced one of P players needs only about P² coalitions."
+                "balanced one of P features needs only about P² coalitions."
             )
         coalitions = room / (self.pace() * rows * self.background)
         if coalitions >= 4:
             most = min(int(np.log2(coalitions)), MAX_FEATURES)
             ways.append(f"use groups= to join all columns into {most} groups, with one value each")
         can = f"You can {', or '.join(ways)}. " if ways else ""
-        return f"{can}shapcheck.audit can still test your values against sampled ones."
+        return f"{can}shapcheck.audit can still check your own values, against a sampled estimate."
 
 
 def duration(seconds: float) -> str:
@@ -113,7 +113,10 @@ def duration(seconds: float) -> str:
 
 
 def _too_wide(players: int) -> str:
-    return f"Enumeration takes at most {MAX_FEATURES} players, and a row has {players:,}."
+    return (
+        f"Trying every subset of features works for at most {MAX_FEATURES} features, and a row "
+        f"has {players:,}."
+    )
 
 
 # A task, with the row, the players and the weight of each of its pairs.

@@ -140,7 +140,7 @@ def exact(
     except TooCostly as error:
         if problem.has_closed_form:
             raise
-        raise TooCostly(f"{refusal.explanation(problem)} {error}") from None
+        raise TooCostly(f"{error}\n{refusal.explanation(problem)}") from None
     found = labelled(truth)
     if order is None or found.terms:
         return found

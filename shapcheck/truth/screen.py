@@ -312,9 +312,9 @@ class Screen:
         if not coarse:
             return None
         return (
-            f"No error was seen, but on {counted(coarse, 'row')} the reference is too coarse for a "
-            f"pass: an error of {percent(COARSEST)} of the top value could hide. "
-            f"{self._advice_for_exact}"
+            f"No error was seen, but on {counted(coarse, 'row')} the sampled reference is too "
+            f"coarse for a pass: it could miss an error of {percent(COARSEST)} of the row's "
+            f"largest value. {self._advice_for_exact}"
         )
 
     def why_unproven(self, count: int) -> str:
@@ -326,10 +326,10 @@ class Screen:
             why = f"The difference is too small for sampling to prove it. {self._advice_for_exact}"
         else:
             why = (
-                "Sampling cannot prove that they are wrong, since this model's output has no known "
-                "limit, and a rare huge output could explain the difference. If the model is a "
-                "function around trees, a linear model or a classifier's probability, pass that "
-                f"estimator itself. {self._advice_for_exact}"
+                "Sampling cannot prove that they are wrong, since this model's output has no "
+                "known limit, and a rare huge output could explain the difference. If your "
+                "function only calls a tree model, a linear model or a classifier, pass that "
+                f"estimator instead. {self._advice_for_exact}"
             )
         return f"{seen} by more than its noise, so do not rely on them. {why}"
 

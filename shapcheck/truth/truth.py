@@ -282,8 +282,8 @@ def _check_link(problem: Problem, *arrays: Floats) -> None:
     if problem.game.link and not all(np.isfinite(a).all() for a in arrays):
         raise UsageError(
             'link="logit" needs outputs above 0 and below 1, and this model gives others. If it '
-            'gives a margin, add model_output="probability". If it gives probabilities of exactly '
-            "0 or 1, their log-odds are infinite: leave out the link."
+            'gives raw scores, add model_output="probability". If it gives probabilities of '
+            "exactly 0 or 1, their log-odds are infinite: leave out the link."
         )
 
 

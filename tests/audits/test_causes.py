@@ -173,7 +173,9 @@ def test_a_pass_says_what_the_values_add_up_to_and_what_the_base_is():
     true = shapcheck.exact(BOOSTER, ROWS, FEW)
     said = text(shapcheck.audit(BOOSTER, ROWS, FEW, values=true))
     assert "log-odds" in said
-    assert f"The base, {BOOSTER.decision_function(FEW).mean():.4g}, is the mean over the b" in said
+    assert (
+        f"base value, {BOOSTER.decision_function(FEW).mean():.4g}, is the mean over the b" in said
+    )
     assert f"which is {BOOSTER.decision_function(ROWS).mean():.4g}" in said
     assert f"of your rows is {BOOSTER.predict_proba(ROWS)[:, 1].mean():.3g}" in said
     same = shapcheck.audit(BOOSTER, FEW, FEW, values=shapcheck.exact(BOOSTER, FEW, FEW))

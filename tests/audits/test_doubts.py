@@ -220,6 +220,15 @@ def test_shaps_sample_of_the_rows_as_that_background():
     assert shapcheck.audit(BOOSTER, X, shap.utils.sample(X, 100), values=values)
 
 
+def test_a_nan_that_is_never_masked_is_not_blamed_on_a_selection():
+    model = ensemble.HistGradientBoostingRegressor(max_iter=3).fit(X.mask(X > 1), Y)
+    rows, background = X[:4].assign(age=np.nan), X[9:14]
+    values = shapcheck.exact(model, rows, background.assign(age=np.nan)).values
+    remedy = shapcheck.audit(model, rows, background, values=values).own.remedy
+    assert "never mask a NaN" in remedy
+    assert "KernelExplainer" not in remedy
+
+
 def test_features_that_a_selection_dropped():
     values = shapcheck.exact(BOOSTER, X[:9], X[9:19]).values
     remedy = shapcheck.audit(BOOSTER, X[:9], X[9:19], values=values * [1, 0, 0, 0]).own.remedy
@@ -245,7 +254,7 @@ def test_the_finding_comes_first_and_names_rows_by_key(tmp_path):
     said = text(report)
     assert "L0, L30, L60, L90, L120, L150, L180, L210 and 2 more (by loan)" in said
     assert "every row" not in report.own.cause
-    order = ["FAILED", "likely cause", "what to do", "example", "Your rows", "The base,"]
+    order = ["FAILED", "likely cause", "what to do", "example", "Your rows", "The base value,"]
     assert sorted(order, key=said.index) == order
     report.save(tmp_path / "audit.json")
     assert str(Report.load(tmp_path / "audit.json")) == str(report)
@@ -294,3 +303,11 @@ def test_an_exception_gets_one_way_to_decline_and_a_replay_only_if_saved(tmp_pat
     assert said.count("out of scope") == 1
     assert "Unsupported" not in said
     assert "replay" not in said
+
+
+def test_values_under_wrong_keys_are_not_sent_to_pass_a_key():
+    export = pd.DataFrame(TRUE.values[::-1], columns=X.columns).assign(loan=range(len(X)))
+    own = shapcheck.audit(BOOSTER, X.assign(loan=range(len(X))), values=export, key="loan").own
+    assert own.cause_key == "rows-reordered"
+    assert "keys of other rows" in own.cause
+    assert "--key" not in own.remedy

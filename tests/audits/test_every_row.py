@@ -178,7 +178,7 @@ def test_a_sample_says_what_it_can_miss():
     assert wrong[0] == wrong[1] != wrong[2]
     assert shapcheck.audit(core, rows, background, values=values, sample=99).audit.sample is None
     for bad in (0, 0.5, True, "3"):
-        with pytest.raises(shapcheck.UsageError, match="sample is a number of rows"):
+        with pytest.raises(shapcheck.UsageError, match="sample must be a positive"):
             shapcheck.audit(core, rows, background, values=values, sample=bad)
 
 

@@ -514,7 +514,7 @@ def test_a_stored_prediction_is_held_to_the_model(layout):
     assert "is not checked" in words(unrelated := audited("bureau_score", 600 + 3 * np.arange(60)))
     assert unrelated
     for numbers, why in (
-        (1 - chance, "turned round"),
+        (1 - chance, "for the other class"),
         (chance[::-1], "another model"),
         (chance > 0.4, "another threshold"),
     ):

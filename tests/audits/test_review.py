@@ -68,7 +68,7 @@ def test_true_ties_may_stand_in_any_order_and_zeros_are_no_reasons():
 @pytest.mark.parametrize("top", [0, 1.5, True, "3"])
 def test_top_counts_from_one(top):
     model, X = fitted("hist")
-    with pytest.raises(shapcheck.UsageError, match="top counts"):
+    with pytest.raises(shapcheck.UsageError, match="top must be"):
         shapcheck.audit(model, X, values=X, top=top)
 
 

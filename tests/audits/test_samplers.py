@@ -86,7 +86,7 @@ def test_a_fault_that_moves_with_the_seed_gets_no_pass():
 
     own = audit(spoiled(lose_a_row)).own
     assert own.status == "unjudged"
-    assert "further off than the sampler's noise" in own.reason
+    assert "larger than the sampler's noise" in own.reason
 
 
 def test_a_bias_on_a_quiet_row_does_not_hide_behind_noisy_rows():

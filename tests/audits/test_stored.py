@@ -130,7 +130,7 @@ def test_one_class_must_be_named():
         (lambda frame: {"values": frame.astype(str)}, "does not hold numbers"),
         (lambda frame: {"values": "values.csv"}, "Got a str"),
         (lambda frame: {"values": frame, "explainer": "lightgbm"}, "only one of them"),
-        (lambda frame: {"base": 0.0}, "belongs to stored values"),
+        (lambda frame: {"base": 0.0}, "Pass values too"),
         (lambda frame: {"values": frame, "output": 1}, "no output 1"),
         (lambda frame: {"values": frame, "precision": "half"}, "Unknown precision"),
     ],

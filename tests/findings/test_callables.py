@@ -37,6 +37,12 @@ def partition(model, X, background):
     return shap.PartitionExplainer(model, masker)(X).values
 
 
+def coalition(model, X, background):
+    masker = shap.maskers.Partition(background, clustering=np.array([[0.0, 1, 1, 2]]))
+    masker.feature_names = ["a", "b"]
+    return shap.CoalitionExplainer(model, masker, partition_tree={"all": ["a", "b"]})(X).values
+
+
 def wrong_in(*explainers):
     cases = [pytest.param(each, marks=fault("shap")) for each in explainers]
     return pytest.mark.parametrize("explain", cases)
@@ -87,6 +93,18 @@ def test_nan_in_the_background(explain):
         return total(np.nan_to_num(X, nan=5.0))
 
     X, background = np.array([[1.0, 2.0]]), np.array([[np.nan, 0.0]])
+    assert_close(explain(model, X, background), shapley(model, X, background))
+
+
+@pytest.mark.parametrize(
+    "explain",
+    [exact, permutation, *(pytest.param(e, marks=fault("shap")) for e in (partition, coalition))],
+)
+def test_nan_in_the_row(explain):
+    def model(X):
+        return total(np.nan_to_num(X, nan=5.0))
+
+    X, background = np.array([[np.nan, 2.0]]), np.array([[1.0, 0.0]])
     assert_close(explain(model, X, background), shapley(model, X, background))
 
 

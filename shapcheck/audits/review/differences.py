@@ -141,7 +141,7 @@ class Reasons:
 
     def __post_init__(self) -> None:
         if isinstance(self.top, bool) or not isinstance(self.top, Integral) or self.top < 1:
-            raise UsageError(f"top counts the reason codes of a row, from 1, not {self.top!r}.")
+            raise UsageError(f"top must be a positive number of reason codes, not {self.top!r}.")
         self.top = min(int(self.top), len(self.names))
 
     def add(self, batch: Batch) -> None:

@@ -621,7 +621,7 @@ class XGBoost(Library):
             CLASS_WEIGHTS.format("scale_pos_weight"): positive != 1,
             SAMPLE_WEIGHTS: is_counted and positive == 1 and has_fractional_covers(trees),
             SUBSAMPLING: share < 1 or (is_counted and not np.allclose(roots, roots[:1])),
-            "the hessians, which XGBoost sums in place of counting rows": not is_counted,
+            "the hessians (of the loss), by which XGBoost weights the rows": not is_counted,
         }
         return [reason for reason, applies in reasons.items() if applies]
 
