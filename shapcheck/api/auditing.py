@@ -97,7 +97,8 @@ def audit(
             strongest values. If only the top reasons are stored, their own number is used.
         reasons: How reason codes are ranked: by "size", or by the most "positive" or "negative"
             value. With a sign, only values of that sign are reasons.
-        output: The one class or target to check, counted from 0.
+        output: The one class or target to check, counted from 0. CatBoost explains only output 0 of
+            an `RMSEWithUncertainty` model.
         model_output: Which output is explained. "raw" is the margin if the model has one, else
             `predict_proba`, else `predict`. "probability" is the class probabilities, and
             "response" is `predict`.
@@ -126,27 +127,30 @@ def audit(
         order: For an interaction index, the most features in one term. Every term is judged.
         precision: The precision in which the values were computed, "float32" or "float64". The
             default is the explainer's own, and "float32" for stored values.
-        decimals: The number of decimals to which the values were rounded.
+        decimals: The number of decimals to which the values were rounded. Half of the last place is
+            then allowed too.
         tolerance: Accept errors up to this share of each row's largest true value, as for
             estimates.
         search: Whether to try the explainer on generated rows too.
         include: The names of hazards from other packages, which add generated rows.
         interactions: Whether to check the interactions of the rows too.
         structure: Whether to report if the strongest pairs of features act as an AND, an OR or a
-            sum.
+            sum. It reads five pairs from at most 2,000 rows, and the last of several outputs.
         seed: The seed of the generated rows, of a sampler, and of true values that are sampled.
         time_limit: The most seconds to spend on the true values of a model without a closed form.
             The limit also decides whether they are enumerated or sampled. An audit that runs out of
             time does not pass. An explainer of texts or images is called on further rows only for
             as long again.
         sample: Judge only this many random rows. The verdict says what share of wrong rows could
-            have been missed.
-        n_jobs: The number of processes, as in joblib. -1 means all cores.
+            have been missed, at 95% confidence. That is about 3 / `sample`.
+        n_jobs: The number of processes, as in joblib. -1 means all cores. They also share the calls
+            of a built-in or declared tree explainer.
         progress: A function that is called with the work done and the total.
         isolate: Whether to call the explainer in a worker process, so that a crash is a failure. By
-            default, a built-in explainer is called there unless joblib spreads the work.
+            default, a built-in explainer is called there unless joblib spreads the work. An object,
+            or an explainer that gets the model as a function, cannot be isolated.
         timeout: In a worker, the seconds that one call may take. Time for its rows is added.
-        memory: The megabytes that a worker may use.
+        memory: The megabytes that a worker may use. By default it has no limit on memory or time.
 
     Returns:
         A report that is true if it passed. If it is false and `failures` is empty, the verdict is

@@ -1,9 +1,14 @@
-"""Finds out whether an audit is about a model inside a wrapper that changes the scale.
+"""Values of a model inside a calibrator or a transformed target are judged on that model's scale.
 
-People explain the booster inside a calibrator, or the regressor of a transformed target. Such
-values are not those of the wrapper, and yet they can be right. What they add up to shows which
-model they are of, so the audit judges them there, and its verdict names that model. People
-also explain the last step of a text pipeline, whose columns are words.
+People often explain the booster inside a `CalibratedClassifierCV`, or the regressor of a
+`TransformedTargetRegressor`. Such values are not those of the wrapper, and yet they can be right.
+Their sums show whether they are of the wrapper, of one fold or of the mean of the folds, and the
+verdict names that model. To hold them to the wrapper, pass `model_output="probability"` or
+`"response"`.
+
+Implementation:
+
+This module also finds the last step of a text pipeline, whose columns are words.
 """
 
 from collections.abc import Callable, Iterator

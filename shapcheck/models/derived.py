@@ -1,4 +1,24 @@
-"""A model on derived columns, such as ratios and products, that each read a few original columns.
+"""A derived column, such as a ratio or a product, reads several original columns.
+
+The original columns still get the values. These are exact at any width if the last step is a tree
+model, a linear model, a link or a kernel machine. They need a background, and the time grows with
+rows × background rows.
+
+Step:
+    A step of your own: A column reads what `sources` states.
+    `PolynomialFeatures`: A column reads its factors.
+    A step to which a `ColumnTransformer` gives a few columns: A column reads all of those.
+    A linear map: A column may read any number of columns, if only scalers, selectors and linear
+        maps follow, and then a linear model or its link. The linear maps are `PCA`,
+        `IncrementalPCA`, `TruncatedSVD`, `FastICA`, `FactorAnalysis`, random projections, LDA and
+        `PLSRegression`.
+
+Except after a linear map, a column may read at most 10 original columns. Derived columns that share
+a source count together: along one path for trees, and over the whole model for a link or a kernel.
+Beyond that limit the pipeline is enumerated, and so is CatBoost with target statistics after such a
+step.
+
+Implementation:
 
 The players are the original columns. A derived column that reads several players is *joint*, and
 its value on a hybrid is neither the row's nor the background row's. So the steps are run on a few

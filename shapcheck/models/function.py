@@ -1,4 +1,18 @@
-"""A black box: a model of which only the predictions are known, so its coalitions are enumerated.
+"""Any other model is enumerated from its predictions, and needs a background.
+
+Examples are calibrated models, hard votes, networks, a booster's probability or Poisson mean, and
+plain functions. A function gets rows in the container and the dtypes of X, at most 32,768 in a
+call. It must return `(n,)` or `(n, K)` finite numbers, and its output for a row must depend on that
+row alone.
+
+A row and a background row cost 2^d predictions, where d counts the features that differ between
+them and that the model may read. d can be at most 20, so sparse or mostly equal rows can be of any
+width. With a `link`, d counts the features in which a row differs from any background row.
+
+`exact` estimates the time first, and raises a `UsageError` beyond `time_limit`. The error names
+what rules out a closed form, and the smaller requests that would work.
+
+Implementation:
 
 Enumeration mixes the cells of rows as float64 numbers. A `Codebook` turns the user's rows into such
 numbers and back, so that the user's function always gets rows like those it was given. How much the

@@ -1,4 +1,18 @@
-"""A pipeline as a model of its original columns.
+"""A pipeline gets one value for each of its original columns.
+
+If each transformed column reads one original column, the pipeline has the closed form of its last
+step. If that step is a tree model, the pipeline also has a path-dependent game, in which a split
+follows the row when its original column is known.
+
+A column's value is not the sum of the values of its one-hot columns. Those values come from another
+game, in which a row can have two levels at once, or none.
+
+For a step that shapcheck does not know, state in `sources` what it reads. shapcheck tests that
+statement on every row, and on up to 131,072 rows that mix X with the background. A contradiction
+raises a `UsageError` that names the column. The test is complete only for a few narrow rows, so
+beyond that the values rest on your statement. Without `sources`, the pipeline is enumerated.
+
+Implementation:
 
 Where each transformed column comes from one original column, a hybrid of original rows is also a
 hybrid of transformed rows. The last step can then solve the game, with the columns that share a

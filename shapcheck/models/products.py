@@ -1,4 +1,28 @@
-"""Models whose game is a sum of products for each pair of a row and a background row.
+"""Linear models with a logistic or log link, and RBF kernel machines, are exact at any width.
+
+Output:
+    `model_output="probability"`: `LogisticRegression`, `LinearDiscriminantAnalysis` and
+        `SGDClassifier(loss="log_loss")`, with two classes.
+    `model_output="response"`: `PoissonRegressor`, `GammaRegressor` and `TweedieRegressor`, with the
+        log link.
+    The raw output of a kernel machine: `SVR`, `NuSVR`, `OneClassSVM`, `KernelRidge`, and `SVC` or
+        `NuSVC` with two classes, with the RBF kernel. `GaussianProcessRegressor` with an RBF
+        kernel, which may be scaled and have white noise added.
+    `predict` of statsmodels: Least squares, `Logit`, `Poisson`, negative binomial, and `GLM` with
+        the identity, log or logit link, also from a formula.
+
+Each of these may end a pipeline. Shapley values and interactions have the closed form, and other
+indices are enumerated. An `offset`, such as the logarithm of an exposure, is added before the link.
+The work runs in one process whatever `n_jobs` is, and stops once it is on course to exceed
+`time_limit`.
+
+The method is a quadrature, whose error is below 3e-13 of the size of the terms and counts in each
+row's tolerance. That error shrinks with small probabilities. A probability is enumerated instead if
+that is quicker, or if the log-odds can exceed 10,000.
+
+Implementation:
+
+Models whose game is a sum of products for each pair of a row and a background row.
 
 | Model | Its terms |
 |---|---|

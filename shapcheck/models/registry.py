@@ -92,7 +92,11 @@ def is_tree_model(model: object) -> bool:
 
 
 def read_trees(model: Any) -> Trees:
-    """Read a fitted tree model into the neutral form.
+    """Read a fitted tree model into the neutral form, from its library's own dump.
+
+    The result's `ensemble` has the trees, and `output` names what they add up to. Its `verified(X)`
+    compares them with the library's prediction, and returns the encoded rows and that prediction.
+    The encoded rows have only the model's columns, in the order of training.
 
     Raises:
         UnreadableModel: for a model that cannot be read exactly.
@@ -118,7 +122,12 @@ def trees_if_readable(model: Any) -> Trees | None:
 
 @cache
 def capabilities(model_class: str) -> frozenset[str]:
-    """Return what the installed version of a tree class can do. See `Library.capabilities`."""
+    """Return what the installed version of a tree class can do.
+
+    The result holds "nan", "inf" and "sparse" if the class predicts on such rows, and
+    "multi_output" and "fractional_covers" if `write` can give it those. XGBoost lacks "inf",
+    because a `DMatrix` refuses it.
+    """
     if not _is_tree_class(model_class):
         raise unknown("tree model class", model_class, kinds.TREE_CLASSES)
     able = frozenset(library_named(model_class).capabilities(model_class))
@@ -144,6 +153,22 @@ def write(ensemble: Ensemble, model_class: str) -> Any:
     """Make a fitted model of the class that has the ensemble's trees.
 
     A format may round thresholds and leaves, so take the truth from the model as it is read back.
+    The splits must be numeric. Inner nodes, gains and attributes are as training would leave them.
+
+    | Class | Several outputs | Covers | Limits |
+    |---|---|---|---|
+    | `xgboost.Booster`, `XGBRegressor` | Yes | Positive | All numbers are float32 |
+    | `lightgbm.Booster` | As classes | Whole, below 2³¹ | A value within 1e-35 of zero is zero |
+    | `lightgbm.LGBMRegressor` | No | Whole, below 2³¹ | The same |
+    | `sklearn.DecisionTreeRegressor` | Yes | Positive | One tree |
+    | `sklearn.RandomForestRegressor`, `ExtraTreesRegressor` | Yes | Positive | |
+    | `sklearn.GradientBoostingRegressor` | No | Positive | |
+    | `sklearn.HistGradientBoostingRegressor` | No | Whole, below 2³² | |
+    | `catboost.CatBoostRegressor` | Yes | Positive | Thresholds are finite float32 |
+
+    CatBoost has one rule for NaN in each feature, which comes from its first split. Its model is
+    symmetric if every tree is oblivious and at most 16 deep. Otherwise a tree can have 65,536 nodes
+    and a depth of 800.
 
     Raises:
         UsageError: if the format cannot hold the ensemble.

@@ -1,12 +1,38 @@
-"""Takes pipelines and wrappers apart, and follows each original column through their steps.
+"""shapcheck knows which columns the usual steps of a pipeline read, and sees through wrappers.
+
+Each output column of these steps reads one input column:
+
+Library:
+    scikit-learn: Encoders, scalers, selectors, bins, splines, `SimpleImputer` and
+        `MissingIndicator`, also inside a `ColumnTransformer` or `FeatureUnion`. A
+        `FunctionTransformer` of a NumPy ufunc, such as `np.log1p`.
+    category_encoders: All encoders, except for composite columns and a `HashingEncoder` of several
+        columns.
+    feature-engine: Encoders, imputers, discretisers, outlier handlers, transformations, selectors,
+        and cyclical, date and text features. Not `RandomSampleImputer`, or steps that combine
+        variables.
+    skrub: `TableVectorizer`, `Cleaner`, `SquashingScaler`, `SimilarityEncoder`, the selectors, and
+        `ApplyToCols` of a known or single-column step.
+    Any library: A step that gets a single column.
+
+Any other step, such as `Normalizer`, `KNNImputer` or a lambda, may read all the columns that it
+gets. If those are few, its outputs count as derived columns. Otherwise the pipeline is enumerated.
+
+| Wrapper | What is explained |
+|---|---|
+| `Pipeline`, also nested or of imbalanced-learn | Its steps, without the samplers |
+| `GridSearchCV` and the other searches | `best_estimator_` |
+| `FrozenEstimator`, `RANSACRegressor`, `SelfTrainingClassifier` | The inner estimator |
+| The two threshold classifiers | The inner estimator, except with `model_output="response"` |
+| `RFE`, `RFECV` | The selection, followed by the inner estimator |
+| Any other wrapper that is no sum of models | The wrapper itself, by enumeration |
+
+Implementation:
 
 Nothing here runs a step. All that is known about a step comes from its type and its fitted
 attributes, so a subclass that overrides how it computes counts as an unknown step. The source of a
 transformed column is the position of the one original column that it reads, `CONSTANT`, or a `Mix`
 of the several that it may read. An unknown step may read all the columns that it gets.
-
-The steps of category_encoders, feature-engine and skrub are listed class by class, since each of
-those libraries has steps that mix columns and share a base class with steps that do not.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,24 @@
-"""A weighted sum of models, such as a vote, a bag, a linear stack or the mean of some folds.
+"""A weighted sum of models has a closed form if each of its parts has one.
+
+A part may be a pipeline or another sum. Interactions, other indices, groups and weights all work,
+and there is a path-dependent game if every part has one. An entry of `sources` applies to each part
+that has that derived column.
+
+Model:
+    A list of models, or LightGBM's `CVBooster`: The mean of their outputs, on the scale of
+        `model_output`. They must share that scale and their classes, but may take different columns
+        of a DataFrame.
+    `VotingRegressor`, or a soft `VotingClassifier`: The members' `predict` or `predict_proba`.
+    `BaggingRegressor`, `BaggingClassifier`: The members, each on its own columns.
+    `StackingRegressor`, `StackingClassifier`: The members and any `passthrough` columns, if the
+        final step is linear. A scaler may come before it.
+    `TransformedTargetRegressor`: Its regressor, if the transformer is a `StandardScaler`,
+        `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler`.
+
+A booster's probability has no closed form, so a soft vote or a stack of such probabilities is
+enumerated.
+
+Implementation:
 
 Every game without a link is linear in the model, and every index is linear in the game. So the
 answer for a sum is the same weighted sum of the answers for its parts. Each part is read and solved

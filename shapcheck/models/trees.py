@@ -1,4 +1,50 @@
-"""The neutral tree model, to which every library's trees are converted.
+"""Tree models have exact values in both games.
+
+The path-dependent game weights the branches of a split by their *covers*. shapcheck uses the same
+covers as the library's own SHAP values, and for scikit-learn the same as shap.
+
+| Model | Raw output | Covers |
+|---|---|---|
+| XGBoost `Booster` and its wrappers | Margin | Sums of hessians |
+| LightGBM `Booster` and its wrappers | Margin | Row counts |
+| CatBoost, with any grow policy | Margin (`RawFormulaVal`) | Sums of sample weights |
+| scikit-learn's single trees and forests | `predict` or `predict_proba` | Weighted row counts |
+| `GradientBoosting` | Margin | Weighted row counts |
+| `HistGradientBoosting` | Margin | Row counts |
+| `IsolationForest` | Mean path length | Weighted row counts |
+
+Special case:
+    Early stopping: LightGBM and XGBoost's wrappers stop at the best iteration. An `xgboost.Booster`
+        uses every tree, as its `predict` does.
+    A classifier with several targets: The outputs are the classes of all targets, side by side.
+    LightGBM in `rf` mode: The output is the mean of the trees, although `raw_score` is their sum.
+    XGBoost dart: Each tree counts with its weight.
+    `base_margin`, `init_score`, `baseline`: These are not part of the model. Pass them as `offset`.
+    A CatBoost class that training never saw: It has no output, as in CatBoost's own SHAP values,
+        because its margin is −∞.
+    CatBoost after `drop_unused_features`: Pass the columns of training, in their order. A model
+        from a file takes them up to the last one that it uses.
+    A symmetric CatBoost tree: The last split that it lists is the root, as in shap and in
+        CatBoost's default SHAP values.
+    Two children without any cover: They count equally. A model with a negative cover is refused.
+
+The models below cannot be read as trees. With a background they are enumerated, and without one
+they raise `UnreadableModel`.
+
+| Model | To have it read as trees |
+|---|---|
+| XGBoost `gblinear`, LightGBM `linear_tree` | Not possible, because the leaves are not constant |
+| A LightGBM wrapper with `pred_early_stop` | Turn that option off |
+| XGBoost vector leaves without stored covers | Fit with a newer XGBoost |
+| CatBoost target statistics in Depthwise or Lossguide trees | Fit symmetric trees |
+| CatBoost text or embedding features | Not possible |
+| A tree model with its own `predict` | Pass a model of the library's class |
+| `GradientBoosting` with an `init` that is not constant | Fit with the default `init` |
+| One tree of a forest that has categorical features | Pass the forest |
+
+Implementation:
+
+The neutral tree model, to which every library's trees are converted.
 
 `tree_model` ties an `Ensemble` to the object that it was read from. Shapley values then come from
 the kernel in `shapcheck.trees.shapley`. Other indices are summed leaf by leaf, since each leaf is a

@@ -1,4 +1,31 @@
-"""Reads exports that list features by name for each row, such as the top five reasons.
+"""An export may list only the top reasons of each row, with or without their values.
+
+The audit checks what such an export claims: that each value is right, and that these are the row's
+top reasons in this order. The number of reasons is that of the numbered columns, or of the longest
+list. The verdict says what the export did not hold.
+
+Layout:
+    Numbered columns: For example `reason_1`, `shap_1`, `reason_2`, `shap_2`. The numbers give the
+        order.
+    A long table: For example `id`, `feature`, `shap_value`, `rank`. Without `rank`, no order is
+        checked.
+    A column of lists: For example `["age", "debt"]`, or records with a feature and a value. The
+        list gives the order, unless it has the values of all features or always follows the order
+        of X.
+    A column of mappings: Each cell maps names to values. No order is checked.
+
+Special case:
+    A row with fewer reasons: It is right only if it has no more. In a long table with a key, such a
+        row may have no line at all.
+    A feature whose value is zero: It may fill a place, or be left out. If `reasons` has a sign, a
+        feature of the other sign may not fill a place.
+    A remainder, named like `other` or `shap_remaining_total`: The base, the values and the
+        remainder must add up to the prediction.
+    Several classes: A column `class` or `predicted_class` says which class the reasons explain.
+        Otherwise pass `output`.
+    Full values beside the reasons: Both are judged.
+
+Implementation:
 
 Long tables, numbered columns and columns of lists all reduce to `Lines`: one line for each feature
 that a row names. `read_lines` finds the value, the rank and the class of each line by their

@@ -1,9 +1,14 @@
-"""Holds the predictions that stand beside stored values to the model's own output.
+"""A prediction beside stored values is checked against the model's own output.
 
-An export rarely says on which scale its prediction is, so the column is compared with each output
-of the model: the one that is explained, the margin, the probability, and the predicted class. The
-scale that most rows match is the column's, and any other row is wrong. If no scale matches, the
-column is of another model or of other rows, or is not a prediction at all. That is no pass.
+Its column has a name like `prediction`, `score`, `margin` or `churn_probability`. An export rarely
+says on which scale that is. So the column is compared, up to its own rounding, with the explained
+output, the margin, the probability and the predicted class. The scale that most rows match is the
+column's, and any other row is FAILED.
+
+If no scale matches, the verdict is COULD NOT JUDGE, because the column may be of another model, of
+other rows or of the other class. The same holds for a column of classes that differs from the
+predicted class, which another threshold can cause. A column such as `bureau_score` may be no
+prediction at all, so it is left unchecked if it matches neither a scale nor the reversed output.
 """
 
 import re

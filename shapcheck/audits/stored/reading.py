@@ -1,10 +1,28 @@
-"""Turns stored values into an `Attribution` with the rows and columns of X.
+"""A pipeline's stored values may be of its original columns, or of those that its last step gets.
+
+Names or the width usually tell which. Where both fit, a few true values decide.
+
+Stored values:
+    One for each original column: They are judged as any others.
+    One for each transformed column: They are judged as values of the last step.
+    Sums over each feature's one-hot columns: COULD NOT JUDGE, with their distance from the true
+        values. Such sums are common, but they are not Shapley values.
+    As many as X has columns, after a step such as `PCA`: They are judged as values of the last step
+        if they are nearer to those. With a background, a table with the names of X is held to the
+        original columns.
+    As many as X has columns, in the transformed order: COULD NOT JUDGE without names, and FAILED
+        under the names of X.
+
+With `groups`, sums over each group's columns are judged as sums. The verdict says so, and gives
+their distance from the groups' own Shapley values, which `report.exact` holds. This needs exact
+values for each column.
+
+Implementation:
+
+Turns stored values into an `Attribution` with the rows and columns of X.
 
 A table is read by every layout, and an array or a result object by `objects`. Each reading is
 checked for its shape and joined to X. A table is used only if exactly one layout fits it.
-
-The values of a pipeline may be of its original columns, or of the transformed columns that its last
-step takes. Names or the width usually tell which. Where both fit, a few true values decide.
 """
 
 from collections.abc import Mapping, Sequence

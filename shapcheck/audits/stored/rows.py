@@ -1,8 +1,23 @@
-"""Joins the rows of an export to the rows of X.
+"""An audit either uses each label in an export or refuses the values. It never ignores a label.
 
-The join uses the first of these that exists: a key, an index that does more than count, or the
-features that stand beside the values. Otherwise rows go by position. Whichever joins them, features
-beside the values must equal those of X, and every row of X must find exactly one stored row.
+Rows are joined to X by the first of the three labels below that exists, and otherwise by position.
+Right values on the wrong rows are FAILED, and the report says so.
+
+Label:
+    `key`: A column of X, or a list of them. The export may have further rows. A repeated key is
+        refused, and so is a row of X without values.
+    The index: It joins the rows, unless it only counts them.
+    Features beside the values: They must equal those of X up to their rounding, whichever label
+        joins the rows. They are never mistaken for the values.
+
+The base is a column or line with a name like `base_value`, `expected_value`, `bias`, `BiasTerm` or
+`intercept`. Name any other with `base="start"`. Numbers in `base` are checked as well.
+
+A heading can name its output by the class's label or position, as in `shap_age_1` or `age:setosa`.
+Values for one class of several need `output`, such as `output=1` for the positive class of a
+scikit-learn forest.
+
+The report lists the columns that it did not check.
 """
 
 import unicodedata

@@ -1,10 +1,28 @@
-"""Settles what the files leave open: the types of columns, and XGBoost's marker of missing values.
+"""A CSV file or a workbook does not keep the types of its columns.
 
-A CSV file has 0.1 for both a float32 and a float64, and a split can lie between the two. It has 36
-for both a number and a text. An XGBoost file does not say that -999 meant a missing value. Each
-such alternative is a `Reading` of the same files, and where it could matter, the audit is repeated
-with it. Stored values fail only if they are wrong in every reading. Exact values are written only
-if no likely reading moves them, or if the stored values show which reading is right.
+It has 0.1 for both a float32 and a float64, and a split can lie between the two. It has 36 for both
+a number and a text. So before stored values fail, or exact values are written, the command repeats
+the audit with the other types that the cells fit. Each repeat can take `--time-limit`.
+
+Case:
+    The stored values are right with another type: COULD NOT JUDGE, with the `--dtype` to add. The
+        same holds if they are off by at most twice what that type moves.
+    They are wrong with every type: FAILED.
+    The type moves the exact values, and no stored values settle it: `--write-exact` writes nothing,
+        and names the `--dtype` to add.
+
+`--dtype float32` or `--dtype float64` states the type of all columns with decimals, and `Float32`
+is pandas' nullable type. `--dtype COLUMN=TYPE` also takes `int8` to `int64`, `bool`, `text`,
+`category`, and `datetime` for dates such as 2024-12-31. Without a header, COLUMN is a position from
+0. Labels that the model stores take precedence over a stated type.
+
+Digits without leading zeros are read as numbers. `--write-exact` asks about such a column if the
+model predicts differently with text in it, and does not simply ignore that text.
+
+Implementation:
+
+Each alternative is a `Reading` of the same files. That includes XGBoost's marker of missing values,
+since a file does not say that -999 meant a missing value.
 """
 
 import re

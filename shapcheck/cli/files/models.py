@@ -1,4 +1,29 @@
-"""Loads the command's model file, whose format is known by its contents.
+"""The command recognises a model's file by its contents.
+
+File:
+    XGBoost JSON or UBJ: Files load from version 1.0 on. The legacy binary format is refused.
+    LightGBM text, CatBoost cbm or JSON: A file that is cut short is refused.
+    ONNX: It needs `--background`, and its weights must be in the same file.
+    skops: It can hold pipelines, searches and other estimators, and only the types that these need
+        are trusted. Your own classes and functions, SciPy's distributions and the search trees of
+        nearest neighbours need a pickle.
+    Pickle or joblib: It can run any code, so it loads only with `--allow-pickle`.
+
+An XGBoost file does not hold everything that its predictions depend on.
+
+XGBoost case:
+    Early stopping: A wrapper's file is explained up to its best iteration, and a `Booster`'s file
+        in full. The report says which, and `--rounds` overrules it.
+    `missing=`: Only a wrapper's file of version 1 holds the marker, so pass `--missing`. Stored
+        values that are right with the rows' smallest or largest number as the marker get COULD NOT
+        JUDGE. `--write-exact` writes nothing if a likely marker moves the values: a number such as
+        -999, a column's only negative number, or a repeated one far from the rest. Other markers,
+        such as 0, cannot be detected.
+    A newer minor version than the installed one: The file is refused, because XGBoost can misread
+        it silently. Only 3.2 to 3.4 take each other's files, unless they have dart weights or
+        vector leaves. The version inside a compressed pickle is not checked.
+
+Implementation:
 
 A library's own format is loaded by that library's entry in the registry. The two formats for any
 Python object are loaded here: skops, and pickles. Only a pickle can run code, so it needs consent.

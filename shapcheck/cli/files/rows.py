@@ -1,4 +1,39 @@
-"""Turns a file's columns into the rows that a model takes, with the model's own labels and types.
+"""A table can be a CSV, `.xlsx` or Parquet file, or a `.npy` file without objects.
+
+It can also be a folder of Parquet parts, whose subfolders such as `class=1` become columns. Floats
+keep every digit. The report notes each line, row and column that was left out.
+
+Topic:
+    Columns: If the model has feature names, columns match by name in any order. Letter case and
+        blanks count only if some spelling is exact. Without names or without a header, columns go
+        by position, and the only extra column may be an index.
+    Delimiter: A comma, semicolon, tab or bar, or the one that a first line `sep=` names.
+    Encoding: UTF-8, unless you pass `--encoding`. It is never guessed.
+    Lines above the header: They are left out, if the header is among the first 50 lines and no row
+        of numbers comes before it.
+    Numbers: They may have a decimal point or comma and grouped thousands, but no units. If every
+        number of a column reads both ways, as `1,234` does, pass `--decimal-mark`. `TRUE` and
+        `FALSE`, in any letter case, are 1 and 0.
+    Missing values: An empty cell, `NA`, `N/A`, `NaN`, `null` or `None`, unless that is one of the
+        column's labels. In Parquet text, only a null is missing. The cell becomes None if an
+        encoder or imputer has None, and is refused if an encoder has both None and NaN.
+    Categories: Cells become the model's own labels, whether those are text, numbers, booleans or
+        dates. The report lists unseen labels. Dates in another form than 2024-12-31 are refused,
+        and so are labels that lost their leading zeros. CatBoost gets the text as it is, or
+        booleans if it was trained on those. A model that stores no labels, such as one of XGBoost
+        before 3.1, needs its codes.
+    A pipeline's columns: If an encoder of scikit-learn, category_encoders or feature-engine has
+        labels for a column, cells are read as those labels, so `007` stays text. Any other column
+        is text if most of its cells are not numbers. Parquet keeps its own types, and its decimals
+        become the nearest floats.
+    A row of empty cells: It is left out at the end of a CSV file and anywhere in a workbook.
+        Elsewhere it is a row of missing values.
+    Several sheets: The one visible sheet that has the model's feature names is read. A formula
+        gives its last calculated value.
+
+Implementation:
+
+Turns a file's columns into the rows that a model takes, with the model's own labels and types.
 
 A CSV file or a workbook holds only text, and Parquet forgets some of pandas' types. A column gets
 the labels that the model knows, else the type that the user states, else the type that its cells

@@ -1,4 +1,16 @@
-"""Reads stored values and base values from files, and writes exact values and reason codes.
+"""The file of `--values` can have any layout in docs/reference/exports.md, and can be DATA itself.
+
+`--base` takes a number, one number for each output (`--base=-0.3,0.3`), a file with one row for
+each row, or a column of the values. `--offset` takes a file or a column of DATA, and is repeated
+for a column of each margin.
+
+`--write-exact` writes a file that `--values` reads again. A `.npy` file has no base. The values are
+those of the model that was judged, which can be the one inside a calibrator or a pipeline's last
+step. A last line then says so, and how to get those of the whole model. In a CSV file, a name that
+a spreadsheet would run as a formula, such as `=total`, gets a leading apostrophe, which `--values`
+removes again.
+
+Implementation:
 
 A file with a header becomes a `StoredTable`, whose layout the audit works out as it does for a
 DataFrame. A file without one becomes an array.

@@ -1,4 +1,8 @@
-"""interpret: an explainable boosting machine (EBM) is an intercept plus a sum of look-up tables.
+"""An explainable boosting machine (EBM) of interpret is an intercept plus a sum of look-up tables.
+
+Its margin has exact values at any width. It stores no covers, so it needs a background.
+
+Implementation:
 
 Each table reads the bins of one or a few columns, so it is a small game of those columns. The EBM
 does its own binning: a copy whose tables hold their cells' positions gives the bins of any row.

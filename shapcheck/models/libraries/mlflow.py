@@ -1,7 +1,8 @@
-"""MLflow: a standard pyfunc stands for the model that it holds. Any other pyfunc is a function.
+"""A pyfunc of scikit-learn, XGBoost, LightGBM or CatBoost stands for the model inside it.
 
-A pyfunc enforces its signature before it predicts, which can reorder or cast the columns and add
-default parameters. So it is seen through only if that changes no prediction on hybrid rows.
+The raw output is then that model's. A pyfunc enforces its signature before it predicts, which can
+reorder or cast the columns and add default parameters. If that changes a prediction, the pyfunc is
+enumerated as a function, and so is any other kind of pyfunc.
 """
 
 from typing import Any

@@ -1,11 +1,12 @@
-"""ONNX: a `ModelProto`, an `InferenceSession` of onnxruntime, or a file.
+"""An ONNX model can be a `ModelProto`, an `InferenceSession` or a file, and needs a background.
 
-onnxruntime gives every prediction. A graph whose output comes straight from one tree ensemble is
-also read as trees, and any other graph is a function. The format stores no covers, so there is no
-path-dependent game.
+A graph whose output comes straight from one tree ensemble is read as trees, before any
+`post_transform`. That needs the `onnx` extra. Any other graph is enumerated through onnxruntime.
+Several inputs take the columns in turn, or by name if each takes one column. Several outputs stand
+side by side, without a classifier's label.
 
-An exporter rounds thresholds and leaves, so an export can predict differently from the model that
-it was made from. It is always the export that is explained.
+It is always the export that is explained. An exporter rounds thresholds and leaves to float32, so
+on large numbers such as timestamps the export can predict differently from the original model.
 """
 
 from collections import defaultdict

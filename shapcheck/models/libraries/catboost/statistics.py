@@ -1,4 +1,13 @@
-"""CatBoost models with target statistics (CTRs), whose splits can each read several columns.
+"""By default, CatBoost splits on target statistics (CTRs), which can each read several columns.
+
+With a background, such a model has true Shapley values and interactions at any width. Without one,
+shapcheck follows CatBoost's convention, which has no interactions: the splits on one set of
+categorical features are one player, whose value those features share equally. Any other feature in
+such a combination gets nothing for it.
+
+An audit says when it judged by that convention. It generates no rows for such a model.
+
+Implementation:
 
 No hash or counter is read. `calc_leaf_indexes` tells the outcome of every split for a row, and the
 model is a plain ensemble over those outcomes.
