@@ -1,4 +1,30 @@
-"""The evidence for causes that only an audit has, and what a model's owner can do about a failure.
+"""An audit gives COULD NOT JUDGE if its evidence neither confirms nor refutes the values.
+
+| Case | Next step |
+|---|---|
+| They are right for another `model_output` or `link` | Pass the option that the report names |
+| They are right with X (up to 1,000 rows), or shap's sample of X, as the background | Pass it |
+| They are a torch module's DeepLIFT values or integrated gradients | Pass that `index` |
+| They are right for shap's linearised logit link | Explain with `linearize_link=False` |
+| They explain an XGBoost `Booster` up to its best iteration | Pass `model[:rounds]` |
+| They sum the trees of a LightGBM `rf` model | Divide them by the number of trees |
+| Stored reasons are ranked by a sign that you did not state | Pass that `reasons` |
+| A stored prediction matches no output of the model | Check where it came from, or drop it |
+| The explainer refuses some rows, or does not claim them | Audit the rows that it takes |
+| The time ran out, or a sampled truth proves nothing | Set `time_limit`, `sample` or `groups` |
+| `decimals` or `tolerance` allow as much error as the values' size | Use values with more digits |
+| An error is too large to pass, but can be rounding | Pass the option that the report names |
+
+Values that only have the sums of such a convention also get this verdict, if the model is too slow
+to confirm the convention or to rule it out.
+
+A failed audit names a cause only if the values equal a known wrong answer on several rows, and no
+other mistake fits as well. The cause is then tested on up to 64 wrong rows, and the report says if
+it explains only some. Sampling noise is named by statistical tests on 30 rows or more. Rounding on
+long paths is named if TreeSHAP's recursion makes errors of the same size on this model. Each cause
+has a stable `cause_key`, and docs/reference/causes.md lists them.
+
+Implementation:
 
 `engine.diagnosis` finds most causes, for an audit as for the suite. An audit knows more: it has
 many rows of one model, the user's own object, and perhaps stored values. That shows another

@@ -1,4 +1,20 @@
-"""What an audit tells about the model, beside its verdict: what the values mean, and its rules."""
+"""The last part of a report, "What the values mean", answers the usual doubts about right values.
+
+Doubt:
+    The values do not add up to `predict`: The report names their scale, such as the log-odds, the
+        logarithm, or the square root under `reg_sqrt`. For an isolation forest, it says which
+        direction is anomalous.
+    The base is not the mean prediction: The report names the reasons that apply: class or sample
+        weights, the bootstrap, subsampling, rows held out for early stopping, hessians, target
+        statistics or an offset. It cannot see whole-number sample weights in XGBoost and CatBoost.
+    A leading feature has values of one sign: Your rows differ from those behind the base.
+    Two similar features have different values: The values describe the fitted model, which may
+        prefer one of them.
+
+Implementation:
+
+What an audit tells about the model, beside its verdict: what the values mean, and its rules.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,28 @@
-"""Audits an explainer object of shap or shapiq with the settings that it was built with.
+"""An explainer object is judged with its own background, weights, output and link.
+
+Its calls can run different code, and a fault can depend on the size of the batch. So each call
+below gets all of your rows at once, and a pass needs all calls. Only the first call gets the
+generated rows. To check any other call, such as one with `approximate=True`, pass a function that
+makes it.
+
+Object:
+    shap's Tree, Linear and Kernel: `explainer(X)` and `shap_values(X)`. shap's own check of the sum
+        is off, because the audit checks it.
+    shap's Exact, Additive and Permutation: `explainer(X)`.
+    shap's Sampling, and Kernel where it samples: `shap_values(X)`.
+    shapiq's Tree and Tabular, with SV, SII or k-SII: `explain_X(X)` and `explain(x)`. Tabular gets
+        every coalition, up to 2,048. It gets only the first call where it samples. An approximator
+        that is never exact, such as `"permutation"`, gets 2,048 and is judged as a sampler.
+
+shap keeps 100 background rows by default, and the object is judged on those. If you also pass the
+whole background, the report says how far the base, the values and the top feature move with all of
+it. Otherwise it estimates that from half of the 100.
+
+A binary booster or logistic regression has one output, which is the second class. An object of the
+first class is judged with the sign reversed, and the report says so. On XGBoost and LightGBM,
+shapiq 1.5 and 1.6 give the second class for `class_index=0`, and so fail.
+
+Implementation:
 
 An object brings its own background, link and output. This module finds which output of the user's
 model the object explains, by comparing predictions, and wraps the object's calls as the ways of a

@@ -1,4 +1,18 @@
-"""What an audit of Owen values says beyond its comparison: early stops, and Shapley's distance.
+"""An audit can judge Owen values, and indices other than Shapley values.
+
+It uses the clustering of a shap explainer or Explanation, or else `hierarchy`. Where that is
+affordable, the report says how far the Owen values are from Shapley values. A `CoalitionExplainer`
+needs a binary or a flat tree.
+
+`PartitionExplainer` stops after 500 evaluations by default. If that changes its values, the verdict
+is COULD NOT JUDGE, with the error and the `max_evals` that removes it. The audit fails if the worst
+rows are still wrong at that budget. Bare arrays cannot show an early stop, so they fail with a
+hint.
+
+A declared explainer brings its own index. For a function of the rows or for stored values, pass
+`index` and `order`. Stored terms of order 2 or more must be an `Attribution` in the order of X.
+
+Implementation:
 
 shap's PartitionExplainer descends its hierarchy until `max_evals` is spent, and then spreads what
 is left of each cluster evenly over its players. That is a documented approximation and no bug, but

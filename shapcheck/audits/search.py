@@ -1,4 +1,19 @@
-"""Probes of the user's model as sources of cases: generated rows, one hazard at a time.
+"""For a bare tree model, an audit also tries the explainer on rows that it generates.
+
+Each row reaches some of the model's splits, and has one *hazard*, such as a value on a threshold or
+a NaN. docs/reference/scenarios.md#generated-rows-of-an-audit lists them. The rows keep your
+container, dtypes and categories, and a column of whole numbers or of two decimals stays so. They
+are explained with your background. A sampler gets none.
+
+Rows of ordinary values come first, and the search stops if half of them are wrong. Then every
+feature that has a split is tried with every hazard, and so is each of its rules for missing values.
+Further splits follow by weight, up to about 100. The rows cost the explainer about a second, or as
+much as your own rows. On a large model, a failing row is not cut down to its cells, and only the
+first failures get a cause.
+
+A failure on generated rows fails the audit. If such rows cannot occur, pass `search=False`.
+
+Implementation:
 
 `scenarios.probes` builds rows that reach the model's splits. Rows with only ordinary values are
 judged first, as a control, so that a general fault is never blamed on a hazard. Then each hazard

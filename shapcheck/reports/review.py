@@ -1,8 +1,28 @@
-"""The sections of an audit's page that are written for a reviewer, such as a model validator.
+"""An audit's HTML page is written for a reviewer who does not know SHAP, such as a model validator.
 
-They say what was audited, which reason codes change, how large the errors are, what was and was not
-checked, and by what method. They assume no knowledge of SHAP. `audits.review` gathers the facts. An
-audit that was saved in format version 1 has none of them, and gets none of these sections.
+Part:
+    The finding: What to do, a failing row, and the figures behind the verdict.
+    Reason codes: The counts, and the first 10 rows that differ.
+    Given against true values: A plot of the 100 largest errors and 400 random values.
+    Errors by feature, and worst rows: At most 20 features and 10 rows.
+    What was audited: The date, and the name and SHA-256 of the model, the rows, the background and
+        the values. The command hashes the files. Python hashes the cells, and a model's trees, else
+        its pickle, else its predictions. If only a pipeline's last step was judged, that step and
+        its rows are listed too.
+    What was checked, and the method: The game, the rule of the verdict, and the error that a pass
+        allows.
+
+The JSON report holds all of that, but neither `report.exact` nor the whole table of reason codes.
+Only a saved report has the whole traceback of an explainer that raised.
+
+Both files disclose the keys of the rows that they list, the cells of a failing row, and those of a
+background row that shows the failure alone. They hold no other key or cell. The JSON also has the
+positions of all wrong rows.
+
+Implementation:
+
+`audits.review` gathers the facts. An audit that was saved in format version 1 has none of them, and
+gets none of these sections.
 """
 
 import math

@@ -1,4 +1,18 @@
-"""`shapcheck.exact`, and the translation of a user's arguments into a `Problem`.
+"""`exact` works through a large request in batches, so only the result must fit in memory.
+
+- The result is dense. If it would take over 80% of the machine's or the container's memory, the
+  request is refused before any prediction, with the number of rows that fit.
+- `n_jobs` hands the batches to joblib, with any backend. Workers need shapcheck. For an enumeration
+  they also get the model, and need its library.
+- On deep trees, the interventional game costs rows × background rows. On a fully grown forest with
+  100 features, shap's interventional mode is faster. See docs/figures.md#speed-of-exact.
+- To explain rows as they arrive, call `shapcheck.trees.formats.read(model)` once, and pass its
+  result as the model. shapcheck then caches its tables, up to about 270 MB for all models together.
+  Read the model again after you change it.
+
+Implementation:
+
+`shapcheck.exact`, and the translation of a user's arguments into a `Problem`.
 
 An audit takes the same arguments, so both go through `problem_of`. An argument that could mean two
 things is refused, and never guessed.
@@ -94,6 +108,7 @@ def exact(
             output.
         background_weights: One weight for each background row.
         offset: The `base_margin` or `init_score` of each row of X. It is part of that row's base.
+            It has a column for each margin, and for XGBoost it replaces `base_score`.
         interactions: Whether to compute the interaction matrices too.
         index: The kind of values: "shapley", "banzhaf", "sii", "k-sii", "stii" or "fsii".
         order: The most features in one term of the result's `terms`. The default is 1 for Banzhaf

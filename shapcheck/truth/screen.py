@@ -1,16 +1,36 @@
-"""Computes the truth for an audit, even when exact values for every row would cost too much.
+"""An audit samples the true values if exact ones would cost too much.
 
-If the planned predictions allow it, every row is enumerated. Otherwise a `Screen` samples every row
-(see `estimate`), and compares the estimates with the values under audit. Further work goes to the
-rows that look worst, until each is cleared or proven wrong. Every row has its exact base and
-prediction in any case.
+It plans 250,000 predictions of the model for each second of `time_limit` and each job. All rows are
+enumerated if that plan allows it, or if sampling would cost as much. Otherwise the audit logs a
+warning, `report.exact` is None, and it takes these steps:
 
-A row's *resolution* is the largest error that its estimate could overlook, as a share of the row's
-largest value. A pass needs a resolution of `COARSEST` or finer on every row.
+1. Every row gets an estimate from pairs of opposite permutations, with a margin of about five
+   standard errors. Its base, its sum and the finiteness of its values are still judged exactly.
+2. A row whose values lie outside the margin gets more draws, until it is cleared or proved wrong.
+   With at most 20 features, it can be enumerated.
+3. Every row gets draws until no error of 30% of its largest value could pass. Spare work goes to
+   the worst and the coarsest rows. The verdict states the *resolution* that was reached.
 
-The work is planned in predictions of the model. The plan depends on the rows, the seed and
-`time_limit`, and never on how fast the machine is. The clock can only stop the work, and an audit
-that was stopped does not pass.
+| Result | Verdict |
+|---|---|
+| Every row is within its margin, at a resolution of 30% or finer | PASSED |
+| A row is wrong by enumeration, or beyond the proven bound | FAILED |
+| A row stays outside its margin, without a proof | COULD NOT JUDGE. See `report.own.wrong_rows` |
+| The time ran out | COULD NOT JUDGE, with a `time_limit` or `sample` that would do |
+
+The proven bound is Bernstein's inequality, with a chance of 1 in 100,000 for any false alarm. It
+needs a known span of the model's outputs, which probabilities have, and trees after any steps, but
+not with a `link`. For any other model, one huge output that was never drawn could explain any
+difference, so sampling fails no values. For the same reason, a pass cannot tell true values from an
+estimate that misses the same rare output. See docs/figures.md#the-sampled-reference.
+
+The plan does not depend on the machine's speed, so a seed always gives the same figures. The clock
+only stops the work. It does not count the explainer's own time, a closed form or the search for a
+cause. Interactions and other indices are never sampled.
+
+Implementation:
+
+`Screen` takes these steps, and `estimate` derives the margin and the bound.
 """
 
 import heapq

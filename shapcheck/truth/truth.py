@@ -1,8 +1,16 @@
-"""The right answer to a problem, and how far rounding can take a right explainer from it.
+"""shapcheck checks every exact answer against the library's own prediction.
 
-`Truth.of` checks every answer before anyone is judged by it. The model as shapcheck read it must
-predict what the model object predicts, and the values must add up to that prediction. A mismatch is
-an `OracleError`, which is shapcheck's own fault and never the explainer's.
+1. The model, as shapcheck read it, must predict the same for every row of X and of the background.
+2. The base and the values must add up to the prediction for every row of X. After an enumeration,
+   the base must also equal the mean prediction for the background.
+
+If either check fails, the call raises `OracleError` and returns nothing. That is shapcheck's own
+fault, and never the explainer's.
+
+The project's tests also compare values and interactions with an enumeration of all coalitions. On a
+path with 100 distinct features, both games are within 1e-10 of rational arithmetic.
+
+Implementation:
 
 The rounding bound of a prediction is a relative bound, from the precision and the number of terms,
 times the size of the terms that its game adds up. So each row is judged by its own size.

@@ -1,9 +1,14 @@
-"""Measures how the given values differ from the true ones, for a reviewer.
+"""A row's reason codes are its `top` features, ranked as `reasons` says.
 
-A row's reason codes are the features with the largest values. Lenders must state them, so `Reasons`
-finds each row in which an error changes them. `ErrorSums` adds up the errors by feature, and keeps
-the worst rows and a sample of points to plot. Both take one `Batch` of rows at a time. A difference
-that rounding can explain changes no reason code.
+Every report, also a pass, counts the rows whose reason codes have other features, another order or
+another sign than the true ones. A zero is never a reason. True values that differ only by rounding
+may stand in any order, and so may values within the margin of a sampled truth.
+
+Implementation:
+
+This module measures how the given values differ from the true ones, for a reviewer. `Reasons` finds
+each row in which an error changes the reason codes. `ErrorSums` adds up the errors by feature, and
+keeps the worst rows and a sample of points to plot. Both take one `Batch` of rows at a time.
 """
 
 from collections.abc import Sequence
