@@ -1,4 +1,4 @@
-"""How often a right sampler is accused, by simulation. See docs/sampling.md.
+"""How often a right sampler is accused, by simulation. See `checks.sampling`.
 
 The first table puts the accusing rule to unbiased noise of several shapes. One false alarm in 1e10
 tests cannot be seen directly, so the same rule is also run with its thresholds set for larger
