@@ -35,7 +35,9 @@ MATRICES = ("row", "feature", "feature")
 _SWALLOWING_SHARE = 0.5
 # However likely a method's own error is, a pass allows at most this share of a row's largest value.
 _MOST_USUAL = 0.25
-# With more cells than this, as in an image, a gradient's rounding is spread over all of them.
+# The rounding bound is that of a sum over all M cells, about 10 M roundings of the output. One
+# cell's gradient is no such sum, so above this many cells its bound is divided by the root of M.
+# That leaves at least 80 roundings, which is more than the 64 that every bound starts from.
 _MANY_CELLS = 64
 # A few roundings of one number, as a share of the smallest relative rounding bound.
 _FEW_ROUNDINGS = 1 / 4
@@ -179,7 +181,8 @@ class Tolerance:
         if (self.steps or truth.accuracy) and expected is not truth.base:
             size = truth.largest
             if truth.accuracy and not is_value:
-                # The errors of a sum's terms add up in their squares.
+                # The errors of a sum's terms add up in their squares. This cap only limits the
+                # measured error of the sum, and each value must still pass on its own.
                 size = np.linalg.norm(truth.values, axis=1)
                 truth = replace(truth, accuracy=truth.accuracy.of_sum)
             allowed = self.quadrature(truth, truth.gathered(np.abs(actual - expected)) / terms)

@@ -76,6 +76,8 @@ def read(
     if view is not None:
         model, X = _of_flat_rows(model, view, model_output), view.flatten(X)
         background = None if background is None else view.flatten(background, "background")
+    elif hasattr(X, "new_tensor"):
+        model = _of_tensors(model, X)
     whole = _read_all_outputs(model, GivenRows.of(X, background), model_output, sources)
     if view is not None:
         assert whole.origin is not None
@@ -101,8 +103,29 @@ def _of_flat_rows(model: Any, view: Tensors, model_output: ModelOutput) -> Any:
         # The second argument of a `predict` is an option, such as Keras's batch size.
         return getattr(model, name)(view.restore(rows)) if name else view.call(model, rows)
 
+    return _named_after(model, function, name)
+
+
+def _of_tensors(model: Any, X: Any) -> Any:
+    """Wrap a plain function so that it gets a table as a tensor like X. Other models stay."""
+    if isinstance(model, list | tuple):
+        return [_of_tensors(each, X) for each in model]
+    # The method of an estimator takes arrays, as the estimator does.
+    owner = getattr(model, "__self__", model)
+    if not callable(model) or is_module(model) or hasattr(owner, "predict"):
+        return model
+
+    def function(rows: Any) -> Any:
+        # Whole numbers become floats only if the background has fractions.
+        is_like_X = X.is_floating_point() or (rows == rows.astype(np.int64)).all()
+        return model((X if is_like_X else X[:0].float()).new_tensor(np.ascontiguousarray(rows)))
+
+    return _named_after(model, function)
+
+
+def _named_after(model: Any, function: Any, method: str | None = None) -> Any:
     title = getattr(model, "__name__", type(model).__name__)
-    function.__name__ = function.__qualname__ = f"{title}.{name}" if name else title
+    function.__name__ = function.__qualname__ = f"{title}.{method}" if method else title
     return function
 
 

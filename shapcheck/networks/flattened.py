@@ -19,11 +19,9 @@ class Flattened(torch.nn.Module):  # type: ignore[misc]
         is_spread: Whether the module takes each input as an argument, and not their tuple.
     """
 
-    def __init__(self, original: Any, view: Tensors) -> None:
+    def __init__(self, original: Any, view: Tensors, looks_up: bool) -> None:
         super().__init__()
         self.original, self.view, self.training = original, view, original.training
-        tables = torch.nn.Embedding, torch.nn.EmbeddingBag
-        looks_up = any(isinstance(each, tables) for each in original.modules())
         self.whole = [_whole_dtype(each, looks_up) for each in view.inputs]
         self.is_spread = takes(original.forward, len(view.inputs))
 

@@ -81,6 +81,8 @@ def as_array(rows: Any) -> Any:
         )
     if np.ma.is_masked(rows):
         raise UsageError("The libraries disagree on masked rows. Pass rows.filled(numpy.nan).")
+    if str(getattr(rows, "dtype", "")) == "torch.bfloat16":
+        rows = rows.float()  # NumPy has no bfloat16, and float32 holds it exactly.
     array = np.asarray(rows.detach().cpu().numpy() if hasattr(rows, "detach") else rows)
     if array.dtype.kind in "cmM":
         raise UsageError(f"The rows have dtype {array.dtype}. Pass real numbers.")

@@ -16,7 +16,7 @@ from shapcheck.contract.words import listed
 from shapcheck.games.game import TIME_LIMIT
 from shapcheck.models import Function, Model, read, steps
 from shapcheck.models.hybrids import UNKNOWN
-from shapcheck.models.libraries.torch import unflattened
+from shapcheck.models.libraries.torch import is_module, unflattened
 from shapcheck.models.model import Origin
 from shapcheck.models.registry import is_tree_model, library_of, read_trees
 from shapcheck.tables.cells import Codebook
@@ -69,6 +69,8 @@ def _obstacle(model: Model, problem: Problem | None = None) -> str:
             return f"Part {at} of this {whole} stands in the way. {_obstacle(part, alone)}"
     if steps.rescaled_by(source)[1]:
         return f"The {name} changes the scale of the model inside it, so its output is no sum."
+    if is_module(source):
+        return "shapcheck knows no closed form for the Shapley values of a torch module."
     library = library_of(source)
     if library.name and (overrides := library.raw_overrides(source)):
         return f"This {name} has its own `{min(overrides)}`, so its structure is not known."

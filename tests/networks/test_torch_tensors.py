@@ -113,3 +113,22 @@ def test_captum_on_token_ids_with_a_mask_for_each_input():
     assert shapcheck.audit(module, X, padding, groups=masks, values=explain(X))
     with pytest.raises(UsageError, match="token ids have none"):
         shapcheck.audit(module, X, padding, explainer="shap.deep")
+
+
+def test_a_function_gets_a_table_as_the_tensor_that_it_was_given():
+    X, background = torch.randint(5, (3, 2)), torch.randint(5, (2, 2))
+    bag = nn.Sequential(nn.EmbeddingBag(5, 2), nn.Tanh(), nn.Linear(2, 1)).eval()
+    of_module = shapcheck.exact(bag, X, background).values
+    of_function = shapcheck.exact(lambda ids: bag(ids), X, background).values
+    np.testing.assert_allclose(of_function, of_module, atol=1e-6)
+    with_fractions = shapcheck.exact(lambda x: torch.sum(x, dim=1), X, torch.full((1, 2), 0.5))
+    np.testing.assert_allclose(with_fractions.values, X - 0.5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_module_of_16_bits_is_refused_with_advice_that_works(dtype):
+    module, X, background = (each.to(dtype) for each in cnn(nn.AvgPool2d))
+    for explainer in (attr.DeepLift(module), attr.LayerDeepLift(module, module[0])):
+        with pytest.raises(shapcheck.UnreadableModel, match=r"\.float\(\)"):
+            shapcheck.audit(module, X, background, explainer=explainer)
+    assert shapcheck.audit(module.float(), X, background, explainer=attr.DeepLift(module))

@@ -74,11 +74,6 @@ class Torch(Library):
     def read(self, model: Any, given: GivenRows) -> Model:
         module = for_evaluation(model)
         bits = 8 * dtype_of(module).itemsize
-        if bits < 32:
-            raise UnreadableModel(
-                f"This torch module computes in {dtype_of(module)}, whose rounding would hide a "
-                "fault. Pass copy.deepcopy(module).float()."
-            )
         schema = given.schema(kinds.TORCH)
         function = black_box(module, given, schema, partial(forward, module), "forward")
         whole = np.full(schema.width, _are_codes(module, given.samples(schema)[0]))
@@ -106,7 +101,7 @@ def flattened(module: Any, view: Tensors) -> Any:
     """Wrap a module of the view's inputs as a module of flat rows. See `unflattened`."""
     from shapcheck.networks.flattened import Flattened
 
-    return Flattened(module, view)
+    return Flattened(module, view, looks_up(module))
 
 
 def unflattened(model: Any) -> Any:
@@ -163,10 +158,16 @@ def differs_from_evaluation(module: Any, rows: Any) -> bool:
 
 
 def dtype_of(module: Any) -> Any:
-    """Return the floating-point type of the module's parameters."""
+    """Return the floating-point type of the module's parameters, and refuse one of 16 bits."""
     torch = require("torch", "A torch module")
     numbers = (t for t in (*module.parameters(), *module.buffers()) if t.is_floating_point())
-    return next((tensor.dtype for tensor in numbers), torch.get_default_dtype())
+    dtype = next((tensor.dtype for tensor in numbers), torch.get_default_dtype())
+    if dtype.itemsize < 4:
+        raise UnreadableModel(
+            f"This torch module computes in {dtype}, whose rounding would hide a fault. Explain "
+            "and pass copy.deepcopy(module).float()."
+        )
+    return dtype
 
 
 def forward(module: Any, rows: Any) -> Any:
@@ -205,8 +206,8 @@ def as_inputs(module: Any, *tables: Any) -> list[tuple[Any, ...]]:
             f"have {' and '.join(map(str, shapes))}. For one baseline of zeros, pass 0 * X[:1]."
         )
     layers = [*module.modules()] if is_module(module) else []
-    looks_up = any(isinstance(each, torch.nn.Embedding) for each in layers)
-    whole = flattened(module, view).whole if view and layers else [looks_up] * len(found[0])
+    are_codes = [bool(layers) and looks_up(module)] * len(found[0])
+    whole = flattened(module, view).whole if view and layers else are_codes
     weights = (each for layer in layers for each in layer.parameters(recurse=False))
     device, like = next(weights, found[0][0]).device, []
     for stays_whole, *same in zip(whole, *found, strict=True):
@@ -245,11 +246,15 @@ def at_layer(
     return tail, activations[:count], activations[count:]
 
 
+def looks_up(module: Any) -> bool:
+    """Return whether the module has an embedding, which needs whole numbers."""
+    nn = require("torch", "A torch module").nn
+    return any(isinstance(each, nn.Embedding | nn.EmbeddingBag) for each in module.modules())
+
+
 def _are_codes(module: Any, rows: Any) -> bool:
     """Whether the rows are whole numbers for an embedding to look up."""
-    embedding = require("torch", "A torch module").nn.Embedding
-    looks_up = any(isinstance(each, embedding) for each in module.modules())
-    return looks_up and np.asarray(rows).dtype.kind in "iu"
+    return looks_up(module) and np.asarray(rows).dtype.kind in "iu"
 
 
 def _float32_error(module: Any, samples: list[Any]) -> Floats | float:
