@@ -1,4 +1,33 @@
-"""Turns what the user passes as `explainer` into calls that the engine can make.
+"""An audit can judge any of these as its `explainer`.
+
+Explainer:
+    None: What `shap.Explainer` would choose. That is `TreeExplainer` for trees, `LinearExplainer`
+        for a linear model, and otherwise `ExactExplainer` up to 10 features and
+        `PermutationExplainer` beyond. Sparse rows get a booster's own values, or are made dense if
+        the trees then predict the same.
+    An object of shap or shapiq: See the next section.
+    `DeepExplainer`, `GradientExplainer` or an object of captum: See docs/guides/networks.md.
+    A function of the rows alone: It gets all rows in one call, in the model's column order and in
+        your kind of container. If it uses a background, pass the same rows as `background`. It may
+        return shapiq's results, a list with one array for each class, or both classes of one
+        margin.
+    A built-in name or a declared explainer: It gets the model if it claims that class. If it claims
+        `"callable"`, it gets any model as a function of float64 arrays, with numbers in place of
+        labels.
+
+The explainer gets copies of the rows, and a tree explainer a copy of the model, so yours never
+change. Your rows with a NaN or an infinity that the explainer does not claim get no verdict, and
+the audit then does not pass.
+
+An explainer of a pipeline's last step is judged on the transformed columns, and the verdict says
+so. That is also the default for a pipeline without a background, and for a text pipeline, whose
+rows are lists of strings.
+
+A `UsageError` names what cannot be judged: the conditional game, a `LinearExplainer` with a link
+(which shap ignores), an object whose function is no output of the model, or anything else that the
+explainer does not claim.
+
+Implementation:
 
 That can be a built-in name, a declared explainer, a function of the rows, an explainer object (see
 `objects`), or nothing, which means shap's own choice. An explainer that cannot take a pipeline is

@@ -1,4 +1,19 @@
-"""Turns a user's object into a `Model` on the scale that the user asks for.
+"""shapcheck computes exact values by the quickest method that a model's type allows.
+
+Trees, linear models with their links, RBF kernel machines, EBMs and sums of these have a *closed
+form*: a formula that takes any number of features. The linear models are those of scikit-learn,
+including GLMs, linear discriminant analysis and linear SVMs. Any other model is *enumerated*, which
+means that shapcheck predicts on every coalition. No model is approximated.
+
+A closed form is used only if the object's type proves it, or if you state it in `sources`. A
+subclass counts as its library's class if it only changes training. It is enumerated if the subclass
+or the object replaces `predict`, `transform` or a private method behind them.
+
+An unfitted or damaged model raises `UnreadableModel`.
+
+Implementation:
+
+Turns a user's object into a `Model` on the scale that the user asks for.
 
 `read` takes any wrappers and pipeline steps off the object, lets the object's library read the raw
 output, and then moves to the scale of `model_output`. The link between a margin and a prediction is

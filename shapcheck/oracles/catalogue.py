@@ -174,7 +174,12 @@ class FactorialExample:
 
 
 def factorial_example(name: str) -> FactorialExample:
-    """Build the example "linear", 2·x0 − 3·x1, or "product", which adds 2·x1·x2."""
+    """Build the example "linear", 2·x0 − 3·x1, or "product", which adds 2·x1·x2.
+
+    Both come from shap's notebook "Basic SHAP Interaction Value Example in XGBoost", which fits one
+    tree to a two-level design. `shapcheck figures` prints their exact values beside the published
+    ones.
+    """
     if name == "linear":
         oracle, columns, centre = linear(_COEFFICIENTS), 3, 0.5
     elif name == "product":

@@ -35,7 +35,10 @@ _BACKGROUND_ROWS = 100
 
 
 def regression_function(oracle: Oracle, noise: float = 0.2) -> Oracle:
-    """Return the mean label as an oracle over uniform features, whose values are the truth."""
+    """Return the mean label as an oracle over uniform features, whose values are the truth.
+
+    With the noise p, the mean label is p + (1 − p)·f, so its values are (1 − p) times the oracle's.
+    """
     if not 0 <= noise <= 1:
         raise UsageError(f"noise is a probability from 0 to 1, not {noise}.")
     scaled = oracle.uniform().scaled(1 - noise)
