@@ -1,11 +1,11 @@
 """Linear models with a logistic or log link, and RBF kernel machines, are exact at any width.
 
-Output:
-    `model_output="probability"`: `LogisticRegression`, `LinearDiscriminantAnalysis` and
-        `SGDClassifier(loss="log_loss")`, with two classes.
-    `model_output="response"`: `PoissonRegressor`, `GammaRegressor` and `TweedieRegressor`, with the
-        log link.
-    The raw output of a kernel machine: `SVR`, `NuSVR`, `OneClassSVM`, `KernelRidge`, and `SVC` or
+Kind of model:
+    A logistic probability: `LogisticRegression`, `LinearDiscriminantAnalysis` and
+        `SGDClassifier(loss="log_loss")`, with two classes and `model_output="probability"`.
+    A mean with a log link: `PoissonRegressor`, `GammaRegressor` and `TweedieRegressor`, with
+        `model_output="response"`.
+    A kernel machine's raw output: `SVR`, `NuSVR`, `OneClassSVM`, `KernelRidge`, and `SVC` or
         `NuSVC` with two classes, with the RBF kernel. `GaussianProcessRegressor` with an RBF
         kernel, which may be scaled and have white noise added.
     `predict` of statsmodels: Least squares, `Logit`, `Poisson`, negative binomial, and `GLM` with

@@ -23,7 +23,8 @@ gets. If those are few, its outputs count as derived columns. Otherwise the pipe
 | `Pipeline`, also nested or of imbalanced-learn | Its steps, without the samplers |
 | `GridSearchCV` and the other searches | `best_estimator_` |
 | `FrozenEstimator`, `RANSACRegressor`, `SelfTrainingClassifier` | The inner estimator |
-| The two threshold classifiers | The inner estimator, except with `model_output="response"` |
+| `FixedThresholdClassifier` | The inner estimator, except with `model_output="response"` |
+| `TunedThresholdClassifierCV` | The same |
 | `RFE`, `RFECV` | The selection, followed by the inner estimator |
 | Any other wrapper that is no sum of models | The wrapper itself, by enumeration |
 
