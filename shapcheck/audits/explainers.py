@@ -72,7 +72,10 @@ _TRAINING = (
     "Your module is in training mode, in which it gives other outputs. The true values are those "
     "of evaluation mode, so call module.eval() before you explain it."
 )
-_NO_OFFSET = "An explainer is not told the offset, so it is judged on the model without one."
+_NO_OFFSET = (
+    "The offset is not passed to the explainer, so its values are judged on the model "
+    "without the offset."
+)
 
 
 # shap.Explainer enumerates up to this many features, and samples permutations beyond.
@@ -87,12 +90,13 @@ _MADE_DENSE = (
 
 
 _OTHER_GAME = {
-    "interventional": "plays the interventional game, which needs a background. Pass one. If the "
-    "explainer holds its own, pass those very rows.",
-    "conditional": "plays the conditional game, which an audit does not cover. Check it with "
+    "interventional": "gives interventional values, so it needs a background. Pass one, such as "
+    "background=X[:100]. If the explainer holds its own background, pass those "
+    "same rows.",
+    "conditional": "gives conditional values, which an audit does not cover. Check it with "
     "shapcheck.check or `shapcheck run`.",
-    "path_dependent": "plays the path-dependent game, which has no background. "
-    "Leave it out, or choose an interventional explainer.",
+    "path_dependent": "gives path-dependent values, so it has no background. Leave out background, "
+    "or choose an interventional explainer.",
 }
 
 
@@ -234,8 +238,9 @@ def _declare_function(options: AuditOptions, problem: Problem) -> Explainer:
         inspect.signature(function).bind("rows")
     except (TypeError, ValueError):
         raise UsageError(
-            f"Got a {type(function).__name__} for an explainer. Pass an explainer object of shap "
-            "or shapiq, a function of the rows alone, or one that shapcheck.explainer declares."
+            f"A {type(function).__name__} cannot be used as the explainer. Pass an "
+            "explainer object of shap or shapiq, a function of the rows alone, or one "
+            "that shapcheck.explainer declares."
         ) from None
     stated: dict[str, Any] = {"models": "sklearn", **options.stated_index()}
     declare = explainer(
@@ -357,8 +362,9 @@ def _objection_to_model(explainer: Explainer, case: UserCase) -> str | None:
             "Check it with shapcheck.check, or audit the values that it gave with `values`."
         )
     return (
-        f"does not claim a {case.model_class}. It declares models={list(explainer.models)}. "
-        "Choose another explainer, or add this class."
+        f"does not support a {case.model_class}. It declares "
+        f"models={list(explainer.models)}. Choose another explainer, or add this "
+        "class to that list."
     )
 
 
@@ -371,5 +377,5 @@ def _objection_to_size(explainer: Explainer, case: UserCase) -> str | None:
         return f"{excess}. Change the input, or choose another explainer."
     for background in case.game.backgrounds:
         if not claimed_rows(explainer, case.model.read(), background).all():
-            return "does not claim some of the background's values. Leave those rows out."
+            return "does not support some of the background's values. Leave those rows out."
     return None

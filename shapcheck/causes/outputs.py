@@ -247,9 +247,9 @@ def margins_rescaled(seen: Observation) -> Guesses:
 @declare(
     "Apply the link only to the sum of the base and all values of a row. For values on the scale "
     "of the prediction, explain that output.",
-    "Keep the values on the margin's scale, and convert only base + sum. For shares of the "
-    'prediction itself, use shapcheck.exact with a background and model_output="probability" '
-    'or "response".',
+    "Keep the values on the margin's scale, and convert only base + sum. For values on the scale "
+    "of the prediction, explain that output with a background, and audit with "
+    'model_output="probability" or "response".',
 )
 def link_of_each_value(seen: Observation) -> Guesses:
     """Each margin value was converted on its own, as {formula}. A link holds only for a row's
@@ -257,6 +257,8 @@ def link_of_each_value(seen: Observation) -> Guesses:
     """
     # The exponential is never negative, and a change in a probability is at least −1.
     if seen.part != "values" or seen.true.shape[-1] > 1 or seen.actual.min() < -1:
+        return
+    if not np.ptp(seen.actual):  # A saturated sigmoid gives all ones, and so do many other bugs.
         return
     for margin in _in_each_game(of_margin(seen)):
         is_given = margin.problem is seen.problem

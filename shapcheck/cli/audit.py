@@ -91,7 +91,7 @@ def add(subparsers: Any) -> None:
     group = _Group(parser, "what the values mean")
     group.file(
         "--background",
-        "the explainer's background rows (default: none, for the path-dependent game)",
+        "the explainer's background rows (default: none, for path-dependent values of trees)",
     )
     group.value("--background-weights", "COLUMN|FILE", "a weight for each background row")
     scales = "raw", "probability", "response"
@@ -259,13 +259,13 @@ def _write(args: argparse.Namespace, report: "AuditReport", doubt: str) -> None:
             write_text(path, text())
     if args.write_exact and has_sets:
         raise UsageError(
-            f"{args.write_exact} is not written, since it cannot hold the terms of sets of "
-            "features. Take them from shapcheck.exact."
+            f"{args.write_exact} is not written, since that file cannot hold interaction terms. "
+            "Take them from shapcheck.exact."
         )
     if args.write_exact and doubt:
         raise UsageError(
-            f"{args.write_exact} is not written, since the exact values depend on what the "
-            f"files do not say. {doubt}"
+            f"{args.write_exact} is not written, since the exact values depend on something that "
+            f"the files do not record. {doubt}"
         )
     if args.write_exact and not report.exact:
         raise UsageError(

@@ -41,18 +41,20 @@ def merges_of(given: Any, players: int) -> Merges:
         )
     if len(matrix) != players - 1:
         raise UsageError(
-            f"hierarchy joins {len(matrix) + 1:,} players, and there are {players:,}: one for each "
-            f"column of X, or for each group. Cluster the columns and not the rows: pass {example}."
+            f"hierarchy joins {len(matrix) + 1:,} features, and there are {players:,}: one for "
+            "each column of X, or for each group. Cluster the columns and not the rows: pass "
+            f"{example}."
         )
     pairs = matrix[:, :2]
     exists = (pairs % 1 == 0) & (pairs >= 0) & (pairs < players + np.arange(len(pairs))[:, None])
     for row, side in np.argwhere(~exists):
         raise UsageError(
-            f"Row {row} of hierarchy merges {pairs[row, side]:g}, which is no player and no "
-            f"earlier cluster. The players count from 0, and row i makes cluster {players} + i."
+            f"Row {row} of hierarchy merges {pairs[row, side]:g}, which is neither a feature nor "
+            f"an earlier cluster. The features count from 0, and row i makes cluster {players} + "
+            "i."
         )
     for cluster in np.flatnonzero(np.bincount(pairs.astype(np.int64).ravel()) > 1):
-        raise UsageError(f"hierarchy merges {cluster} twice. Merge each player and cluster once.")
+        raise UsageError(f"hierarchy merges {cluster} twice. Merge each feature and cluster once.")
     return tuple((int(left), int(right)) for left, right in pairs.tolist())
 
 

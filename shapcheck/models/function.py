@@ -232,8 +232,9 @@ def outputs_of(function: Callable[[Any], Any], rows: Any, model_class: str) -> F
         )
     if not np.isfinite(found).all():
         raise UsageError(
-            f"This {model_class} gives a missing or infinite output for a row of X, of the "
-            "background, or with cells of both. Shapley values need an output for every such row."
+            f"This {model_class} gives a missing or infinite output for a row of X, a background "
+            "row, or a mix of the two. Shapley values need an output for every such row. Leave "
+            "out the rows that cause it, or make the model handle them."
         )
     return np.array(found, dtype=np.float64).reshape(count, -1)
 
@@ -253,9 +254,9 @@ def _measure_rounding(
     noise, largest = np.abs(np.concatenate(changes)).max(axis=0), np.abs(outputs).max()
     if noise.max() > _BEYOND_FLOAT32 * largest:
         raise UnreadableModel(
-            f"This {model_class} gives one row outputs that differ by {noise.max():.3g} from call "
-            "to call, so it has no Shapley values. Its output must depend on that row alone: "
-            "turn off dropout and sampling, and use no statistics of the batch."
+            f"This {model_class} gives different outputs for the same row (by {noise.max():.3g}) "
+            "from call to call, so it has no Shapley values. Its output must depend on that row "
+            "alone: turn off dropout and sampling, and use no statistics of the batch."
         )
     with np.errstate(over="ignore"):
         # Counts and votes fit float32 too, but they leave its last bits empty.

@@ -280,8 +280,8 @@ class Library:
         if callable(model):
             return "output", self.predict_method(model, given)
         raise UnreadableModel(
-            f"A {type(model).__name__} is no model: it has no `predict` and cannot be called. Pass "
-            "a fitted estimator, a pipeline that ends in one, or a function of rows."
+            f"A {type(model).__name__} is not a model: it has no `predict` and cannot be called. "
+            "Pass a fitted estimator, a pipeline that ends in one, or a function of rows."
         )
 
     def _predicts_margin(self, model: Any) -> bool:

@@ -276,8 +276,9 @@ class Model(ABC):
     def mean_by_covers(self, X: Floats, known: Bools) -> Floats:
         """Compute v(S) of the path-dependent game, for each row and each mask of known columns."""
         raise UsageError(
-            "This model needs a background, since only the raw output of trees has a "
-            "path-dependent game. Pass a background: some rows to compare with, such as X[:100]."
+            "This model needs a background: some rows to compare with. Pass a background, such as "
+            "X[:100]. Only the raw output of a tree model can be explained without one "
+            "(path-dependent values)."
         )
 
     def one_output(self, output: int) -> "Model":

@@ -157,8 +157,9 @@ def _check_parts(pipeline: Any, rows: Any, estimator: Any, made: Any, schema: Sc
     ours, theirs = (np.hstack(list(each)) for each in (parts, whole))
     if not (np.array_equal(ours, theirs) or np.allclose(ours, theirs, equal_nan=True)):
         raise OracleError(
-            f"The steps of this {schema.model_class} do not give its own `{name}`. No explainer "
-            f"is at fault. Please report this, and meanwhile pass model.{name} as a function."
+            f"shapcheck ran the steps of this {schema.model_class} one by one, and did not get "
+            f"the result of its `{name}`. No explainer is at fault. Please report this, and "
+            f"meanwhile pass model.{name} as a function."
         )
 
 
@@ -224,9 +225,9 @@ class _Structure:
         is_apart = all(len(each) < 2 for each in stated.values())
         if unseen and is_apart and self.given.background is None and self.last.trees is not None:
             raise UsageError(
-                "These columns of the last step are the same in all rows, so the rows do not show "
-                f"which original column each reads: {listed(map(self._label, unseen), 8)}. Name "
-                "them in sources, as in "
+                "shapcheck cannot tell which original column each of these transformed columns "
+                "comes from, since they are the same in all rows: "
+                f"{listed(map(self._label, unseen), 8)}. Name them in sources, as in "
                 f"sources={{{self._label(unseen[0])}: [...]}}, or pass rows in which they vary."
             )
         return [mixed(stated.get(j, [source])) for j, source in enumerate(columns.tolist())]
@@ -243,9 +244,10 @@ class _Structure:
         if found.refuted.any():
             return ""
         return (
-            "This pipeline has a step that shapcheck does not know. No column was seen to read "
-            "several original columns, but a rare case can go unseen. If you know that none does, "
-            'pass sources={} (or --sources "{}") for exact values at any width.'
+            "This pipeline has a step that shapcheck does not know. If each column that it gives "
+            'depends on only one original column, pass sources={} (or --sources "{}") for fast '
+            "exact values. That held on the rows that shapcheck tried, but it can miss a rare "
+            "case."
         )
 
     def _refutation(self, column: int, stated: Mapping[int, Sequence[int]]) -> UsageError:
@@ -256,9 +258,9 @@ class _Structure:
             else "one original column"
         )
         return UsageError(
-            f"sources says that the last step's column {label} reads {claim}, but it changes with "
-            f"other cells too. List all that it reads, as in sources={{{label}: [...]}}, or leave "
-            "out sources. A step that uses statistics of its batch has no Shapley values."
+            f"sources says that the last step's column {label} reads {claim}, but it also depends "
+            f"on other columns or rows. List all that it reads, as in sources={{{label}: [...]}}, "
+            "or leave out sources. A step that uses statistics of its batch has no Shapley values."
         )
 
     def _label(self, column: int) -> str:

@@ -110,8 +110,8 @@ def _of_flat_rows(model: Any, view: Tensors, model_output: ModelOutput) -> Any:
     name = next((each for each in _METHODS[model_output] if hasattr(model, each)), None)
     if name is None and not callable(model):
         raise UsageError(
-            f"For rows that are no table, pass a function of them, a torch module or a model with "
-            f"`predict`, and not a {type(model).__name__}."
+            "For images, tensors and several inputs, pass a function of them, a torch module or a "
+            f"model with `predict`, and not a {type(model).__name__}."
         )
 
     def function(rows: Any) -> Any:
@@ -260,7 +260,10 @@ def _logistic_factor(margins: Floats, probabilities: Floats) -> float:
                 INVERSES["logit"](factor * margins), probabilities, atol=0
             ):
                 return factor
-    raise UsageError("No known link takes this model's margins to its probabilities.")
+    raise UsageError(
+        "shapcheck does not know how this model turns its raw scores into probabilities. Pass "
+        "model.predict_proba as the model."
+    )
 
 
 class _Scales:

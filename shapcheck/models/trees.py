@@ -351,8 +351,9 @@ def _add_leaves(
             players = sorted(tests)
             if len(players) > MAX_PATH_PLAYERS:
                 raise TooCostly(
-                    f"A path of this model has {len(players)} players, and this index takes at "
-                    f"most {MAX_PATH_PLAYERS}. Use `groups`, or ask for Shapley values."
+                    f"A path in this model's trees splits on {len(players)} features, and this "
+                    f"index takes at most {MAX_PATH_PLAYERS}. Use `groups`, or ask for Shapley "
+                    "values."
                 )
             failed = np.zeros(len(rows), dtype=np.int64)
             for bit, player in enumerate(players):

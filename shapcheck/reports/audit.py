@@ -93,20 +93,23 @@ def _own_rows(audit: Audit, full: bool) -> Iterator[Block]:
         yield from masked.rows(audit.masked, audit.own)
         return
     facts = _estimates(audit)
-    if not (full and audit.review) and (reasons := review.reasons_in_short(audit)):
+    # On rows that passed, the short report leaves out the counts that can only be zero.
+    is_brief = not full and audit.own.status == "passed"
+    if not (full and audit.review) and (reasons := review.reasons_in_short(audit, is_brief)):
         facts["reasons"] = reasons
-    if facts or audit.own.tallies:
+    has_table = audit.own.tallies and not is_brief
+    if facts or has_table:
         yield Heading("Your rows")
-    if audit.own.tallies:
+    if has_table:
         yield _tallies(audit.own)
     if facts:
         yield Facts({**facts})
 
 
 def _meaning(audit: Audit, full: bool) -> Iterator[Block]:
-    game = "Path-dependent game"
+    game = "The true values are path-dependent (no background)"
     if audit.background is not None:
-        game = f"Interventional game, with a background of {counted(audit.background, 'row')}"
+        game = f"The true values are interventional ({counted(audit.background, 'background row')})"
     yield Heading("What the values mean")
     model = f"{audit.model} with {counted(len(audit.features), 'feature')}. {game}."
     model = f"{audit.model}." if audit.masked else model
@@ -116,7 +119,7 @@ def _meaning(audit: Audit, full: bool) -> Iterator[Block]:
 def _tallies(result: Result) -> Table:
     has_doubts = any(tally.doubtful for tally in result.tallies)
     counts = [f"{off_word(result)} rows", *(["in doubt"] if has_doubts else [])]
-    heads = ["", *counts, "largest error", "of the row's top value", "allowed"]
+    heads = ["", *counts, "largest error", "share of top value", "allowed"]
     rows = [
         [
             tally.aspect,
@@ -143,7 +146,10 @@ def _generated(audit: Audit, anchors: dict[Result, str], full: bool) -> Iterator
         for each in audit.generated
     ]
     yield Heading("Generated rows")
-    yield Table(["verdict", "hazard", ""], rows)
+    if full or not audit.passed:
+        yield Table(["verdict", "kind of row", ""], rows)
+    elif passed := [each.name for each in audit.generated if each.status == "passed"]:
+        yield Paragraph(f"These kinds of row were tried: {'; '.join(passed)}.")
     reasons = (f"{each.name}: {each.reason}" for each in audit.generated if each.reason)
     yield Items([Bullet(prose(reason, full=full)) for reason in reasons])
 
@@ -218,8 +224,10 @@ def _verdict(audit: Audit) -> tuple[str, str]:
             rows = f"{len(own.wrong_rows):,} of your {counted(audit.given_rows or own.rows, 'row')}"
             return word, f"{who_is} in doubt on {rows}."
         if own.convention and own.convention != NOT_RULED_OUT.key:
-            answers = "answers" if audit.explainer else "answer"
-            return word, f"{who} {answers} another question than the one that this audit asked."
+            return (
+                word,
+                f"{who} may be right, but not for the options that this audit was given.",
+            )
         return word, f"there is no verdict on {who} for your rows."
     if far := own.distance:
         on_average = " on average" if own.noise and own.noise.tested_rows else ""
@@ -230,8 +238,8 @@ def _verdict(audit: Audit) -> tuple[str, str]:
         )
     if own.noise and own.noise.unseen is not None and not audit.tolerance:
         return "PASSED", (
-            f"{who_is} an estimate, typically {percent(own.noise.typical)} of a row's largest "
-            f"value off on {yours}, with no bias above {percent(own.noise.unseen)}."
+            f"{who_is} an estimate with no bias above {percent(own.noise.unseen)} on {yours}. Its "
+            f"typical error is {percent(own.noise.typical)} of a row's largest value."
         )
     right = f"{who_is} right{_fineness(audit)} on {yours}"
     if audit.reference and audit.reference.sampled_rows:
@@ -249,21 +257,21 @@ def _estimates(audit: Audit) -> dict[str, str]:
     facts = {}
     if (reference := audit.reference) is not None:
         seconds = duration(reference.seconds)
-        facts["true values"] = f"Exact ones for all rows would take about {seconds}."
+        facts["true values"] = f"Exact values for all rows would take about {seconds}."
         if reference.exact_rows:
             facts["true values"] += (
                 f" They were computed for {counted(reference.exact_rows, 'row')}."
             )
         if reference.sampled_rows:
             facts["true values"] += (
-                f" For {counted(reference.sampled_rows, 'row')} they are sampled, and their error "
-                "is allowed for. The chance that this fails right values is below 1 in "
-                f"{round(1 / FALSE_ALARMS):,}."
+                f" For {counted(reference.sampled_rows, 'row')} the true values were estimated by "
+                "sampling, and the audit allows for that error. The chance of a false alarm is "
+                f"below 1 in {round(1 / FALSE_ALARMS):,}."
             )
         if (left := audit.own.rows - reference.exact_rows - reference.sampled_rows) > 0:
             facts["true values"] += (
-                f" For {counted(left, 'row')} there are none, so only the sum and the base are "
-                "judged there."
+                f" For {counted(left, 'row')} no true values were computed, so only their sum and "
+                "base value are judged."
             )
     if (far := audit.own.distance) is not None:
         facts["distance"] = (
@@ -282,12 +290,16 @@ def _estimates(audit: Audit) -> dict[str, str]:
 
 def _bias(noise: Noise) -> str:
     if not noise.tested_rows:
-        return "None: that run is right but for rounding."
+        return "There is none: that run is exact up to rounding."
     runs = f"many runs at larger budgets, on the {counted(noise.tested_rows, 'worst row')}"
     if noise.bias is not None:
-        return f"It is off by {percent(noise.bias)} in the mean of {runs}."
-    least = "" if noise.unseen is None else f" One of {percent(noise.unseen)} would have shown."
-    return f"None was seen in {runs}.{least}"
+        return f"The mean is off by {percent(noise.bias)} over {runs}."
+    least = (
+        ""
+        if noise.unseen is None
+        else f" A bias of {percent(noise.unseen)} would have been detected."
+    )
+    return f"No bias was seen in {runs}.{least}"
 
 
 def _reference(audit: Audit) -> str:
@@ -295,7 +307,9 @@ def _reference(audit: Audit) -> str:
         return ""
     sampled = "by a sampled reference"
     if reference.resolution < 1:
-        sampled += f", to {percent(reference.resolution)} of a row's largest value"
+        sampled += (
+            f", which detects errors above {percent(reference.resolution)} of a row's largest value"
+        )
     if not reference.exact_rows:
         return f" ({sampled})"
     return f" ({reference.exact_rows:,} exactly, and {reference.sampled_rows:,} {sampled})"

@@ -85,10 +85,10 @@ _WHOLE_TABLE = "report.reason_codes() or --write-reasons"
 _FURTHEST = {"size": "from zero", "positive": "above zero", "negative": "below zero"}
 
 
-def reasons_in_short(audit: Audit) -> str:
+def reasons_in_short(audit: Audit, only_if_changed: bool) -> str:
     """Say in a line on how many rows the reason codes differ."""
     own, codes = audit.own, audit.review.reasons if audit.review else None
-    if codes:
+    if codes and (codes.changed or not only_if_changed):
         return _reason_counts(codes) + (
             f" To list those rows, use {_WHOLE_TABLE}." if codes.changed else ""
         )
@@ -125,11 +125,13 @@ def _reason_counts(codes: ReasonCodes) -> str:
         return f"{top} are the true ones: 0 of {rows} differ."
     if not codes.changed:
         return f"{top}, their order and their signs are the true ones: 0 of {rows} differ."
-    return (
-        f"{top} differ from the true ones on {codes.changed:,} of {rows}: other features on "
-        f"{codes.features:,}, the same in another order on {codes.order:,}, and an opposite sign "
-        f"on {codes.sign:,}."
-    )
+    kinds = {
+        "other features": codes.features,
+        "the same features in another order": codes.order,
+        "an opposite sign": codes.sign,
+    }
+    counts = ", ".join(f"{kind} on {count:,}" for kind, count in kinds.items() if count)
+    return f"{top} differ from the true ones on {codes.changed:,} of {rows}: {counts}."
 
 
 def _reasons_text(reasons: Sequence[tuple[str, float]]) -> str:

@@ -80,7 +80,10 @@ def as_array(rows: Any) -> Any:
             "Pass a NumPy array, a pandas, polars or Arrow table, or a SciPy sparse matrix."
         )
     if np.ma.is_masked(rows):
-        raise UsageError("The libraries disagree on masked rows. Pass rows.filled(numpy.nan).")
+        raise UsageError(
+            "The rows are a masked array, which model libraries treat in different ways. Pass "
+            "rows.filled(numpy.nan)."
+        )
     if str(getattr(rows, "dtype", "")) == "torch.bfloat16":
         rows = rows.float()  # NumPy has no bfloat16, and float32 holds it exactly.
     array = np.asarray(rows.detach().cpu().numpy() if hasattr(rows, "detach") else rows)

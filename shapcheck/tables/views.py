@@ -197,7 +197,10 @@ class Tensors(View):
             )
         whole = (array for array in arrays if array.dtype.kind in "iu")
         if any(max(int(array.max()), -int(array.min())) >= _MAX_WHOLE for array in whole):
-            raise UsageError(f"{name} has whole numbers of 2**24 or more. Pass smaller codes.")
+            raise UsageError(
+                f"{name} has whole numbers of 2**24 or more, which float32 cannot hold exactly. "
+                "Pass smaller codes."
+            )
         return arrays
 
     def _readings(self, given: Any) -> Iterator[Floats]:

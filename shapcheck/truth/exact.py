@@ -214,7 +214,9 @@ def _game(background: Any, weights: Any, link: str | None) -> Game:
     if background is None:
         if weights is not None or link == "logit":
             given = "link" if weights is None else "background_weights"
-            raise UsageError(f"{given} belongs to the interventional game. Pass a background.")
+            raise UsageError(
+                f"{given} needs a background. Pass a background, or leave out {given}."
+            )
         return PathDependent()
     if weights is not None:
         weights = _numbers_by_row("background_weights", weights, "background", background)
@@ -279,8 +281,9 @@ def _offset(offset: Any, X: Any, model: Model) -> Floats | None:
     origin = model.origin
     if origin is None or origin.replaced is None:
         raise UsageError(
-            "An offset is added to a margin, and this output does not come from one by a known "
-            'link. Leave out the offset, or explain a booster with model_output="raw".'
+            "An offset is added to a model's raw score (margin), and shapcheck knows no such "
+            "score behind this output. Leave out the offset, or explain a booster with "
+            'model_output="raw".'
         )
     given = _numbers_by_row("offset", offset, "X", X).reshape(X.shape[0], -1)
     if given.shape[1] != len(origin.replaced):

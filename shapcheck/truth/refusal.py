@@ -45,7 +45,10 @@ def explanation(problem: Problem) -> str:
     """Say what stands in the way of a closed form, and which other questions have one."""
     problem = replace(problem, offset=None)
     if problem.game.link:
-        obstacle = 'link="logit" is applied after the mean over the background, so it is no sum.'
+        obstacle = (
+            'There is no fast exact method for link="logit", which is applied after the mean over '
+            "the background."
+        )
     else:
         obstacle = _obstacle(problem.model, problem)
     return " ".join(filter(None, [obstacle, *_alternatives(problem)]))
@@ -66,14 +69,20 @@ def _obstacle(model: Model, problem: Problem | None = None) -> str:
             whole = origin.schema.model_class if isinstance(source, list | tuple) else name
             is_alike = problem and not origin.is_pipeline and part.width == model.width
             alone = replace(problem, model=part) if problem and is_alike else None
-            return f"Part {at} of this {whole} stands in the way. {_obstacle(part, alone)}"
+            return f"Part {at} of this {whole} has no fast exact method. {_obstacle(part, alone)}"
     if steps.rescaled_by(source)[1]:
-        return f"The {name} changes the scale of the model inside it, so its output is no sum."
+        return (
+            f"The {name} rescales the output of the model inside it, which rules out the fast "
+            "exact method."
+        )
     if is_module(source):
-        return "shapcheck knows no closed form for the Shapley values of a torch module."
+        return "shapcheck has no fast exact method for the Shapley values of a torch module."
     library = library_of(source)
     if library.name and (overrides := library.raw_overrides(source)):
-        return f"This {name} has its own `{min(overrides)}`, so its structure is not known."
+        return (
+            f"This {name} has its own `{min(overrides)}`, so shapcheck must treat it as a black "
+            "box."
+        )
     if is_tree_model(source):
         try:
             read_trees(source)
@@ -82,8 +91,11 @@ def _obstacle(model: Model, problem: Problem | None = None) -> str:
         if origin.model_output != "raw":
             return f"The trees of this {name} add up to its margin, and not to {origin.meaning}."
     if not hasattr(source, "predict") and callable(source):
-        return "shapcheck cannot see inside a function. If it only calls a model, pass that model."
-    return f"shapcheck knows no closed form for this output of this {name}."
+        return (
+            "shapcheck cannot see inside a function. If yours only calls a model, pass that "
+            "model, which can be much faster."
+        )
+    return f"shapcheck has no fast exact method for this output of this {name}."
 
 
 def _mixing_step(origin: Origin) -> str:
@@ -92,7 +104,10 @@ def _mixing_step(origin: Origin) -> str:
         return ""
     labels = origin.schema.names or [f"x{j}" for j in range(origin.schema.width)]
     if origin.sources:
-        return f"The derived columns {listed(map(repr, origin.sources), 8)} each read several."
+        return (
+            f"The derived columns {listed(map(repr, origin.sources), 8)} each depend on several "
+            "original columns, which rules out the fast exact method."
+        )
     sources = np.arange(len(labels))
     for step in steps.parts_of(origin.source, origin.model_output)[0]:
         after = steps.trace_sources([step], sources)
@@ -106,7 +121,7 @@ def _mixing_step(origin: Origin) -> str:
                 sources = sources[step._transformer_to_input_indices[name]]
                 break
         names = listed((repr(labels[j]) for j in np.unique(sources[sources >= 0])), 5)
-        return f"{what} may mix the columns {names}, so there is no closed form."
+        return f"{what} may mix the columns {names}, which rules out the fast exact method."
     return ""
 
 
@@ -119,7 +134,7 @@ def _alternatives(problem: Problem) -> Iterator[str]:
         plain = replace(problem, game=game.with_settings(link=None))
         changes.append("leave out link")
         if _is_closed(lambda: plain):
-            yield "For exact values at any width, leave out link."
+            yield "For exact values with any number of features, leave out link."
             return
 
     def raw(model: Any) -> Problem:
@@ -134,9 +149,9 @@ def _alternatives(problem: Problem) -> Iterator[str]:
     seen = {} if origin.sources is not None else _seen_sources(problem.model, problem)
     if 0 < len(seen) <= _LONGEST and _is_closed(stated):
         yield (
-            "Some derived columns were seen to read several original ones, and a rare case can go "
-            f"unseen. If this is all that they read, pass sources={seen} for exact values at any "
-            "width."
+            "Some columns that the pipeline derives depend on several original ones. For fast "
+            f"exact values, pass sources={seen} after you have checked it: shapcheck found it by "
+            "trying some rows, and can miss a rare case."
         )
         return
     if origin.model_output != "raw":

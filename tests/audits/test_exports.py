@@ -192,7 +192,7 @@ def test_old_shaps_lists():
     values, base = truth.values, truth.base[0]
     assert audit([-values, values], target="binary", base=[-base, base])
     assert audit([values, -values], target="binary").failures
-    with pytest.raises(shapcheck.UsageError, match="do not mirror"):
+    with pytest.raises(shapcheck.UsageError, match="each other's negatives"):
         audit([0 * values, values], target="binary")
 
 
@@ -290,7 +290,7 @@ def test_a_databases_decimals_are_numbers():
         (wide, {"base": "start"}, "no column 'start'"),
         (wide, {"key": "loan"}, "X has no column 'loan'"),
         (wide, {"key": "loan", "rows": ROWS}, "have no column 'loan'"),
-        (lambda: wide().to_numpy(), {"key": "loan", "rows": ROWS}, "no table"),
+        (lambda: wide().to_numpy(), {"key": "loan", "rows": ROWS}, "not a table"),
         (lambda: wide().assign(loan=1000), {"key": "loan", "rows": ROWS}, "Several rows"),
         (lambda: wide().join(ROWS["loan"])[2:], {"key": "loan", "rows": ROWS}, "1000, 1007"),
         (lambda: long()[1:], {"key": "loan", "rows": ROWS}, "0 lines for 'age' in loan 1000"),
@@ -321,7 +321,7 @@ def test_the_features_beside_a_long_table_are_used():
         audit(table.assign(Debt=table["Debt"] + 1), ROWS, key="loan")
     melted = ROWS.join(wide("shap_{}")).melt("loan").sample(frac=1, random_state=0)
     assert "matched by the features" in words(audit(melted))
-    with pytest.raises(shapcheck.UsageError, match="features of only some rows"):
+    with pytest.raises(shapcheck.UsageError, match="for only some rows"):
         audit(melted.drop(index=0), ROWS, key="loan")
 
 

@@ -380,7 +380,7 @@ def test_reasons_of_several_classes():
     assert audit(every[(every["class"] > 0) | (every["loan"] > 1000)], 3).own.wrong_rows == (0,)
     with pytest.raises(shapcheck.UsageError, match="which is output 2"):
         audit(each[2], 3, output=1)
-    with pytest.raises(shapcheck.UsageError, match="do not say whose"):
+    with pytest.raises(shapcheck.UsageError, match="do not say which"):
         audit(each[2].drop(columns="class"), 3)
     predicted = fitted(3)[0].predict(PLAIN)
     own = contribs[np.arange(60), predicted]

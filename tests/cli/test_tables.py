@@ -95,7 +95,7 @@ def test_a_file_can_be_written_in_many_ways(text):
 def test_a_title_is_left_out_and_noted_where_the_model_has_no_names(top):
     rows, notes = read(fitted("lightgbm")[0], top + "a,b,c,d\n1,2,3,4\n")
     assert rows.tolist() == [[1, 2, 3, 4]]
-    assert "What stands above it is left out" in notes
+    assert "The rows above it are left out" in notes
 
 
 def test_empty_rows_are_noted():

@@ -228,7 +228,7 @@ def test_a_threshold_only_changes_the_response():
         (LOGISTIC(), TWO, {"background": None}, "Pass a background"),
         (LOGISTIC(), TWO, {"link": "logit"}, 'add model_output="probability"'),
         (DecisionTreeClassifier(), TWO, {"link": "logit"}, "exactly 0 or 1"),
-        (DecisionTreeClassifier(), TWO, {"offset": OFFSET}, "added to a margin"),
+        (DecisionTreeClassifier(), TWO, {"offset": OFFSET}, "added to a model's raw"),
     ],
 )
 def test_a_scale_that_the_model_lacks_is_refused(model, target, options, message):

@@ -175,7 +175,7 @@ def test_a_session_from_bytes_or_a_file(tmp_path):
 
 
 def test_there_is_no_path_dependent_game():
-    with pytest.raises(UsageError, match=r"stores no covers.*Pass a background"):
+    with pytest.raises(UsageError, match=r"needs a background.*Pass a background"):
         shapcheck.exact(forest(), X)
 
 

@@ -282,7 +282,7 @@ def test_a_search_over_a_bare_model_is_that_model():
     [
         (lambda: make_pipeline(encoder(), LAST[3]), X, "not fitted"),
         (lambda: GridSearchCV(LAST[3], {}), X, "not fitted"),
-        (lambda: pipeline(encoder())[:-1], X, "is no model"),
+        (lambda: pipeline(encoder())[:-1], X, "is not a model"),
         (lambda: pipeline(encoder()), X.assign(job="poet"), "unknown categories"),
         (lambda: pipeline(encoder()), X.drop(columns="age"), "lack these columns.*'age'"),
     ],

@@ -289,7 +289,7 @@ def test_a_neighbour_of_a_known_structure_is_not_taken_for_it(estimator):
 
 def test_hybrid_rows_refute_a_wrong_structure():
     model, X, _, _ = fitted("ratios", "boosting")
-    with pytest.raises(UsageError, match="changes with other cells"):
+    with pytest.raises(UsageError, match="also depends on other"):
         shapcheck.exact(model, X[:3], X[3:9], sources=RATIOS | {2: [2, 4]})
     model, X, _, _ = fitted("products", "ridge")
     assert has_closed_form(model, X[:3], X[3:9])

@@ -148,7 +148,7 @@ def test_sources_apply_to_the_parts_that_have_the_column():
     model = ensemble.VotingRegressor(named([derived, scaled, tree()])).fit(X, Y)
     assert is_sum(model, sources={"ratio": ["c0", "c1"]})
     assert_equals_enumeration(model, model.predict, sources={"ratio": ["c0", "c1"]})
-    with pytest.raises(UsageError, match="changes with other cells"):
+    with pytest.raises(UsageError, match="also depends on other"):
         shapcheck.exact(model, ROWS, BACKGROUND, sources={"ratio": ["c0", "c2"]})
     with pytest.raises(UsageError, match="the column 'other'"):
         shapcheck.exact(model, ROWS, BACKGROUND, sources={"ratio": ["c0", "c1"], "other": ["c0"]})

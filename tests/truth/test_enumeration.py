@@ -181,7 +181,7 @@ def test_the_bound_grows_with_the_slope_of_the_link():
         (lambda Z: np.where(Z[:, 0] > 0, "yes", "no"), "only numbers"),
         (lambda Z: np.where(Z[:, 0] > 0, np.nan, 1), "missing or infinite output"),
         (lambda Z: Z["age"], "cannot take these rows"),
-        ("model.json", "is no model"),
+        ("model.json", "is not a model"),
     ],
 )
 def test_what_is_no_function_of_a_row_is_refused(function, message):

@@ -264,7 +264,10 @@ def _by_position(
     order, notes = in_numbered_order([columns[at].head for at in places]), []
     if order is None and not expected.has_names:
         order = list(range(len(places)))
-        notes = ["Neither X nor the model names the features, so stored columns go by position."]
+        notes = [
+            "Neither X nor the model names the features, so the stored columns are matched by "
+            "position."
+        ]
     if order is None or len(places) != len(expected.names):
         return None
     family = Family(
@@ -305,7 +308,10 @@ def _base_columns(
         beside = family.affix if len(chosen) > 1 else f"{family.affix} {label}"
         found.append([column for column in columns if is_base(column.head, beside)])
     if any(found) and not all(found):
-        raise UsageError("The stored values have a base value for some outputs, and not for all.")
+        raise UsageError(
+            "The stored values have a base value for only some outputs. Add the others, or drop "
+            "those columns."
+        )
     for first, *rivals in filter(None, found):
         for rival in rivals:
             if not np.array_equal(first.numbers(), rival.numbers(), equal_nan=True):
@@ -370,6 +376,6 @@ def _refuse_other_features(others: list[Column], family: Family) -> None:
             numbers = column.numbers_if_any()
             if numbers is not None and (numbers != numbers[:1]).any() and (numbers % 1 > 0).any():
                 raise UsageError(
-                    f"The stored values have {column.head!r}, and X has no such feature. If it is "
-                    "no SHAP value, drop that column."
+                    f"The stored values have {column.head!r}, and X has no such feature. If it "
+                    "does not hold SHAP values, drop that column."
                 )

@@ -173,7 +173,10 @@ def read_lines(lines: Lines, expected: Expected) -> Export:
     beside: Any = {"base": base, "cells": cells, "others": [*left, *ranks[1:]], "is_labelled": True}
     if rank is None and rest is None and len(found.row) == width * np.prod(shape):
         if value is None:
-            raise UsageError("The stored values name every feature, with no value and no rank.")
+            raise UsageError(
+                "The stored values name every feature, with no value and no rank, so there is "
+                "nothing to check. Add a column 'shap_value' or 'rank'."
+            )
         return Export(records=[found], **beside)
     least = 1 if lines.place is None else 1 + int(lines.place.max(initial=0))
     return Export(listing=_listing(found, shape, width, rest, least), **beside)
@@ -191,7 +194,8 @@ def _outputs(lines: Lines, columns: list[Column], expected: Expected) -> tuple[A
         if is_several:
             raise UsageError(
                 f"The model has {expected.outputs} outputs, and the stored reasons do not say "
-                "whose they are. Add a column named 'class', or say which: output=1, or --output 1."
+                "which one they explain. Add a column named 'class', or say which: output=1, or "
+                "--output 1."
             )
         return first, None
     codes, labels = column.cells().factorize(use_na_sentinel=False)

@@ -107,7 +107,7 @@ def read_stored(
     heading, base = (base, None) if isinstance(base, str) else (None, base)
     if table is None and (names or heading):
         raise UsageError(
-            f"The stored values are no table, so they have no column {heading or names[0]!r}."
+            f"The stored values are not a table, so they have no column {heading or names[0]!r}."
         )
     names = names or (rows.shared_key(table, problem.X) if table else ())
     expected = replace(Expected.of(problem), key=names, base=heading, reasons=reasons)
@@ -146,8 +146,8 @@ def read_stored(
         assert isinstance(whole, UsageError)
         raise _refusal({"values of the original columns": whole, f"values of {columns}": last})
     note = (
-        f"The stored values are of {columns}, so they are judged there, as values of its last "
-        "step. They say nothing of the original columns as wholes."
+        f"The stored values are of {columns}, so they are judged as values of its last step. The "
+        "verdict does not cover values for the original columns."
     )
     return replace(last, notes=(note, *last.notes))
 
@@ -327,8 +327,8 @@ def _check_mirrored(both: Attribution) -> None:
         slack = _MIRRORED * np.abs(part).max(initial=0)
         if all((np.abs(part.sum(axis=-1) - total) > slack).any() for total in totals):
             raise UsageError(
-                "The stored values have two outputs that do not mirror each other, and the model "
-                "has one. Pass those of the positive class alone."
+                "The stored values have two outputs that are not each other's negatives, and the "
+                "model has one. Pass those of the positive class alone."
             )
 
 

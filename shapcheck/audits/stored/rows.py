@@ -105,7 +105,10 @@ def join(
     means, fits = "their index", places is not None or height == X.shape[0]
     stated = np.arange(X.shape[0]) if places is None else places
     if any(c.rows is not None and len(c.rows) != height for c in export.cells.values()):
-        raise UsageError("The stored values have the features of only some rows. Drop those lines.")
+        raise UsageError(
+            "The export lists the features' own values for only some rows. Drop the lines that "
+            "hold them."
+        )
     # Beside the values of a pipeline's last step, the original or the transformed cells may stand.
     kinds = [each for each in expected.features if not each.keys().isdisjoint(export.cells)]
     differences = [_difference(export, each, stated) for each in kinds if fits]
@@ -113,7 +116,7 @@ def join(
     if places is None and (difference or not fits):
         joins = (_by_features(export, each, len(expected.names)) for each in kinds)
         places = next((each for each in joins if each is not None), None)
-        means = "the features that stand beside them"
+        means = "the feature values that are stored with them"
         difference = difference if places is None else None
     if places is None and not fits:
         raise UsageError(
@@ -164,7 +167,7 @@ def _by_index(index: Any, X: Any) -> Ints | None:
     if ours.has_duplicates or theirs.has_duplicates:
         raise UsageError(
             "X and the stored values have different indexes, with repeated labels. Pass a key, or "
-            "reset both indexes to go by position."
+            "reset both indexes to match the rows by position."
         )
     return _places(ours, theirs, "index", lambda rows: False)
 
@@ -195,10 +198,15 @@ def _places(ours: Any, theirs: Any, what: str, may_lack: Callable[[Ints], bool])
     places = theirs[wanted].get_indexer(ours)
     if (lacking := ours[places < 0]).size and not may_lack(np.flatnonzero(places < 0)):
         shown = listed(map(repr, lacking[:3].tolist()), 3)
-        remedy = "" if what == "key" else " To go by position, reset the index of the values."
+        remedy = (
+            ""
+            if what == "key"
+            else " To match the rows by position, reset the index of the values."
+        )
         raise UsageError(
-            f"{len(lacking):,} of the {counted(len(ours), 'row')} of X have no stored values. "
-            f"Their {what} is such as {shown}. Audit only the rows that have values.{remedy}"
+            f"{len(lacking):,} of the {counted(len(ours), 'row')} of X have no stored values. For "
+            f"example, no stored row has the {what} {shown}. Audit only the rows that have "
+            f"values.{remedy}"
         )
     return np.asarray(np.append(wanted, -1)[places])
 

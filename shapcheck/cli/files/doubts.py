@@ -109,7 +109,10 @@ def settled(
         if is_excusable and not _fails_anyway(report, other, moved):
             excuse = excuse or reading.question
     if excuse:
-        reason = f"The types of the columns move the true values about as far. {excuse}"
+        reason = (
+            "The errors may come from the types of the columns, which change the true values by "
+            f"about as much. {excuse}"
+        )
         report = _unjudged(report, reason)
     return report, doubt
 

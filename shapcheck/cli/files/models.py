@@ -135,8 +135,9 @@ def _load_skops(path: Path, contents: bytes) -> tuple[Any, list[str]]:
     if others := [name for name in needed if not _TRUSTED_TYPES.fullmatch(name)]:
         raise UsageError(
             f"{path} holds types that shapcheck does not trust, so it is not loaded: "
-            f"{', '.join(map(repr, others))}. Of a search, save best_estimator_ alone. Or call "
-            "shapcheck.audit from Python, or pass a pickle that you trust with --allow-pickle."
+            f"{', '.join(map(repr, others))}. For a grid search, save only its "
+            "best_estimator_. Or call shapcheck.audit from Python, or pass a pickle "
+            "that you trust with --allow-pickle."
         )
     with zipfile.ZipFile(io.BytesIO(contents)) as archive:
         for name in archive.namelist():

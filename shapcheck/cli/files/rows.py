@@ -154,7 +154,9 @@ def restored_rows(
     if extra := [head or "(index)" for at, head in enumerate(heads) if at not in taken]:
         notes.append(f"The model does not take these columns of {path}: {listed(extra)}.")
     if heads and not names:
-        notes.append(f"The model has no feature names, so the columns of {path} go by position.")
+        notes.append(
+            f"The model has no feature names, so the columns of {path} are matched by position."
+        )
     frame = require("pandas", "Reading a table").DataFrame(columns)
     if (index := sheet.index()) is not None:
         frame.index = index

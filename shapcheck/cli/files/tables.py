@@ -111,12 +111,15 @@ def _find_header(
     width = max((places[-1] + 1 for places in filled if places), default=0)
     best: _Header | None = None
     for at, line in enumerate(lines):
-        above = f"The header of {path} is in row {at + 1}. What stands above it is left out."
+        above = f"The header of {path} is in row {at + 1}. The rows above it are left out."
         notes = [above] if any(filled[:at]) else []
         counted = line[1:] if line[:1] == [""] else line
         if len(line) > 1 and counted == [str(j) for j in range(len(counted))]:
-            doubt = f"Row {at + 1} of {path} counts the columns, so it is read as the header."
-            return at, [*notes, f"{doubt} If it is a row, put a header above it."]
+            doubt = (
+                f"Row {at + 1} of {path} only numbers the columns (0, 1, 2, …), so it is read as "
+                "the header."
+            )
+            return at, [*notes, f"{doubt} If it holds data, put a header above it."]
         if wanted and _count_names(line, wanted) == len(wanted):
             return at, notes
         plain = [c for j, c in enumerate(line) if j not in hints.labelled and c not in MISSING]
@@ -149,7 +152,10 @@ def _find_header(
             break
     if best and (best.names or best.is_full or len(lines[best.at]) >= width):
         return best.at, best.notes
-    return None, [f"{path} has no header, so its first line is a row, and columns go by position."]
+    return None, [
+        f"{path} has no header, so its first line is read as data, and its columns are matched by "
+        "position."
+    ]
 
 
 # In a tie the earlier delimiter wins. The comma is last, since it can also be a decimal mark.
@@ -336,7 +342,7 @@ def _only_table(
             f"The table in {path} can be any of the sheets "
             f"{', '.join(map(repr, fitting or filled))}. Save the right one as a file of its own."
         )
-    return filled[fitting[0]], [f"Of {path}, the sheet {fitting[0]!r} is read."]
+    return filled[fitting[0]], [f"The table is read from the sheet {fitting[0]!r} of {path}."]
 
 
 # The contents of a Parquet file, and the columns that its folders name, as in "class=1/".
@@ -356,8 +362,8 @@ def _parts_in(folder: Path) -> list[_Part]:
             b"PAR1"
         ):
             raise UsageError(
-                f"The folder {folder} has {str(name)!r}, which is no Parquet file. Name one file, "
-                "or a folder that has only the parts of one Parquet table."
+                f"The folder {folder} has {str(name)!r}, which is not a Parquet file. Name one "
+                "file, or a folder that has only the parts of one Parquet table."
             )
         levels = (unquote(each).partition("=") for each in name.parent.parts if "=" in each)
         parts.append((contents, {head: cell for head, _, cell in levels}))

@@ -417,8 +417,9 @@ class LightGBM(Library):
             return model
         if overrides := self.overrides(model):
             raise UnreadableModel(
-                f"This {type(model).__name__} has its own `{min(overrides)}`, so it need not be "
-                "the mean of its folds. Pass model.boosters for that mean, or model.predict."
+                f"This {type(model).__name__} has its own `{min(overrides)}`, so its output may "
+                "differ from the mean of its folds. Pass model.boosters for that mean, or "
+                "model.predict."
             )
         return list(model.boosters)
 

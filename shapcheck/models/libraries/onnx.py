@@ -106,7 +106,8 @@ def _cast(cells: Any, tensor: Any) -> Any:
     cast = numbers(cells).astype(dtype) if dtype.kind == "f" else np.asarray(cells).astype(dtype)
     if dtype.kind != "f" and not np.array_equal(cast, cells):
         raise UsageError(
-            f"The input {tensor.name!r} takes {dtype}, and the rows have other numbers."
+            f"The input {tensor.name!r} takes {dtype}, and the rows have numbers that this type "
+            "cannot hold."
         )
     return cast
 
@@ -121,8 +122,9 @@ _SUM, _AVERAGE, _NO_TRANSFORM = (b"SUM", 1), (b"AVERAGE", 0), (b"NONE", 0)
 _GROWTH = 64
 _FLOAT, _DOUBLE = 1, 11
 _NO_COVERS = (
-    "An ONNX model stores no covers, so it has no path-dependent game. Pass a background: some "
-    "rows to compare with, such as X[:100]."
+    "An ONNX model needs a background: some rows to compare with. Pass a background, such as "
+    "X[:100]. Path-dependent values need the training counts (covers) of the nodes, which ONNX "
+    "does not store."
 )
 
 
@@ -280,7 +282,10 @@ def _ensemble(node: Any, width: int, float32: bool) -> tuple[Ensemble, str]:
     """Return the trees of an operator before its `post_transform`, and the name of their sum."""
     fields = _attributes(node)
     if (aggregate := fields.get("aggregate_function", b"SUM")) not in (*_SUM, *_AVERAGE):
-        raise UnreadableModel("This ONNX model takes the least or the largest leaf, and no sum.")
+        raise UnreadableModel(
+            "This ONNX model takes the least or the largest leaf of its trees, and shapcheck "
+            "reads only sums and means of trees."
+        )
     labels = fields.get("classlabels_int64s") or fields.get("classlabels_strings") or ()
     outputs = len(labels) or fields.get("n_targets", 1)
     check_sizes(width, outputs)

@@ -193,7 +193,9 @@ def as_inputs(module: Any, *tables: Any) -> list[tuple[Any, ...]]:
     """
     torch, view = require("torch", "A torch module"), view_of(*tables)
     if all(map(is_frame, tables)) and len({tuple(each.columns) for each in tables}) > 1:
-        raise UsageError("The background has other columns than X. Give it those, in that order.")
+        raise UsageError(
+            "The background has other columns than X. Give it the columns of X, in the same order."
+        )
     with refusals(kinds.TORCH):
         arrays = [
             view.arrays(view.flatten(t)) if view else [densified(as_table(t))] for t in tables
