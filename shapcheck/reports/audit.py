@@ -93,11 +93,10 @@ def _own_rows(audit: Audit, full: bool) -> Iterator[Block]:
         yield from masked.rows(audit.masked, audit.own)
         return
     facts = _estimates(audit)
-    # On rows that passed, the short report leaves out the counts that can only be zero.
-    is_brief = not full and audit.own.status == "passed"
-    if not (full and audit.review) and (reasons := review.reasons_in_short(audit, is_brief)):
+    if not (full and audit.review) and (reasons := review.reasons_in_short(audit)):
         facts["reasons"] = reasons
-    has_table = audit.own.tallies and not is_brief
+    # If the rows passed, the table has only zeros and rounding errors, so a short report omits it.
+    has_table = audit.own.tallies and (full or audit.own.status != "passed")
     if facts or has_table:
         yield Heading("Your rows")
     if has_table:

@@ -85,10 +85,10 @@ _WHOLE_TABLE = "report.reason_codes() or --write-reasons"
 _FURTHEST = {"size": "from zero", "positive": "above zero", "negative": "below zero"}
 
 
-def reasons_in_short(audit: Audit, only_if_changed: bool) -> str:
+def reasons_in_short(audit: Audit) -> str:
     """Say in a line on how many rows the reason codes differ."""
     own, codes = audit.own, audit.review.reasons if audit.review else None
-    if codes and (codes.changed or not only_if_changed):
+    if codes:
         return _reason_counts(codes) + (
             f" To list those rows, use {_WHOLE_TABLE}." if codes.changed else ""
         )

@@ -174,7 +174,7 @@ def test_a_chain_is_refused_unless_few_players_differ():
     [
         ({"hierarchy": "correlation"}, "linkage matrix with 4 columns, and is a str"),
         ({"hierarchy": np.eye(3)}, r"has the shape \(3, 3\)"),
-        ({"hierarchy": balanced(5)}, "joins 5 players, and there are 3"),
+        ({"hierarchy": balanced(5)}, "joins 5 features, and there are 3"),
         ({"hierarchy": [[1, 2], [3, 4]]}, "Row 1 of hierarchy merges 4"),
         ({"hierarchy": [[-1, 2], [3, 1]]}, "Row 0 of hierarchy merges -1"),
         ({"hierarchy": [[0.5, 2], [3, 1]]}, "merges 0.5"),
