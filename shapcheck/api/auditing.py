@@ -139,8 +139,8 @@ def audit(
         seed: The seed of the generated rows, of a sampler, and of true values that are sampled.
         time_limit: The most seconds to spend on the true values of a model without a closed form.
             The limit also decides whether they are enumerated or sampled. An audit that runs out of
-            time does not pass. An explainer of texts or images is called on further rows only for
-            as long again.
+            time does not pass. For texts or images, the limit covers the explainer's calls too, and
+            a row that was started is finished.
         sample: Judge only this many random rows. The verdict says what share of wrong rows could
             have been missed, at 95% confidence. That is about 3 / `sample`.
         n_jobs: The number of processes, as in joblib. -1 means all cores. They also share the calls

@@ -59,12 +59,12 @@ def verdict(audit: Audit, who: str, yours: str) -> tuple[str, str] | None:
         return "FAILED", f"{who} gave no usable answer on {rows}."
     if own.check in ("unmasked", "masking"):
         return "FAILED", f"the masker changes what the model sees, on {rows}."
-    if own.check == "unbiased":
+    if own.check == "bias":
         return "FAILED", f"{who} is biased on {rows}."
     if own.convention == OUTPUTS_REORDERED.key:
         return "COULD NOT JUDGE", "the columns of the values are not in the model's order."
     if own.convention == TOP_LABELS_ONLY.key:
-        return "COULD NOT JUDGE", "the values are right for this pipeline, but it hides scores."
+        return "COULD NOT JUDGE", "the values are right for the top label's score alone."
     if own.convention in (STOPPED_EARLY.key, RANDOM_ORDERS.key):
         how = "estimated" if own.convention == RANDOM_ORDERS.key else "cut short"
         return "COULD NOT JUDGE", f"no fault was seen, but the values of {rows} are {how}."

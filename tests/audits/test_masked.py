@@ -272,7 +272,7 @@ def test_a_sampler_is_tested_for_a_bias():
             return found | {"values": np.full_like(found["values"], found["values"].mean())}
 
     report = shapcheck.audit(likes, TEXTS[:1], explainer=Even(likes, Text()))
-    assert (report.own.status, report.own.check) == ("failed", "unbiased")
+    assert (report.own.status, report.own.check) == ("failed", "bias")
     report = audit(likes, TEXTS[2:], Text(), algorithm="permutation", max_evals=15)
     assert outcome(report) == ("unjudged", "random-orders")
     assert "showed no bias above" in report.own.reason

@@ -50,7 +50,9 @@ def test_a_separator_fails_only_with_a_space_after_it(pipeline):
 
 def test_a_pipeline_that_gives_only_its_top_label_gets_no_pass(pipeline):
     top = transformers.pipeline("text-classification", pipeline.model, tokenizer=pipeline.tokenizer)
-    assert outcome(top, ["good film"], shap.Explainer(top)) == ("unjudged", "top-labels-only")
+    report = shapcheck.audit(top, ["good film"], explainer=shap.Explainer(top))
+    assert (report.own.status, report.own.cause_key) == ("unjudged", "top-labels-only")
+    assert "differ from the true values of the probabilities by up to" in report.own.reason
 
 
 def test_sorted_outputs_keep_the_pipelines_order_of_labels(pipeline):

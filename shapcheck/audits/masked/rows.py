@@ -192,7 +192,7 @@ def groups(trial: Trial) -> Verdict:
 
 
 @declare(part="values")
-def unbiased(trial: Trial) -> Verdict:
+def bias(trial: Trial) -> Verdict:
     """The mean of many runs of a sampler is the Owen values."""
     return _row_of(trial).bias
 
@@ -202,7 +202,7 @@ _CHECKS = {
     check.name: check
     for check in (
         *(CHECKS["runs"], CHECKS["shape"], unmasked, masking),
-        *(CHECKS["values"], groups, unbiased, CHECKS["base"], CHECKS["efficiency"]),
+        *(CHECKS["values"], groups, bias, CHECKS["base"], CHECKS["efficiency"]),
     )
 }
 
@@ -365,7 +365,7 @@ class MaskedRows(CaseSource):
         elif self._built.is_sampler and not self._tolerance.share:
             row.excuse = maskers.RANDOM_ORDERS
             self._test_for_bias(row, min(self.seconds_left, limit * _FOR_COSTS))
-            usual += ["unbiased"] if row.bias else []
+            usual += ["bias"] if row.bias else []
         elif not masks and self._built.is_partition:
             self._excuse_unwatched(row, answer, call, deadline)
         if row.excuse:
@@ -383,13 +383,14 @@ class MaskedRows(CaseSource):
 
     def _test_for_bias(self, row: Row, seconds: float) -> None:
         """Run a sampler again with other seeds and budgets, as the audit of a table does."""
-        if self.stored is not None or row.owen is None or len(self._unseen_biases) >= _BIAS_ROWS:
+        is_settled = bias.name in self._by_cause or len(self._unseen_biases) >= _BIAS_ROWS
+        if self.stored is not None or row.owen is None or is_settled:
             return
         trial = self._trial(row, _Rerun(row, self._built))
         test = partial(on_average, CHECKS["values"].judge, trial, BRIEF)
         judged = row.game.in_time(test, 0, seconds)
         if judged and judged.fault:
-            row.bias, row.failed = judged.fault, unbiased.name
+            row.bias, row.failed = judged.fault, bias.name
         elif judged and (largest := trial.truth.largest.max()):
             self._unseen_biases.append((judged.resolution or 0) * trial.truth.scale.max() / largest)
 

@@ -55,7 +55,7 @@ def audit_masked(options: AuditOptions, built: MaskedExplainer) -> tuple[Audit, 
     own = run_checks(source)
     notes, row = list(source.other_causes()), source.shown
     assert row is not None
-    if own.check in ("values", "groups", "unbiased", "base", "efficiency"):
+    if own.check in ("values", "groups", "bias", "base", "efficiency"):
         # Another function may agree with the model on the first two inputs.
         _require_same(options.model, predict, built, row.game.given, _COMPARED, row.slack)
     pipeline = shap_maskers.pipeline_in(options.model)
@@ -319,7 +319,7 @@ def _content(found: Any, given: MaskedInput) -> str | Floats:
 
 def _small(cells: Any, given: MaskedImage) -> Floats:
     """Keep evenly spaced pixels of an image, with its channels last."""
-    image = np.reshape(cells, given.shape).astype(np.float64)
+    image = np.nan_to_num(np.reshape(cells, given.shape).astype(np.float64), posinf=0, neginf=0)
     if given.shape[0] in (1, 3) and given.shape[2] > 4:
         image = np.moveaxis(image, 0, -1)
     step = -(-max(image.shape[:2]) // _SIDE)
