@@ -27,12 +27,15 @@ from shapcheck.games.hierarchies import Merges, coalition_count, merges_of
 from shapcheck.models.model import ModelOutput
 from shapcheck.tables.containers import is_frame
 
-_LINEARISED = "It linearises its link, which is another game. Pass linearize_link=False."
+_LINEARISED = (
+    "The explainer replaces its link by a linear approximation, so it explains another quantity. "
+    "Build it with linearize_link=False."
+)
 _CALL, _SHAP_VALUES = "explainer(X)", "shap_values(X)"
 _KEPT_FEATURES = 10  # KernelExplainer's default.
 _FEW_FEATURES = (
-    f"By default it gives only {_KEPT_FEATURES} features of a row a value. Call it with "
-    "l1_reg=False, and audit those values."
+    f"By default, KernelExplainer gives a value to only {_KEPT_FEATURES} features of each row. "
+    "Call it with l1_reg=False, and audit those values."
 )
 _OUTPUTS: dict[str, ModelOutput] = {
     "raw": "raw",
@@ -68,14 +71,14 @@ def _tree(name: str, tree: Any) -> BuiltExplainer:
 
     if tree.model_output not in _OUTPUTS:
         raise UsageError(
-            f"This {name} explains model_output={tree.model_output!r}, which is no output of the "
-            f"model. An audit takes {', '.join(map(repr, _OUTPUTS))}."
+            f"This {name} explains model_output={tree.model_output!r}, which is not an output of "
+            f"the model. An audit takes {', '.join(map(repr, _OUTPUTS))}."
         )
     calls = {_CALL: call, _SHAP_VALUES: shap_values}
     found = BuiltExplainer(name=name, calls=calls, model_output=_OUTPUTS[tree.model_output])
     if tree.feature_perturbation == "interventional":
         return _with_masker(found, tree.masker, getattr(tree, "data_feature_names", None))
-    unused = "It was given a background, which the path-dependent game does not use."
+    unused = "The explainer was given a background, which the path-dependent game does not use."
     return found if tree.data is None else replace(found, remark=unused)
 
 
@@ -109,7 +112,10 @@ def _masked(name: str, explainer: Any) -> BuiltExplainer:
     explainer.masker = copy.deepcopy(explainer.masker)
     is_logit = getattr(explainer.link, "__name__", "") == "logit"
     if not is_logit and getattr(explainer.link, "__name__", "") != "identity":
-        raise UsageError(f"This {name} has a link of its own. An audit takes identity and logit.")
+        raise UsageError(
+            f"This {name} has a custom link function. An audit takes only the identity and logit "
+            "links."
+        )
     takes_frames = getattr(explainer.masker, "output_dataframe", False)
     found = BuiltExplainer(
         name=name,
@@ -245,8 +251,8 @@ def _with_masker(found: BuiltExplainer, masker: Any, names: Any = None) -> Built
     """Add the masker's background to what was read so far."""
     if len(getattr(getattr(masker, "data", None), "shape", ())) != 2:
         raise UsageError(
-            f"This {found.name} has a {type(masker).__name__} for a masker, and no background "
-            "rows. An audit takes shap.maskers.Independent, or a table."
+            f"This {found.name} uses a {type(masker).__name__} as its masker, which holds no "
+            "background rows. An audit takes shap.maskers.Independent, or a table."
         )
     return replace(
         found,

@@ -57,7 +57,7 @@ def assert_refused(what: str, call: Callable[[], Any]) -> None:
         raise
     except Exception:
         return
-    raise AssertionError(f"shap accepts {what}")
+    raise AssertionError(f"shap should raise an error for {what}, but accepts it")
 
 
 def is_at_least(shap: Any, release: str) -> bool:
@@ -379,7 +379,7 @@ def kernel_named(shap: Any, model: Any, X: Any, background: Any) -> Any:
     """Passes `feature_names`."""
     names = [f"feature {-j}" for j in range(X.shape[1])]
     explanation = shap.KernelExplainer(model, background, feature_names=names)(X, l1_reg="auto")
-    assert list(explanation.feature_names) == names, "the features have other names"
+    assert list(explanation.feature_names) == names, "the features have the wrong names"
     return explanation
 
 
@@ -487,7 +487,7 @@ def partition_outputs(shap: Any, model: Any, X: Any, background: Any, hierarchy:
     masker, backwards = clustered(shap, background, hierarchy), np.arange(len(names))[::-1]
     explainer = shap.PartitionExplainer(model, masker, output_names=names, max_evals=2**12)
     explanation = explainer(X, outputs=backwards)
-    assert list(explanation.output_names) == names[::-1], "the outputs have other names"
+    assert list(explanation.output_names) == names[::-1], "the outputs have the wrong names"
     return explanation.values[..., ::-1], explanation.base_values[..., ::-1]
 
 
@@ -593,17 +593,17 @@ def linear_arithmetic(shap: Any, model: Any, X: Any, background: Any) -> Any:
             found, wanted = getattr(whole.abs, name)(axis), getattr(abs(whole.values), name)(axis)
             assert np.allclose(found.values, wanted), f"abs.{name}({axis}) is wrong"
     importance = whole.abs.mean(0)
-    assert importance.feature_names == whole.feature_names, "a mean has other names"
+    assert importance.feature_names == whole.feature_names, "a mean has the wrong names"
     assert np.array_equal(importance.argsort.values, importance.values.argsort()), "another order"
     assert importance[0].feature_names == whole.feature_names[0], "a mean loses its labels when cut"
     assert importance.main_effects.ndim < whole.main_effects.ndim, "a mean keeps the axis of rows"
     assert np.shape(importance.base_values) == (), "a mean over rows has a base for each row"
-    assert np.allclose(whole.mean(0).data, whole.data.mean(0)), "a mean has other data"
-    assert np.allclose((whole + whole * 2).data, 3 * whole.data), "a sum has other data"
+    assert np.allclose(whole.mean(0).data, whole.data.mean(0)), "a mean has the wrong data"
+    assert np.allclose((whole + whole * 2).data, 3 * whole.data), "a sum has the wrong data"
     assert np.array_equal(whole[whole.data[:, 0] >= X[0, 0]].data, X[X[:, 0] >= X[0, 0]])
     assert (whole.shape, len(whole)) == (X.shape, len(X)), "another shape"
     first = whole.cohorts(["first"] + ["rest"] * (len(X) - 1)).cohorts["first"]
-    assert np.array_equal(first.values, whole.values[:1]), "a cohort has other rows"
+    assert np.array_equal(first.values, whole.values[:1]), "a cohort has the wrong rows"
     return ((whole + whole) * 4 - whole * 6) / 2
 
 
@@ -649,7 +649,7 @@ def front_named(shap: Any, model: Any, X: Any, background: Any) -> Any:
     """Passes `feature_names`."""
     names = [f"feature {-j}" for j in range(X.shape[1])]
     explanation = shap.Explainer(model, background, feature_names=names)(X)
-    assert list(explanation.feature_names) == names, "the features have other names"
+    assert list(explanation.feature_names) == names, "the features have the wrong names"
     return explanation
 
 
@@ -679,7 +679,7 @@ def front_output_names(shap: Any, model: Any, X: Any, background: Any) -> Any:
     """Passes `output_names`."""
     names = [f"class {k}" for k in range(model(background).shape[1])]
     explanation = shap.Explainer(model, background, output_names=names)(X)
-    assert list(explanation.output_names) == names, "the outputs have other names"
+    assert list(explanation.output_names) == names, "the outputs have the wrong names"
     return explanation
 
 

@@ -375,7 +375,8 @@ def _read_tabular(name: str, given: Any) -> BuiltExplainer:
     else:
         raise UsageError(
             f"This {name} fills in features with a {type(imputer).__name__} that does not keep "
-            'background rows whole, which is another game. Build it with imputer="marginal".'
+            "background rows whole, so its values are not interventional. Build it with "
+            'imputer="marginal".'
         )
     # A sampler of permutations is never exact, and gains from any larger budget.
     can_enumerate = bool(_classes(tabular.approximator) & _ENUMERATING)

@@ -133,8 +133,8 @@ def _of_shap(name: str, explainer: Any, index: IndexName) -> ModuleExplainer:
 def _of_captum(name: str, explainer: Any) -> ModuleExplainer:
     if (method := captum.METHODS.get(name.partition(".")[2])) is None:
         raise UsageError(
-            f"{name} does not compute SHAP values, so there is no truth to hold it to. An audit "
-            f"takes captum's {listed(list(captum.METHODS), len(captum.METHODS))}."
+            f"{name} does not compute SHAP values, so an audit has nothing to compare it with. An "
+            f"audit takes captum's {listed(list(captum.METHODS), len(captum.METHODS))}."
         )
     if method.index != "shapley" and not explainer.multiplies_by_inputs:
         raise UsageError(

@@ -78,7 +78,10 @@ def check(
     """
     target = target_of(explainer)
     if isolate and target.locator is None and not isinstance(target.explainer.function, Command):
-        raise UsageError(f"A worker must import {target.label}. Define it at a module's top level.")
+        raise UsageError(
+            f"With isolate=True, a worker process must import {target.label}. Define it at the "
+            "top level of a module, or pass isolate=False."
+        )
     config = RunConfig(
         seed=chosen_seed(seed, profile),
         profile=profile,
@@ -171,8 +174,8 @@ def replay(
         trial = suite.session.sweep(item.unit).stored(case, saved.seed)
         if trial is None or case.model_class not in target.explainer.classes:
             raise UsageError(
-                f"{target.label} does not claim this case, of a {case.model_class}. "
-                "Compare its game, models and limits with the case."
+                f"The declaration of {target.label} does not cover this case, whose model is a "
+                f"{case.model_class}. Compare its game, models and limits with the case."
             )
         with guard():
             result = suite.run(item, only=[trial])

@@ -53,9 +53,14 @@ class Outputs:
 
     def __post_init__(self) -> None:
         if self.update_baseline and self.baseline is None:
-            raise UsageError("Updating the baseline needs the name of the baseline file too.")
+            raise UsageError(
+                "To update a baseline, name its file too: --baseline FILE, or in pytest "
+                "--shapcheck-baseline FILE."
+            )
         if self.update_baseline and self.baseline and is_stream(self.baseline):
-            raise UsageError(f"The baseline {self.baseline} must be a file, to be updated.")
+            raise UsageError(
+                f"The baseline {self.baseline} cannot be updated, since it is not a regular file."
+            )
         check_outputs(self.reports, [self.baseline])
 
     @property
@@ -212,14 +217,20 @@ class SuiteRun:
         baseline, planned = self.outputs.load_baseline(), set(self.roster.planned)
         unclaimed = unclaimed_passes(baseline, self.config, planned, self.roster.absent_kinds)
         review = outdated_items(baseline, results, planned)
-        advice = "removed" if self.outputs.update_baseline else "update the baseline to remove them"
+        is_update = self.outputs.update_baseline
+        advice = "They were removed." if is_update else "Update the baseline to remove them."
         notes = [
-            *_note(f"Known items that are fixed ({advice})", review.fixed),
+            *_note("These known failures are fixed", review.fixed, advice),
             *_note(
-                f"Known items that are stale, since they no longer exist or are refused ({advice})",
+                "These known failures are stale, since they no longer exist or are refused",
                 review.stale,
+                advice,
             ),
-            *_note("Known items that this run did not judge (kept)", review.unvisited),
+            *_note(
+                "This run did not judge these known failures",
+                review.unvisited,
+                "The baseline keeps them.",
+            ),
         ]
         if not self.outputs.update_baseline:
             explainers = list(dict.fromkeys(result.explainer for result in results))
@@ -230,12 +241,14 @@ class SuiteRun:
         )
         BASELINE_FORMAT.save(updated, path)
         given_up = sorted(baseline.passes.keys() - updated.passes.keys() - updated.by_id.keys())
-        notes += _note("Items that passed and are no longer judged (removed)", given_up)
+        notes += _note(
+            "These items passed before and are no longer judged", given_up, "They were removed."
+        )
         added = len(updated.by_id.keys() - baseline.by_id.keys())
         findings, items = counted(len(updated.entries), "finding"), len(updated.by_id)
         notes.append(
-            f"{path} has {findings} in {counted(items, 'item')} ({added:,} new). "
-            f"It guards {counted(len(updated.passes), 'passing item')}."
+            f"The baseline {path} now lists {findings} in {counted(items, 'item')} ({added:,} "
+            f"new). It also records {counted(len(updated.passes), 'item')} that must keep passing."
         )
         return [], notes
 
@@ -243,8 +256,8 @@ class SuiteRun:
 # Notes for the report
 
 
-def _note(subject: str, ids: Sequence[str]) -> list[str]:
-    return [f"{subject}, {len(ids):,} in all: {listed(ids, _LISTED)}"] if ids else []
+def _note(subject: str, ids: Sequence[str], advice: str) -> list[str]:
+    return [f"{subject}, {len(ids):,} in all: {listed(ids, _LISTED)}. {advice}"] if ids else []
 
 
 def _notes_on_coverage(target: Target, items: Sequence[Item], config: RunConfig) -> Iterator[str]:
@@ -258,7 +271,10 @@ def _notes_on_coverage(target: Target, items: Sequence[Item], config: RunConfig)
     for module in dict.fromkeys(each for way in ways.values() for each in way.requires):
         if not installed(module):
             names = [f"+{name}" for name, way in ways.items() if module in way.requires]
-            purpose = f"{target.label}: these ways were not checked: {', '.join(names)}. Each"
+            purpose = (
+                f"{target.label}: these ways of calling it were not checked: {', '.join(names)}. "
+                "Each"
+            )
             yield str(missing(module, purpose))
     if config.isolate and not worker.AVAILABLE:
         yield "This system cannot fork, so explainers ran in this process, with no limits."
@@ -271,8 +287,8 @@ def _notes_on_coverage(target: Target, items: Sequence[Item], config: RunConfig)
     without = [name for name in usable_classes(target) if name not in with_hazards]
     if without and not target.explainer.select:
         yield (
-            f"{target.label}: no hazard scenario applies to {listed(without, 4)}. They are checked "
-            "only as fitted models."
+            f"{target.label}: shapcheck cannot build its edge cases as {listed(without, 4)}, so "
+            "these classes are checked only as fitted models."
         )
 
 

@@ -163,7 +163,7 @@ def repeatable(trial: Trial) -> Verdict:
     # A seed of 0 is false in Python, and is often taken for no seed.
     for each in (trial, trial.with_seed(0, trial.budget))[: 1 + trial.explainer.sampling]:
         seeded = f", with seed={each.seed}" if trial.explainer.sampling else ""
-        message, first = f"The same call{seeded} gave another result.", _first_answer(each)
+        message, first = f"The same call{seeded} gave a different result.", _first_answer(each)
         for _ in range(2):
             if fault := difference(each, first, _call_again(each), message):
                 return fault
@@ -187,10 +187,12 @@ def _alternate(trial: Trial, others: Iterable[Variation]) -> Fault | None:
     """Make the trial's own call before and after each variation, and return the first fault."""
     trial.answer()
     first = _first_answer(trial)
-    if fault := difference(trial, first, _call_again(trial), "The same call gave another result."):
+    if fault := difference(
+        trial, first, _call_again(trial), "The same call gave a different result."
+    ):
         return fault
     for varied in others:
-        message = f"The same call gave another result after a call with {varied.words}."
+        message = f"The same call gave a different result after a call with {varied.words}."
         try:
             fault = _judge_next_call(trial, first, varied)
         except Faulted as failed:
@@ -323,7 +325,7 @@ def _with_other_options(trial: Trial) -> Fault | None:
         later, results = trial.with_seed(trial.seed + seed, trial.budget + budget), []
         for calls in ([apart, later], [apart, trial, later]):
             results += [each.reply(again=True) for each in calls][-1:]
-        message = f"A call gave another result after one that differs only in its {option}."
+        message = f"A call gave a different result when it followed a call with another {option}."
         alone, after = (each.attribution() for each in results)
         if fault := difference(later, alone, after, message):
             return replace(fault, inputs=(option,), variation=unrelated.words)

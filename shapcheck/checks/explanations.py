@@ -25,10 +25,10 @@ GROUP = "explanation"
 NO_EXPLANATION = "the explainer returns no Explanation"
 # What to do, by the name of the fault.
 REMEDIES = {
-    "explanation data": "Give it the explained rows, with their columns in the values' order.",
+    "explanation data": "Set `data` to the explained rows, in the column order of the values.",
     "explanation shapes": "Give the base an axis of outputs only if the values have one.",
-    "explanation names": "Give it one name for each column of X, in the order of the values.",
-    "explanation slices": "Give it a base value for each row, and `data` as an array.",
+    "explanation names": "Set `feature_names` to X's columns, in the order of the values.",
+    "explanation slices": "Give the Explanation a base value for each row, and `data` as an array.",
     "explanation effects": "Give the main effects the shape of the values.",
 }
 _CALL = "explanation = explain(make_model(), *rows(), **options)"
@@ -55,7 +55,7 @@ def assert_shapes(explanation: Any, X: Any) -> bool:
     shape, base = np.shape(explanation.values), explanation.base_values
     outputs, names = shape[2:], getattr(explanation, "output_names", None)
     assert base is None or np.shape(base) in (outputs, (shape[0], *outputs)), (
-        f"Its base_values have shape {np.shape(base)}, beside values of shape {shape}."
+        f"Its base_values have shape {np.shape(base)}, but its values have shape {shape}."
     )
     assert names is None or not outputs or np.shape(names)[-1:] == outputs, (
         f"Its output_names are {names}, and there are {outputs[0]} outputs."
@@ -96,7 +96,7 @@ def assert_slices(explanation: Any, X: Any) -> bool:
             wanted["base_values"] = np.asarray(explanation.base_values)[rows]
         for field, numbers in wanted.items():
             is_same = np.array_equal(as_numbers(getattr(part, field)), numbers, equal_nan=True)
-            assert is_same, f"Its slice {text} has other {field} than that part of the whole."
+            assert is_same, f"Its slice {text} has the wrong {field}."
         labels: Any = None if names is None else list(names)[columns]
         assert names is None or np.array_equal(part.feature_names, labels), (
             f"Its slice {text} has the feature_names {part.feature_names!r}, and not {labels!r}."
@@ -197,7 +197,7 @@ def explanation_effects(trial: Trial) -> Verdict:
     if actual is None:
         raise NotApplicable("the Explanation has no main effects")
     if not problem.has_table:
-        raise NotApplicable("the model is too wide for a table of coalitions")
+        raise NotApplicable("the model has too many features to enumerate its coalitions")
     shape = trial.values.shape
     if actual.shape not in (shape, (*shape, 1)):
         message = f"The main effects have shape {actual.shape}, and the values have {shape}."

@@ -368,7 +368,7 @@ def convergence(trial: Trial) -> Verdict:
     small, large = reseeded(trial, 12, _SMALL), reseeded(trial, 3, _LARGE)
     is_seeded = _deviation(large) > _floor(trial, _LARGE)
     if is_seeded and np.array_equal(large[0].values, trial.with_seed(large[0].seed, _HALF).values):
-        message = f"Its values depend on the seed, and are the same at budgets of {_HALF} and"
+        message = f"Its values change with the seed, but are identical at budgets of {_HALF} and"
         return _stall(f"{message} {_LARGE}", _LARGE)
     if _error(large) <= max(_error_ratio(_SUSPECT, _LARGE) * _error(small), _floor(trial, _LARGE)):
         return None
@@ -388,7 +388,9 @@ def _require_enumeration(trial: Trial) -> None:
     """Skip a costly wide case, unless the sampler enumerates narrow ones and so needs it."""
     narrow = trial.case.with_features(range(_NARROW))
     if narrow and _deviation(reseeded(trial.follow_up(narrow), 3, _SMALL)) > trial.bound.max():
-        raise NotApplicable("the sampler does not enumerate, so narrow models tell as much")
+        raise NotApplicable(
+            "the sampler also samples on models with few features, so a wide model adds nothing"
+        )
 
 
 def _stall(evidence: str, budget: int) -> Fault:

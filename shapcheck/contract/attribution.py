@@ -85,7 +85,9 @@ class Attribution:
         Several inputs give a tuple, with an Explanation for each.
         """
         if interactions and self.interactions is None:
-            raise UsageError("There are no interactions here. Ask for them with interactions=True.")
+            raise UsageError(
+                "This result has no interaction values. Ask for them with interactions=True."
+            )
         if isinstance(self.data, tuple) or len(getattr(self.data, "shape", ())) > 2:
             return self._cells_to_shap(interactions)
         # shap's plots need a dense array, and `scatter` needs names.
@@ -162,7 +164,9 @@ def _terms(given: object, shape: tuple[int, ...]) -> dict[tuple[int, ...], Float
         return None
     advice = "`terms` maps each sorted tuple of players to an array with an entry for each row."
     if not isinstance(given, Mapping):
-        raise BadOutput("terms type", f"Got a {type(given).__name__} for terms.", advice)
+        raise BadOutput(
+            "terms type", f"`terms` must be a dict, not a {type(given).__name__}.", advice
+        )
     terms = {members: _numbers("terms", term) for members, term in given.items()}
     for members, term in terms.items():
         if term.shape != shape:
@@ -204,12 +208,14 @@ def _numbers(part: str, given: Any) -> Floats:
     try:
         array = np.asarray(given.toarray() if hasattr(given, "toarray") else from_tensor(given))
     except (TypeError, ValueError, RuntimeError) as error:
-        problem = f"Got {found} for {part}, which is no array ({error})."
+        problem = (
+            f"The {part} must be an array, and {found} could not be converted to one ({error})."
+        )
         raise BadOutput(f"{part} type", problem, _FORMS) from None
     if array.dtype.kind not in "fiu":
         if isinstance(given, np.ndarray):
             found = f"an array of dtype {array.dtype}"
-        problem = f"Got {found} for {part}, where an array of real numbers belongs."
+        problem = f"The {part} must be an array of real numbers, not {found}."
         raise BadOutput(f"{part} type", problem, _FORMS)
     return array.astype(np.float64)
 
@@ -224,16 +230,22 @@ def _shape_advice(part: str, got: tuple[int, ...], want: tuple[int, ...]) -> str
     if part == "base":
         return "Give one base value for each row, or one for all rows; outputs go on the last axis."
     if len(got) == len(want) > 1 and got[0] == want[0] and got[1] == want[1] + 1:
-        return "If the last column is the base value, use shapcheck.from_bias_column."
+        return (
+            "If the last column is the base value, return it separately. In Python, "
+            "shapcheck.from_bias_column does that."
+        )
     if part == "values" and len(want) == 3 and got == (want[0], want[2] * (want[1] + 1)):
         return (
             "If this is LightGBM's pred_contrib, use "
             f"shapcheck.from_bias_column(array.reshape(-1, {want[2]}, {want[1] + 1}))."
         )
     if len(want) > 2 and got == (want[-1], *want[:-1]):
-        return "If outputs come first, use shapcheck.from_class_first."
+        return (
+            "If the outputs are on the first axis, move them to the last. In Python, "
+            "shapcheck.from_class_first does that."
+        )
     axes = "(rows, features)" if part == "values" else "(rows, features, features)"
-    return f"The axes are {axes}, and a last axis only for a model with several outputs."
+    return f"The axes are {axes}. Only a model with several outputs adds a last axis."
 
 
 def from_bias_column(contributions: ArrayLike) -> tuple[Floats, Floats]:
@@ -314,7 +326,9 @@ def side_by_side(found: Attribution, order: int) -> Attribution:
         first, second = np.triu_indices(players, 1)
         values = np.concatenate([values, 2 * matrix[:, first, second]], axis=1)
     elif min(order, players) > 1:
-        problem = f"The declared order is {order}, and there are terms for single players only."
+        problem = (
+            f"The explainer declares order={order}, but returns terms for single players only."
+        )
         raise BadOutput("no terms", problem, _TERM_FORMS)
     return Attribution(values, found.base, matrix)
 
@@ -344,7 +358,9 @@ def _from_terms(found: Attribution, order: int) -> Floats:
     )
     for members in found.terms:
         if members not in columns:
-            problem = f"`terms` has {members!r}, which is no sorted tuple of 1 to {order} players."
+            problem = (
+                f"`terms` has {members!r}, which is not a sorted tuple of 1 to {order} players."
+            )
             raise BadOutput("terms key", problem, _TERM_FORMS)
     columns |= {(j,): values[:, j] for j in range(players)} | dict(found.terms)
     every = np.stack(list(columns.values()), axis=1)

@@ -288,7 +288,10 @@ class Baseline:
         if path.exists():
             return BASELINE_FORMAT.load(path)
         if not updating:
-            raise UsageError(f"The baseline {path} does not exist. Update the baseline to make it.")
+            raise UsageError(
+                f"The baseline {path} does not exist. To create it, add --update-baseline, or in "
+                "pytest --shapcheck-update-baseline."
+            )
         return cls()
 
     @cached_property

@@ -138,7 +138,11 @@ def _problem(outcome: Any, evaluations: int) -> str | None:
         return str(outcome.message)
     if not np.isfinite(outcome.values).all():
         return "its values are not finite."
-    return None if evaluations else "it made no model evaluation in this process."
+    return (
+        None
+        if evaluations
+        else "it never called the model in this process, so its evaluations cannot be counted."
+    )
 
 
 def _mean(errors: Floats) -> tuple[float, float, float]:

@@ -313,7 +313,7 @@ def _scoped(cause: Cause, part: Part, values: list[Observation]) -> Cause:
     if not values or values[0].is_wrong or explains(cause, values[0]):
         return cause
     what = "base value" if part == "base" else "interactions"
-    scope = f"The values are right, and this holds for the {what} alone."
+    scope = f"The values are right, and the following mistake affects only the {what}."
     return replace(cause, sentence=f"{scope} {cause.sentence}")
 
 
@@ -380,8 +380,8 @@ _REMEDIES: dict[Kind, str] = {
     "wrong": "Step through this case, and find where the explainer first goes wrong.",
     "malformed": "For n rows and M features, return finite values as (n, M), the base as (n,) and "
     "interactions as (n, M, M). A model with several outputs adds a last axis to each.",
-    "changed": "Copy each input before you change it.",
-    "raised": "Fix the error that the traceback shows.",
+    "changed": "Make the explainer copy each input before it changes that input.",
+    "raised": "Find and fix the cause of this error.",
     "crashed": "Look for a read or write out of bounds in compiled code.",
     "hung": "Look for a loop that does not end. If the explainer is only slow, raise the timeout "
     "option, or declare a limit such as max_features.",
@@ -405,7 +405,7 @@ def remedy_for(fault: Fault, diagnosis: Diagnosis, boundary: str | None = None) 
             "begins."
         )
     if diagnosis.unexplained and diagnosis.unexplained.hazard:
-        return "No ordinary case fails, so look at the code that handles this input."
+        return "Look at the code that handles this kind of input."
     if fault.kind == "crashed" and fault.name in _CRASH_REMEDIES:
         return _CRASH_REMEDIES[fault.name]
     return explanations.REMEDIES.get(fault.name, _REMEDIES[fault.kind])
@@ -427,6 +427,13 @@ def grouped(results: Iterable[Result]) -> list[list[Result]]:
     """
     failures = {result: result.failure for result in results if result.failure}
     groups = {r: _UNDECLARED if failure.limit else failure.group for r, failure in failures.items()}
+    own_groups = {(r.explainer, group) for r, group in groups.items()}
+    for result, failure in failures.items():
+        # A check of caches may only have met an error or a shape that other items report too.
+        plain = _by_kind(replace(failure.fault, inputs=())).group
+        has_no_output = failure.fault.kind not in ("wrong", "changed")
+        if failure.fault.variation and has_no_output and (result.explainer, plain) in own_groups:
+            groups[result] = plain
     boundaries = {
         (r.explainer, r.kind, r.scenario): failure.group
         for r, failure in failures.items()

@@ -161,7 +161,7 @@ class _Timed:
         request = replace(request, seconds=request.seconds + self.seconds)
         if self.warm_up is not None:
             reply = self.runner.attempt(request, self.warm_up)
-            return reply or Reply("it takes too long at this size")
+            return reply or Reply("the explainer takes too long at this size")
         return self.runner.call(request)
 
 

@@ -33,7 +33,7 @@ class Unit:
         if traits:
             return f"declared unsupported: {TRAITS[traits[0]]}"
         limit = self.scenario.removed_by(self.scopes[0])
-        return limit and f"declared {limit}, which leaves no room for this scenario's hazard"
+        return limit and f"the explainer declares {limit}, and this scenario needs larger cases"
 
 
 @dataclass(frozen=True, eq=False)

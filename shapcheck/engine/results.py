@@ -244,7 +244,7 @@ class Failure:
 
     @property
     def headline(self) -> str:
-        boundary = f" ({self.boundary})" if self.boundary else ""
+        boundary = f" The explainer is {self.boundary}." if self.boundary else ""
         return f"{self.cause or self.fault.message}{boundary}"
 
     @property

@@ -45,7 +45,7 @@ from shapcheck.scenarios.catalogue import control_for
 
 # An update climbs further, or a later run on a faster machine could take an old fault for new.
 _PATIENCE_OF_AN_UPDATE = 3
-_GIVEN_UP = "not run, since the program crashed or hung on every call"
+GIVEN_UP = "not run, since the program crashed or hung on every call"
 
 
 class Session:
@@ -91,7 +91,7 @@ class Session:
             return ruled_out(self._baseline, item)
         place = item.unit.target.label, item.unit.kind
         if place in self._given_up and item.id not in self._baseline.by_id:
-            return result_of(item, "skipped", _GIVEN_UP)
+            return result_of(item, "skipped", GIVEN_UP)
         result = self._result_or_error(item, only)
         if result.status == "error" and self._worker and self._retried is not item.unit:
             # The explainer may have damaged the worker, and with it what the unit has computed.
@@ -115,7 +115,7 @@ class Session:
         """Whether an item that has just run shows only that the explainer has no interactions."""
         if result.status not in ("skipped", "refused") or result.doubtful or result.change:
             return False
-        if result.reason == _GIVEN_UP:
+        if result.reason == GIVEN_UP:
             return False
         if "interactions" not in item.unit.target.explainer.arguments:
             # The call is that of the other checks, which report a refusal.

@@ -168,7 +168,10 @@ def _read(data: Explained, pair: tuple[int, int]) -> Structure:
         return _classify(unread, surface, float((values / unit).sum(axis=1).std()))
     alone = np.count_nonzero(rows[kept]) == np.count_nonzero(rows[kept][:, (0, 1), pair])
     if alone and (_zigzags(first) or _zigzags(second)):
-        return replace(unread, reason="the interactions are all zero, but the values interact")
+        return replace(
+            unread,
+            reason="the interaction values are all zero, but the SHAP values interact",
+        )
     return replace(unread, relation="none", quality=1.0)
 
 
@@ -283,10 +286,10 @@ def _corner_rule(rated: Structure, corner: Corner) -> Structure:
     """Decide whether the corner is an AND or an OR, and in which directions."""
     weight, switches, error = corner.switches()
     if error > _MAX_LEAK / 3:
-        reason = "two steps interact, but the main effects do not show how"
+        reason = "two thresholds interact, but the main effects do not show how"
         return replace(rated, quality=0.0, reason=reason)
     if any(min(abs(switch), abs(switch - 1)) > _MAX_LEAK for switch in switches):
-        reason = "two steps interact, but not as AND or OR; XOR is one such case"
+        reason = "two thresholds interact, but not as AND or OR; XOR is one such case"
         return replace(rated, quality=0.0, reason=reason)
     # One quadrant differs from the other three. It is the highest under AND, the lowest under OR.
     above = [switch < 0.5 for switch in switches]

@@ -39,8 +39,8 @@ _NONE_FOUND = (
     f"or declare one in a test file or in conftest.py:\n\n{EXAMPLE}"
 )
 _UNANSWERED = (
-    "A case that was judged when the baseline was recorded is now refused or not judged. "
-    "Fix that, or update the baseline if it is intended."
+    "A case that was judged when the baseline was recorded is now refused or not judged. Fix "
+    "that, or if it is intended, run with --shapcheck-update-baseline."
 )
 # The attribute of a pytest report that carries the result.
 _RESULT = "shapcheck_result"
@@ -160,7 +160,8 @@ def _debug(item: Item, result: Result) -> None:
         budget=16,
     )
     local = (
-        f"Here are explainer, model, X, background, expected and actual ({type(actual).__name__})."
+        "The debugger has the variables explainer, model, X, background, expected and actual "
+        f"({type(actual).__name__})."
     )
     pytest.fail(f"{bug_report(result)}\n\n{local}", pytrace=False)
 

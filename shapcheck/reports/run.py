@@ -38,6 +38,10 @@ _LIBRARIES = (
 _PLAIN_SHARE = 0.5
 # If only hazards were selected, many refusals are normal, and this share of all cases is enough.
 _ANY_SHARE = 0.1
+_DECLARE = (
+    "Fix that, or declare its limits (models, min_features, max_features, max_background, "
+    "unsupported)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +169,9 @@ def installed_versions() -> dict[str, str]:
 def _lack_of_evidence(explainer: str, results: Sequence[Result]) -> str | None:
     """Say why too few of an explainer's cases were judged for a pass, or return None."""
     if not any(result.is_verdict for result in results):
-        return f"nothing was checked for {explainer}"
+        is_refused = any(r.refused for r in results) and not any(r.doubtful for r in results)
+        why = f", since it refused every case. {_DECLARE}" if is_refused else ""
+        return f"nothing was checked for {explainer}{why}"
     main = _value_results(results)
     plain = [result for result in main if result.is_plain]
     cases, needed = (plain, _PLAIN_SHARE) if plain else (main, _ANY_SHARE)
@@ -174,11 +180,11 @@ def _lack_of_evidence(explainer: str, results: Sequence[Result]) -> str | None:
     refused, doubtful = sum(r.refused for r in cases), sum(r.doubtful for r in cases)
     noun = "plain cases" if plain else "cases"
     if doubtful > refused:
-        return f"rounding could explain the errors of {explainer} in most {noun}"
-    return (
-        f"{explainer} refused most {noun}. Fix that, or declare its limits (models, "
-        "min_features, max_features, max_background, unsupported)"
-    )
+        return (
+            f"in most {noun}, the errors of {explainer} are too large for a pass, but rounding "
+            "could explain them"
+        )
+    return f"{explainer} refused most {noun}. {_DECLARE}"
 
 
 def limits_of_pass(results: Sequence[Result]) -> Iterator[str]:

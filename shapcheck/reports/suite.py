@@ -11,6 +11,7 @@ from itertools import product
 
 from shapcheck.contract.words import counted, listed
 from shapcheck.engine.results import Result
+from shapcheck.engine.session import GIVEN_UP
 from shapcheck.reports import bug
 from shapcheck.reports.blocks import (
     Block,
@@ -72,7 +73,9 @@ def finding_report(finding: Finding, *, full: bool = False) -> list[Block]:
     if finding.failure.limit:
         return list(bug.limit_document(finding.results))
     first, blocks = finding.first, list(bug.document(finding.first, full=full))
-    if first.reason and first.status == "known" and first.reason != finding.failure.fault.message:
+    # The baseline's reason repeats the report, unless the user has written one.
+    repeats = "", finding.failure.fault.message, finding.failure.cause, finding.failure.headline
+    if first.status == "known" and first.reason not in repeats:
         blocks.insert(1, Paragraph(Span(first.reason, "known")))
     if others := [result.name for result in finding.results if result is not first]:
         also, names = f"Also fails: {finding.other_items}.", first_items(others, _MAX_LISTED)
@@ -297,7 +300,8 @@ def _remarks(run: Run, explainer: str, *, brief: bool = False) -> list[str]:
     reasons: dict[tuple[str, str], list[Result]] = {}
     for result in results:
         is_slow = result.shortfall and result.shortfall.is_slow
-        is_minor = _status(result) == "skipped" or (result.status == "passed" and is_slow)
+        does_not_apply = _status(result) == "skipped" and result.reason != GIVEN_UP
+        is_minor = does_not_apply or (result.status == "passed" and is_slow)
         if result.reason and _status(result) in _LABELS and not (brief and is_minor):
             reasons.setdefault((_status(result), result.reason), []).append(result)
     lines = _on_sampling(results)
@@ -310,7 +314,7 @@ def _remarks(run: Run, explainer: str, *, brief: bool = False) -> list[str]:
     if any(each.rpartition("::")[0] == explainer for each in run.left_out):
         has_some = any(r.is_verdict and is_about_interactions(r) for r in results)
         where = " in some scenarios" if has_some else ""
-        lines.append(f"interactions were not checked{where}, since it returns none")
+        lines.append(f"interactions were not checked{where}, since the explainer returned none")
     return lines
 
 
@@ -322,8 +326,8 @@ def _on_sampling(results: Sequence[Result]) -> list[str]:
     if seen:
         finest = min(seen, key=seen.__getitem__)
         return [
-            f"a sampling bias of {seen[finest]:.1%} of the model's scale would have been seen "
-            f"(scenario {finest})"
+            f"the run would have detected a sampling bias of {seen[finest]:.1%} of the model's "
+            f"scale (scenario {finest})"
         ]
     if any(r.scenario == "bias" and r.check == "values" and r.is_verdict for r in results):
         return ["no case forced the explainer to sample, so a bias may have gone unseen"]

@@ -245,7 +245,10 @@ def _prediction(arguments: dict[str, Any], rows: Floats) -> tuple[Message, dict[
     """Answer a "predict" message. The program gets an error as its own, and may catch it."""
     model, width = arguments.get("model"), np.shape(arguments.get("X", rows))[1:]
     if not callable(model):
-        problem = "This case's model is no function, so it cannot be asked for predictions."
+        problem = (
+            'The program sent "predict", but its `model` is a table of nodes or is not among its '
+            "arguments."
+        )
     elif rows.ndim != 2 or rows.shape[1:] != width:
         problem = f"The model takes rows of the shape (n, {math.prod(width)}), not {rows.shape}."
     else:

@@ -64,7 +64,10 @@ class Channel:
     def send(self, message: Message, arrays: Mapping[str, Any] | None = None) -> None:
         self._received += _read(self._out)
         if self._received:
-            raise self.violation(f"it sent {_quoted(self._received)} out of turn")
+            raise self.violation(
+                f"it sent {_quoted(self._received)} out of turn, while it should have waited for "
+                "a message"
+            )
         numbers = {name: np.asarray(each, dtype="<f8") for name, each in (arrays or {}).items()}
         listed = [{"name": name, "shape": each.shape} for name, each in numbers.items()]
         line = json.dumps(message | {"arrays": listed}).encode() + b"\n"
@@ -99,7 +102,7 @@ class Channel:
         self._drain()
         lines = self._tail.decode(errors="replace").splitlines()
         lines = [printable(line)[:_TAIL_WIDTH] for line in lines if line.strip()][-_TAIL_LINES:]
-        detail = [fault.detail, *(["Its last output:", *lines] if lines else [])]
+        detail = [fault.detail, *(["The program's last output:", *lines] if lines else [])]
         error = Faulted(replace(fault, detail="\n".join(filter(None, detail))))
         error.add_note(error.fault.detail)
         return error
@@ -123,7 +126,7 @@ class Channel:
             raise self.violation(f'"arrays" is {_quoted(listed)}, and must be like {example}')
         shapes = {each["name"]: each["shape"] for each in listed}
         if len(shapes) < len(listed):
-            raise self.violation("it sent two arrays of one name")
+            raise self.violation("it sent two arrays with the same name")
         if sum(math.prod(filter(None, each)) for each in shapes.values()) > MAX_NUMBERS:
             raise self.violation(
                 f"it announced arrays of the shapes {_quoted(list(shapes.values()))}, and one "

@@ -65,7 +65,9 @@ class Locator:
         if isinstance(found, Explainer):
             return _way_of(found, way)
         if found is not None:
-            raise UsageError(f"{self.name} is not declared as an explainer. Do so:\n\n{EXAMPLE}")
+            raise UsageError(
+                f"{self.name} is not declared as an explainer. Declare it like this:\n\n{EXAMPLE}"
+            )
         names = [name for name, value in vars(modules[-1]).items() if isinstance(value, Explainer)]
         raise unknown(f"explainer in {source}:", attribute, names or ["(it has none)"])
 
@@ -130,7 +132,8 @@ def target_of(explainer: Explainer | str) -> Target:
         return Target(explainer, locator.load(), locator)
     if not isinstance(explainer, Explainer):
         raise UsageError(
-            f"Got a {type(explainer).__name__} for an explainer. Declare one:\n\n{EXAMPLE}"
+            f"This {type(explainer).__name__} is not a declared explainer. Declare one like "
+            f"this:\n\n{EXAMPLE}"
         )
     home = getattr(explainer.function, "__module__", None) or "__main__"
     if home != "__main__":

@@ -266,7 +266,8 @@ class Worker:
 
 
 def hang(seconds: float | None) -> Fault:
-    return Fault("hung", f"The call did not end within {seconds:.3g} seconds.", limit=seconds)
+    limit = f"{seconds:.3g} second{'' if seconds == 1 else 's'}"
+    return Fault("hung", f"The call did not end within {limit}.", limit=seconds)
 
 
 def _environment() -> dict[str, str]:

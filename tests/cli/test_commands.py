@@ -44,7 +44,7 @@ def test_list_shows_everything(capsys):
         (["run", "fixtures.small:table"], "is not declared as an explainer"),
         (["run", "shap.tree@absent_fork"], "needs absent_fork, which is not installed"),
         (["run", "fixtures.small:right", "--timeout=0"], "timeout must be a positive number"),
-        (["run", "fixtures.small:right", "--update-baseline"], "name of the baseline file"),
+        (["run", "fixtures.small:right", "--update-baseline"], "name its file too"),
         (["run", "fixtures.small:right", "--json=a", "--html=a"], "named twice"),
         (["replay", "absent.json"], "Cannot read the case absent.json"),
     ],

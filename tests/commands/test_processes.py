@@ -69,7 +69,7 @@ def test_a_fault_is_named_and_the_next_case_is_answered(children, mode, kind, me
 def test_an_error_has_the_programs_message_traceback_and_last_output(children):
     _, fault = replies(children, "error", 2, 3)
     assert fault.message == "The explainer raised BoundsError: no x4 [2J."
-    assert fault.detail == "in f\nIts last output:\nexplaining"
+    assert fault.detail == "in f\nThe program's last output:\nexplaining"
 
 
 def test_a_refusal_and_a_wrong_shape_are_what_they_are_in_python(children):

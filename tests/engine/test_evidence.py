@@ -79,7 +79,7 @@ def test_classes_without_a_hazard_scenario_are_named(monkeypatch):
 
     assert not notes()
     monkeypatch.setattr("shapcheck.engine.plan.SCENARIOS", {"and": SCENARIOS["and"]})
-    assert "no hazard scenario applies to callable" in notes()[0]
+    assert "cannot build its edge cases as callable" in notes()[0]
 
 
 @small.declare

@@ -53,7 +53,7 @@ def test_a_repeated_failure_is_saved_once(saved):
 
 def test_an_explainer_is_not_given_a_case_that_it_declines(saved):
     declining = shapcheck.explainer(game="interventional", unsupported="nan")(small.right)
-    with pytest.raises(shapcheck.UsageError, match="does not claim this case"):
+    with pytest.raises(shapcheck.UsageError, match="does not cover this case"):
         shapcheck.replay(saved, declining)
 
 

@@ -54,7 +54,7 @@ def test_a_green_run_is_short_and_lists_no_absent_interactions(pytester, run, xd
     assert "off-diagonals" not in verbose.stdout.str()
     assert "  . and" in ours(verbose)
     plain.stdout.fnmatch_lines(["test_b.py . *100%*"])
-    assert "returns none" in str(Report.load(pytester.path / "report.json"))
+    assert "returned none" in str(Report.load(pytester.path / "report.json"))
 
 
 def test_the_id_of_an_item_that_is_not_listed_still_selects_it(pytester, run):
