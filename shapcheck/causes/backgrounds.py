@@ -30,7 +30,9 @@ _EACH_ROW = "Predict with each background row in turn, and average the predictio
     game=Interventional,
 )
 def background_ignored(seen: Observation) -> Guesses:
-    """This is the path-dependent game: the covers are used, and the background is not."""
+    """These are path-dependent values: the explainer uses the covers of the trees, and ignores the
+    background.
+    """
     if seen.trees is not None:
         yield replace(seen.problem, game=PathDependent(groups=seen.problem.game.groups))
 
@@ -92,7 +94,7 @@ def background_averaged(seen: Observation) -> Guesses:
 
 @declare(_EACH_ROW, game=Interventional)
 def background_zeros(seen: Observation) -> Guesses:
-    """A row of zeros stands in for the background."""
+    """A row of zeros is used in place of the background."""
     rows = seen.background
     yield seen.with_background(np.zeros_like(rows[:1]))
 
@@ -118,7 +120,7 @@ def background_deduplicated(seen: Observation) -> Guesses:
 
 
 @declare(
-    "Take all the unknown features of a hybrid row from the same background row.",
+    "When you fill in a row's unknown features, take all of them from the same background row.",
     game=Interventional,
 )
 def background_columns_independent(seen: Observation) -> Guesses:

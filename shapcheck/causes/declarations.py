@@ -53,7 +53,7 @@ def link_before_mean(seen: Observation) -> Guesses:
 
 
 @declare(
-    "Explain the output that model_output names, or raise shapcheck.Unsupported for it.",
+    "Explain the output that model_output names, or refuse the case as unsupported.",
     game=games.Interventional,
 )
 def model_output_ignored(seen: Observation) -> Guesses:
@@ -145,8 +145,8 @@ def pair_terms(seen: Observation) -> Guesses:
 
 @declare("Make each group one player, whose columns are masked together.")
 def groups_summed(seen: Observation) -> Guesses:
-    """Each group gets the sum of its columns' own values. That is another quantity than the value
-    of the group as one player.
+    """Each group gets the sum of its columns' own values. That differs from the value of the group
+    as one player.
     """
     groups = seen.problem.game.groups
     if seen.part == "values" and groups is not None and seen.problem.index.order == 1:
@@ -174,12 +174,12 @@ _HALVES = "Put half of each pair's interaction in [i, j], and half in [j, i]."
 
 
 @declare(
-    f"{_HALVES} shapcheck.from_whole_pairs converts such a matrix.",
+    f"{_HALVES} In Python, use shapcheck.from_whole_pairs.",
     index=games.Shapley,
     is_description=True,
 )
 def whole_pairs(seen: Observation) -> Guesses:
-    """The off-diagonal entries hold whole pairs, and not halves."""
+    """The off-diagonal entries hold whole pairs: each has the full interaction, and not half of it."""
     if _may_have_wrong_pairs(seen):
         yield _with_pairs(seen, 2 * seen.true)
 
@@ -193,7 +193,7 @@ def no_pairs(seen: Observation) -> Guesses:
 
 @declare(_HALVES, index=games.Shapley)
 def pairs_halved_twice(seen: Observation) -> Guesses:
-    """The pairs are halved twice."""
+    """The pairs are halved twice: each off-diagonal entry holds a quarter of its interaction."""
     if _may_have_wrong_pairs(seen):
         yield _with_pairs(seen, seen.true / 2)
 

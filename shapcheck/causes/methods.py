@@ -41,20 +41,22 @@ def nan_as_zero(seen: Observation) -> Guesses:
         yield from seen.with_cells(lambda rows: np.where(np.isnan(rows), 0.0, rows))
 
 
-@declare("Test for missing values with np.isnan, and not with np.isfinite.")
+@declare("Treat only NaN as missing. A test for finite numbers also catches infinities.")
 def infinities_as_missing(seen: Observation) -> Guesses:
     """The inputs have their infinite values replaced by missing ones."""
     yield from seen.with_cells(lambda rows: np.where(np.isinf(rows), np.nan, rows))
 
 
-@declare("Pass infinite values to the model as they are, without np.nan_to_num.")
+@declare("Pass infinite values to the model as they are, and do not replace them by large numbers.")
 def infinities_made_finite(seen: Observation) -> Guesses:
     """The inputs have their infinite values replaced by finite ones."""
     if np.isinf(np.vstack(seen.problem.tables)).any():
         yield from seen.with_cells(np.nan_to_num)
 
 
-@declare("Build hybrid rows in a float array, whatever the dtypes of the inputs.", _AS_FLOATS)
+@declare(
+    "Mix rows with background rows in a float array, whatever the dtypes of the inputs.", _AS_FLOATS
+)
 def inputs_truncated(seen: Observation) -> Guesses:
     """The inputs have their fractions cut off, as an integer array does."""
 
@@ -173,7 +175,7 @@ def _by_each_rule(
 # Numbers that are spoilt in hybrid rows, or in the arrays that collect the results
 
 
-@declare("Collect the results in a float array, and not in np.zeros_like(X).", _AS_FLOATS)
+@declare("Collect the results in a float array, and not in one with the dtype of X.", _AS_FLOATS)
 def results_truncated(seen: Observation) -> Guesses:
     """The results are cut to whole numbers, as in an array with the dtype of integer rows."""
     # Rounding can leave a whole number just short, and then it loses one.
@@ -187,7 +189,7 @@ def results_truncated(seen: Observation) -> Guesses:
     game=games.Interventional,
 )
 def nan_taken_for_unchanged(seen: Observation) -> Guesses:
-    """A missing value is taken for equal to any number. Its feature seems unchanged, and keeps the
+    """A missing value is treated as equal to any number. Its feature seems unchanged, and keeps the
     value of the {detail} in every coalition.
     """
 
@@ -202,7 +204,7 @@ def nan_taken_for_unchanged(seen: Observation) -> Guesses:
 
 
 @declare(
-    "Build hybrid rows with np.where(mask, row, background).",
+    "Select each cell from the row or from the background, and do not multiply by the mask.",
     is_unconditional=True,
     game=games.Interventional,
 )
@@ -306,7 +308,7 @@ _STEPS, _NUDGE, _MOST_CELLS = 16, 0.01, 2**24
 
 
 @declare(
-    "Multiply each gradient by the row's value less the background row's.",
+    "Multiply each gradient by the row's value minus the background row's.",
     "If this is shap's GradientExplainer with a layer, use captum's LayerIntegratedGradients with "
     "attribute_to_layer_input=True.",
     game=games.Interventional,

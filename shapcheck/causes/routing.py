@@ -78,8 +78,8 @@ def missing_marker_ignored(seen: Observation) -> Guesses:
 
 @declare("Compare a value with a threshold by the model's own operator.")
 def ties_misrouted(seen: Observation) -> Guesses:
-    """A split is routed the other way: it is read as x {read} threshold, and the model uses
-    x {used} threshold.
+    """The explainer takes the wrong branch on a tie: it tests x {read} threshold, but the model
+    tests x {used} threshold.
     """
     if (model := seen.trees) is None:
         return
@@ -94,8 +94,8 @@ def ties_misrouted(seen: Observation) -> Guesses:
 
 @declare("Cast the rows and the background to float32 before you compare them with thresholds.")
 def float32_cast_skipped(seen: Observation) -> Guesses:
-    """A split is routed the other way: the model rounds rows to float32, and the explainer does
-    not.
+    """The model rounds rows to float32 and the explainer does not, so the explainer takes the wrong
+    branch at a split.
     """
 
     def one_step_down(tree: Tree) -> Tree:
@@ -111,8 +111,8 @@ def float32_cast_skipped(seen: Observation) -> Guesses:
 
 @declare("Read the thresholds in the model's own precision, and not from a text dump.")
 def thresholds_rounded(seen: Observation) -> Guesses:
-    """A split is routed the other way: the thresholds are slightly off, as from float32 or
-    printed text.
+    """The explainer's thresholds are slightly off, as if read from float32 or from printed text, so
+    it takes the wrong branch at a split.
     """
 
     def rounded(tree: Tree) -> Tree:
@@ -128,8 +128,8 @@ def thresholds_rounded(seen: Observation) -> Guesses:
 
 @declare(_STORED_SIDE)
 def nan_always(seen: Observation) -> Guesses:
-    """A split is routed the other way: missing values go {detail} where the model sends them the
-    other way.
+    """The explainer sends missing values {detail} at splits where the model sends them the other
+    way.
     """
 
     def to_side(is_left: bool, tree: Tree) -> Tree:
@@ -142,16 +142,14 @@ def nan_always(seen: Observation) -> Guesses:
 
 @declare(_STORED_SIDE)
 def nan_flipped(seen: Observation) -> Guesses:
-    """A split is routed the other way: a missing value takes the side opposite to the model's."""
+    """The explainer sends a missing value to the side opposite to the model's."""
     if seen.trees is not None:
         yield _edited(seen, lambda tree: replace(tree, nan_left=~tree.nan_left))
 
 
 @declare("Where a split treats zero as missing, send a zero to the side of missing values.")
 def zero_marker_ignored(seen: Observation) -> Guesses:
-    """A split is routed the other way: the model treats zero as missing, and the explainer does
-    not.
-    """
+    """The model treats zero as missing, and the explainer does not."""
     if seen.trees is not None and any(t.zero_missing is not None for t in seen.trees.trees):
         yield _edited(seen, lambda tree: replace(tree, zero_missing=None))
 
@@ -161,14 +159,14 @@ def zero_marker_ignored(seen: Observation) -> Guesses:
 
 @declare(_BY_SET, is_description=True)
 def categories_as_numbers(seen: Observation) -> Guesses:
-    """A split is routed the other way: a categorical split is read as a numeric one."""
+    """A categorical split is read as a numeric one, so the explainer takes the wrong branch."""
     if _categorical_columns(seen.trees):
         yield _edited(seen, lambda tree: replace(tree, categories={}))
 
 
 @declare("Test a category for NaN before you cast it to an integer.", is_description=True)
 def missing_category_as_zero(seen: Observation) -> Guesses:
-    """A split is routed the other way: a missing category is read as the code 0."""
+    """A missing category is read as the code 0, so the explainer takes the wrong branch."""
     if columns := _categorical_columns(seen.trees):
         is_category = np.isin(np.arange(seen.X.shape[1]), list(columns))
         yield from seen.with_cells(lambda x: np.where(is_category & np.isnan(x), 0.0, x))
@@ -176,7 +174,7 @@ def missing_category_as_zero(seen: Observation) -> Guesses:
 
 @declare(
     f"{_BY_SET} Store that set in as many bits as it needs.",
-    "shap without a background uses LightGBM's own values, which route categories rightly.",
+    "shap without a background uses LightGBM's own values, which route categories correctly.",
 )
 def categories_packed(seen: Observation) -> Guesses:
     """The categories are misrouted: the codes of a split are packed into one number, as shap does
@@ -249,7 +247,9 @@ def _has_bit(dtype: Any, packed: float, codes: Floats) -> Bools:
 
 @declare("Weigh the two branches of an unknown feature by their covers.", game=PathDependent)
 def covers_ignored(seen: Observation) -> Guesses:
-    """The covers are ignored: an unknown feature takes each branch with equal chance."""
+    """The covers (the training weights of the nodes) are ignored: an unknown feature takes each
+    branch with equal chance.
+    """
     if seen.trees is not None:
         yield _edited(seen, lambda tree: replace(tree, cover=np.ones_like(tree.cover)))
 

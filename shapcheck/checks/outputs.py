@@ -90,7 +90,11 @@ def not_finite(answer: Attribution, *parts: str) -> Fault | None:
         if array is not None and not np.isfinite(array).all():
             where = np.argwhere(~np.isfinite(array))[0].tolist()
             found = f"{part}{where} is {array[tuple(where)]}"
-            return Fault("wrong", f"The output is not finite, though the model is: {found}.")
+            return Fault(
+                "wrong",
+                "The explainer's output is not finite, though the model's predictions are: "
+                f"{found}.",
+            )
     return None
 
 
@@ -134,7 +138,7 @@ def symmetry(trial: Trial) -> Verdict:
         raise NotApplicable("no two features are interchangeable")
     for (row, feature), first in twins.items():
         expected[row, feature] = actual[row, first]
-    message = "A feature does not get the value of an earlier one that is interchangeable with it."
+    message = "Two features are interchangeable, but get different values."
     return trial.compare(message, expected, actual, VALUES, terms=2)
 
 
@@ -154,7 +158,7 @@ def unused(trial: Trial) -> Verdict:
     sets = term_sets(trial.truth.problem.n_players, actual.shape[1])
     expected[:, [not {*features}.isdisjoint(each) for each in sets]] = 0
     return trial.compare(
-        "A feature that the model never reads has a value.", expected, actual, VALUES
+        "A feature that the model never reads has a nonzero value.", expected, actual, VALUES
     )
 
 
@@ -301,7 +305,7 @@ def marginal_effects(trial: Trial) -> Verdict:
     actual, problem = diagonal(trial.matrix), trial.truth.problem
     trial.require_truth()
     if not problem.has_table:
-        raise NotApplicable("the model is too wide for a table of coalitions")
+        raise NotApplicable("the model has too many features to enumerate its coalitions")
     dividends = np.moveaxis(games.mobius(problem.table), 1, -1)
     sizes = games.coalitions(problem.n_players).sum(axis=1)
     higher = np.abs(dividends[:, sizes > 2]).sum(axis=1).reshape(trial.bound.shape)
@@ -397,9 +401,9 @@ def magnification(trial: Trial) -> Verdict:
             if not actual[large, j] > actual[small, j]:
                 return Fault(
                     "wrong",
-                    f"x{1 - j} lets x{j} matter in row {large} and not in row {small}, but the "
-                    f"size of its value is {actual[large, j]:.6g} there, against "
-                    f"{actual[small, j]:.6g}.",
+                    f"x{1 - j} lets x{j} change the output in row {large}, but not in row "
+                    f"{small}. So x{j} must have the larger absolute value in row {large}. It has "
+                    f"{actual[large, j]:.6g} there, and {actual[small, j]:.6g} in row {small}.",
                 )
     if not compared:
         raise NotApplicable("no two rows differ in just one inequality")
@@ -423,7 +427,10 @@ def structure(trial: Trial) -> Verdict:
     alike = (found.relation, found.directions) == (true.relation, true.directions)
     if alike and np.allclose(found.thresholds, true.thresholds, rtol=0, atol=_THRESHOLD_SLACK):
         return None
-    return Fault("wrong", f"The exact values read as `{true}`, and the output as `{found}`.")
+    return Fault(
+        "wrong",
+        f"The exact values show the rule `{true}`, but the explainer's values show `{found}`.",
+    )
 
 
 def _signs(

@@ -141,7 +141,7 @@ def excess_of(case: Case, claims: Claims) -> str | None:
     if claims.max_background and case.game.background_size > claims.max_background:
         return f"claims at most {claims.max_background} background rows"
     traits = sorted(case.traits & withheld_traits(claims))
-    return f"does not claim {TRAITS[traits[0]]}" if traits else None
+    return f"does not declare support for {TRAITS[traits[0]]}" if traits else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -375,7 +375,9 @@ class Trial:
             for trait in sorted(
                 self.case.traits & REFUSABLE_TRAITS.keys() - self.explainer.supported
             ):
-                return replace(reply, outcome=f"it raises {fault.name} on {TRAITS[trait]}")
+                return replace(
+                    reply, outcome=f"the explainer raises {fault.name} on {TRAITS[trait]}"
+                )
         return reply
 
     def _truth(self, *, interactions: bool) -> Truth:

@@ -214,7 +214,9 @@ class Explainer:
         if self.approximation not in (None, *get_args(Approximation)):
             raise unknown("approximation", self.approximation, get_args(Approximation))
         if self.approximation == "saabas" and self.game != "path_dependent":
-            raise UsageError('Saabas values follow the covers. Use game="path_dependent".')
+            raise UsageError(
+                'Saabas values need the covers of the trees. Use game="path_dependent".'
+            )
         for trait in sorted(self.unsupported - TRAITS.keys()):
             raise unknown("trait in `unsupported`", trait, TRAITS)
         for trait in sorted(self.supported - TRAITS.keys()):
@@ -256,7 +258,10 @@ class Explainer:
         if self.order not in (None, 1) and self.index not in ordered:
             raise UsageError(f"order={self.order} needs one of the indices {', '.join(ordered)}.")
         if self.pairs != "sii" and self.index != "shapley":
-            raise UsageError('`pairs` is for a matrix beside Shapley values, with index="shapley".')
+            raise UsageError(
+                "`pairs` describes the interaction matrix of Shapley values, so it needs "
+                'index="shapley".'
+            )
 
     def _check_conditional(self) -> None:
         if self.game != "conditional":

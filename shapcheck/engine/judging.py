@@ -51,7 +51,7 @@ def judge(check: Check, trial: Trial, *, deep: bool = False, one_run: bool = Fal
         NotApplicable, Unsupported, OracleError: if there is no verdict.
     """
     if check.name in trial.index.waived:
-        raise NotApplicable(f"it does not hold for {trial.declared.title}")
+        raise NotApplicable(f"this property does not hold for {trial.declared.title}")
     if reason := trial.case.waiver(check.name):
         raise NotApplicable(reason)
     try:

@@ -44,7 +44,10 @@ _MAX_NUMBERS, _MAX_CELLS = 10, 12
 # The frames of a traceback that the short report of an audit keeps.
 _FRAMES = 2
 _MODEL_WIDTH, _DECLARATION_WIDTH = 86, 100
-_DIFFERS = "The baseline lists this item, but it failed in another way when that was written."
+_DIFFERS = (
+    "The baseline lists this item, but with a different failure. If the change is intended, "
+    "update the baseline."
+)
 
 
 def bug_report(result: Result) -> str:
@@ -94,7 +97,9 @@ def document(
         code = Code(fault.detail if full or case else _last_frames(fault.detail))
         yield Section("Traceback", [code], is_folded=True) if full else code
     if full and failure.test:
-        long = Paragraph("It is too long to show. Add --write-test FILE to the replay command.")
+        long = Paragraph(
+            "The test is too long to show. Add --write-test FILE to the replay command."
+        )
         test = Code(failure.test, "python") if clipped(failure.test) == failure.test else long
         yield Section("Regression test", [test], is_folded=True)
     if case and advice:
@@ -270,7 +275,7 @@ def _comparison(mismatch: Mismatch, names: Sequence[str]) -> dict[str, str | Cod
         "columns": "" if is_plain else ", ".join(columns.values()),
         "expected": Code("\n".join(lines[: len(expected)])),
         "actual": Code("\n".join(lines[len(expected) :])),
-        "error": f"{mismatch.error:.3g} at {place}; the bound is {mismatch.bound:.2g}",
+        "error": f"{mismatch.error:.3g} at {place}; at most {mismatch.bound:.2g} is allowed",
     }
 
 
@@ -364,7 +369,9 @@ def limit_headline(results: Sequence[Result]) -> str:
     inputs = [TRAITS[trait] for trait in _traits(limits)]
     if least := _min_features(limits):
         inputs.append(f"fewer than {least} features")
-    return f"The explainer fails on input that its declaration claims: {'; '.join(inputs)}."
+    return (
+        f"The explainer fails on input that its declaration does not rule out: {'; '.join(inputs)}."
+    )
 
 
 def limit_document(results: Sequence[Result]) -> Iterator[Block]:

@@ -50,7 +50,7 @@ def test_the_examples_pass(name, select):
     ("right", "wrong", "scenario", "cause"),
     [
         ("x <= nodes", "x < nodes", "ties-rows", "threshold"),
-        ("nodes$missing[node]", "nodes$right[node]", "nan-rows", "missing values go right"),
+        ("nodes$missing[node]", "nodes$right[node]", "nan-rows", "sends missing values right"),
         ("nodes$cover[child] / nodes$cover[node]", "0.5", "uneven-covers", "cover"),
     ],
 )

@@ -91,7 +91,7 @@ def test_a_known_item_that_fails_otherwise_is_red(run, before, after):
     assert run(on_nan(before), select).passed
     report = run(on_nan(after), select)
     assert [result.change for result in report.failures] == ["differs"]
-    assert "failed in another way" in str(report)
+    assert "with a different failure" in str(report)
 
 
 def test_rounding_and_a_partial_fix_of_a_diagnosed_cause_stay_green(run):

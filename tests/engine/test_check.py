@@ -27,7 +27,7 @@ def test_a_failure_is_a_finished_bug_report():
     assert len(plane.X) > 100
     assert not np.allclose(plane.expected, plane.actual)
     text = str(report)
-    for words in ("first 100 rows", "right with 100 background rows, wrong with 101", "bound is"):
+    for words in ("first 100 rows", "right with 100 background rows, wrong with 101", "is allowed"):
         assert words in text
     assert "shapcheck replay .shapcheck/cases/truncated/" in text
     assert not report
