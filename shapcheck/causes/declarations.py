@@ -179,7 +179,7 @@ _HALVES = "Put half of each pair's interaction in [i, j], and half in [j, i]."
     is_description=True,
 )
 def whole_pairs(seen: Observation) -> Guesses:
-    """The off-diagonal entries hold whole pairs: each has the full interaction, and not half of it."""
+    """The off-diagonal entries hold whole pairs: each has the full interaction, and not half."""
     if _may_have_wrong_pairs(seen):
         yield _with_pairs(seen, 2 * seen.true)
 

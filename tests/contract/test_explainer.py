@@ -44,8 +44,8 @@ def test_an_argument_that_cannot_be_supplied_is_named():
 @pytest.mark.parametrize(
     ("returned", "message"),
     [
-        (None, "Got None for values"),
-        ({"values": 1}, "Got a dict"),
+        (None, "real numbers, not None"),
+        ({"values": 1}, "not a dict"),
         (np.zeros((2, 4)), "from_bias_column"),
         (np.zeros((3, 2)), r"must have shape \(2, 3\)"),
         (np.zeros((2, 3), dtype=complex), "real numbers"),

@@ -69,7 +69,7 @@ def test_doubt_in_most_plain_cases_cannot_be_judged():
     report = check(in_float32, "offset-outputs", "values", "runs")
     unsure = [replace(r, is_plain=True, cases=0) if r.doubtful else r for r in report.results]
     (obstacle,) = replace(report.run, results=tuple(unsure)).obstacles
-    assert obstacle.startswith("rounding could explain")
+    assert obstacle.endswith("rounding could explain them")
 
 
 def test_classes_without_a_hazard_scenario_are_named(monkeypatch):
