@@ -1,13 +1,17 @@
-"""The verdict on an explainer that estimates.
+"""An audit holds a sampler's run on your rows to the noise that the sampler itself shows.
 
-A sampler's run on the user's rows is never exact, so three tests take the place of a comparison.
+1. Every row is screened with pairs of runs on other seeds. A row is cleared once the errors of its
+   values, base and sum are at most twice the difference within a pair. This costs about three runs.
+2. Up to 16 rows then run alone: the worst ones, and the worst of those that were not cleared. A row
+   fails if its error is more than twice its largest in 32 runs alone, and is so again in 8 repeats
+   of the whole call. For a right sampler, that has a chance below 1.3e-8, whatever the shape of its
+   noise.
+3. Up to 8 of those rows get the suite's test for bias, at budgets from 64 to 1,024, or up to 8,192
+   if the noise is large. The scale is the span of the model's outputs on the rows and the
+   background.
 
-1. Every row is screened: its error must be no larger than the noise between further runs.
-2. The worst rows, and those that the screen left, are run alone. An error that is far above any
-   that the row has alone, and that comes back with every seed, is a fault of the whole call.
-3. The same rows are tested for a bias, at larger budgets.
-
-docs/sampling.md gives the chance of a false alarm.
+An error within a few times a row's own noise is not seen. A sampler that ignores its seed shows no
+noise, so it may get no verdict.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

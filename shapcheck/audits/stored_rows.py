@@ -8,6 +8,8 @@ A full table of values needs nothing but `UserRows`. Production often keeps less
 - Sums over each group's columns, for which `summed_truths` gives the right answer.
 
 All of them go through the engine's loop, so each row is counted and has the usual tolerance.
+Reasons stay as k places for each row, and only a trial fills in the other values from the truth. So
+memory does not grow with the features that an export leaves out.
 """
 
 from collections.abc import Iterator

@@ -1,15 +1,32 @@
 """The tolerance decides how far an explainer's numbers may be from the truth.
 
-A comparison has two bounds, and both follow the size of each row, with no absolute floor:
+The suite and an audit use the same two bounds. Both follow the size of each row, with no absolute
+floor. No other row widens them, and neither does a leaf that the row cannot reach.
 
 - Beyond the *rounding bound*, the numbers are wrong. No arithmetic of the stated precision could
-  lose that much on this row's terms.
-- Within the finer *passing bound*, which is a small share of the row's largest true value, they
-  pass.
+  lose that much on this row's terms. A failure prints this bound.
+- Within the *passing bound*, they pass. For values, it is 0.1% of the row's largest true value, or
+  the rounding bound if that is smaller.
 
 Between the two, rounding could explain an error that is too large to ignore, and there is no
-verdict. What the user declared (decimals, a tolerance, the steps of an integral) and the margin of
-a sampled truth are added to both bounds.
+verdict. The rounding bound is:
+
+    scale × unit × (64 + 2 × chain + 8 × √scattered)
+
+Term:
+    scale: The size of the terms that the row's game adds up, such as the intercept and the leaves
+        that the row can reach.
+    unit: 2⁻²³ if the explainer, the model or the rows are float32. Otherwise 2⁻⁴², which leaves ten
+        bits for a method such as least squares.
+    chain: The number of terms whose errors can add up: features, background rows and trees.
+    scattered: The number of terms whose errors mostly cancel: leaves and coalitions.
+
+Rounding cannot swap two columns, so a row that has the true values in the wrong columns is allowed
+only 16 units of its scale. A check that compares two of the explainer's own numbers, or a sum of
+them, allows two to four times the bound.
+
+What the user declared (decimals, a tolerance, the steps of an integral) and the margin of a sampled
+truth are added to both bounds.
 """
 
 from dataclasses import dataclass, replace

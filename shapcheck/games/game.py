@@ -368,8 +368,17 @@ class Conditional(Game):
     """v(S) = E[f(X) | X_S = x_S] for Gaussian features. It is exact for models up to quadratic.
 
     Given x_S, the features have the mean m = μ + Σ[:, S] Σ[S, S]⁻¹ (x − μ)[S], and some covariance
-    L Lᵀ. For a linear model, v(S) = f(m). A quadratic model with the Hessian H adds ½ tr(H L Lᵀ),
-    which is ½ Σ_j (f(m + L_j) + f(m − L_j) − 2 f(m)) over the columns of L.
+    C. For a linear model, v(S) = f(m). A quadratic model with the Hessian H adds ½ tr(H C).
+
+    The explainer takes `mean`, `(M,)`, and `covariance`, `(M, M)` and positive definite. It gets
+    scikit-learn's linear models, or functions that are linear or quadratic, on up to 13 features.
+    Only the scenarios without thresholds or background rows run, and `correlations` varies the
+    covariance. The check `unused` is skipped. If the condition number of the correlations is above
+    128, the rounding bound grows in proportion to it.
+
+    Implementation:
+
+    With C = L Lᵀ, that trace is Σ_j (f(m + L_j) + f(m − L_j) − 2 f(m)) over the columns of L.
 
     Attributes:
         mean: μ.

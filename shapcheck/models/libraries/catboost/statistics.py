@@ -16,6 +16,9 @@ The interventional game is the sum of the games of the trees. A tree whose split
 column goes to the tree kernel. Any other tree has few players, so its v(S) is tabulated: a split on
 one column takes its outcome from the row or from the background row, and a joint split is evaluated
 on their hybrids. The path-dependent game has no definition here, and follows CatBoost's convention.
+
+Joint splits keep their own tables, and are no `models.derived` columns. Their rows fall into few
+kinds, and solving them pair by pair took 4.5 times as long.
 """
 
 from collections.abc import Callable, Iterator, Sequence
