@@ -1,20 +1,13 @@
 """The speed and memory of `shapcheck.exact`, beside the explainers that it judges.
 
-Run `python benchmarks/exact_speed.py`, or add the names of some tables: `grid`, `others`, `hard`,
+Run `python -m benchmarks.exact_speed`, or add the names of some tables: `grid`, `others`, `hard`,
 `one-row` or `scaling`. It needs the four model libraries, shap, shapiq and woodelf. Times are CPU
 seconds on one thread, the best of a few runs, and they start from the fitted model. The exit code
-is 1 if a goal is missed.
+is 1 if a peer disagrees with `exact`, or if memory is over the limit.
 """
-
-import os
-
-# These are read when the libraries load.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import resource
 import sys
-import time
-import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -28,6 +21,7 @@ import xgboost
 from scipy import sparse
 
 import shapcheck
+from benchmarks.harness import goal, memory, peak_memory, require, row, run_tables, table, timed
 from shapcheck.trees import formats
 
 FEATURES = 30
@@ -104,17 +98,6 @@ def lightgbm_model(leaves):
     return lightgbm.train(options, lightgbm.Dataset(*training_set(20_000)), 100)
 
 
-def timed(work, *arguments, runs=3, **options):
-    """The best time of some runs, or of those that start within 3 seconds, and the result."""
-    times = []
-    while len(times) < runs and sum(times) < 3:
-        result = None
-        start = time.process_time()
-        result = work(*arguments, **options)
-        times.append(time.process_time() - start)
-    return min(times), result
-
-
 def by_xgboost(model, X, background, interactions):
     if interactions:
         return model.predict(xgboost.DMatrix(X), pred_interactions=True)[:, :-1, :-1]
@@ -145,7 +128,7 @@ def by_shapiq(model, X, background, interactions):
     import shapiq
 
     explained = shapiq.TreeExplainer(model, index="SV", max_order=1).explain_X(X)
-    return np.array([[row[j,] for j in range(X.shape[1])] for row in explained])
+    return np.array([[each[j,] for j in range(X.shape[1])] for each in explained])
 
 
 def by_woodelf(model, X, background, interactions):
@@ -170,7 +153,7 @@ class Race:
     draw: object = rows
 
     def run(self, count):
-        """Print a line, and return whether the peer agrees and the goals are met."""
+        """Time `exact` and its peers on `count` rows, and print a row of the table."""
         model, X = self.fit(), self.draw(count, 1, self.features)
         background = self.draw(self.background, 2, self.features) if self.background else None
         exact = partial(shapcheck.exact, model, X, background, interactions=self.interactions)
@@ -183,16 +166,12 @@ class Race:
         theirs, found = results[peer]
         same_outputs = expected if found.ndim == expected.ndim else expected[..., 1]
         gap = np.abs(found - same_outputs).max() / np.abs(expected).max()
-        tracemalloc.start()
-        exact()
-        memory = tracemalloc.get_traced_memory()[1] - expected.nbytes
-        tracemalloc.stop()
-        times = f"{ours:.2f} s | {peer.__name__.removeprefix('by_')} | {theirs:.2f} s"
-        ratio = f"{theirs / ours:.1f} × | {self.goal} ×"
-        print(
-            f"| {self.name} | {count:,} | {times} | {ratio} | {memory / 1e6:.0f} MB | {gap:.0e} |"
-        )
-        return theirs / ours >= self.goal and memory < 1e9 and gap < 1e-4
+        name, peer_name = f"{self.name}, {count:,} rows", peer.__name__.removeprefix("by_")
+        require(gap < 1e-4, f"{name}: {peer_name} differs from exact by {gap:.0e}.")
+        times = f"{ours:.2f} s", peer_name, f"{theirs:.2f} s", f"{theirs / ours:.1f} ×"
+        wanted = goal(f"{self.goal} ×", theirs / ours >= self.goal)
+        peak = memory(name, peak_memory(exact) - expected.nbytes)
+        row(self.name, f"{count:,}", *times, wanted, peak, f"{gap:.0e}")
 
 
 GRID = [
@@ -305,15 +284,16 @@ HARD = [
 
 
 def races(listed):
-    print("| Work | Rows | exact | Fastest peer | Its time | Speed-up | Goal | Memory | Gap |")
-    print("|---" * 9 + "|")
-    return [race.run(count) for race in listed for count in race.sizes]
+    table("Work", "Rows", "exact", "Fastest peer", "Its time", "Speed-up", "Goal", "Memory", "Gap")
+    for race in listed:
+        for count in race.sizes:
+            race.run(count)
 
 
 def one_row():
     import shap
 
-    print("| Model | exact | The library | Ratio | Goal |\n" + "|---" * 5 + "|")
+    table("Model", "exact", "The library", "Ratio", "Goal")
     explainer, X = shap.TreeExplainer(forest(10)), rows(1, seed=1)
     models = {
         "XGBoost, depth 6": (booster(200), by_xgboost),
@@ -325,21 +305,21 @@ def one_row():
     for name, (model, peer) in models.items():
         ours, _ = timed(shapcheck.exact, formats.read(model), X, runs=20)
         theirs, _ = timed(peer, model, X, None, False, runs=20)
-        print(f"| {name} | {1e3 * ours:.1f} ms | {1e3 * theirs:.1f} ms | {ours / theirs:.1f} | 5 |")
-        yield ours <= 5 * theirs
+        times = f"{1e3 * ours:.1f} ms", f"{1e3 * theirs:.1f} ms", f"{ours / theirs:.1f}"
+        row(name, *times, goal("5", ours <= 5 * theirs))
 
 
 def alone(model, count, others):
-    """The time, and the peak gigabytes of this whole process less the input and the result."""
+    """Return the time, and the peak bytes of this whole process less the input and the result."""
     X, background = rows(count, seed=1), rows(others, seed=2)
     seconds, truth = timed(shapcheck.exact, model, X, background if others else None)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024
-    return seconds, (peak - X.nbytes - background.nbytes - truth.values.nbytes) / 1e9
+    return seconds, peak - X.nbytes - background.nbytes - truth.values.nbytes
 
 
 def scaling():
-    print("| Game | Ten times the | Before | After | Ratio | Peak memory |\n" + "|---" * 6 + "|")
+    table("Game", "Ten times the", "Before", "After", "Ratio", "Goal", "Peak memory")
     small, large = booster(200), booster(2000)
     games = {
         "Path-dependent": (5000, 0),
@@ -354,14 +334,13 @@ def scaling():
                 larger["background"] = (small, count, 10 * others)
             for part, request in larger.items():
                 after, peak = pool.submit(alone, *request).result()
-                times = f"{before:.2f} s | {after:.2f} s | {after / before:.1f}"
-                print(f"| {game} | {part} | {times} | {peak:.2f} GB |")
-                yield after <= 12 * before and peak < 1
+                times = f"{before:.2f} s", f"{after:.2f} s", f"{after / before:.1f}"
+                wanted = goal("12", after <= 12 * before)
+                row(game, part, *times, wanted, memory(f"{game}, ten times the {part}", peak))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", FutureWarning)
-    sys.stdout.reconfigure(line_buffering=True)
     libraries = (
         "numpy",
         "shap",
@@ -379,6 +358,4 @@ if __name__ == "__main__":
         "one-row": one_row,
         "scaling": scaling,
     }
-    met = [goal for name in sys.argv[1:] or tables for goal in tables[name]()]
-    print(f"{sum(met)} of {len(met)} goals are met.")
-    sys.exit(not all(met))
+    run_tables(tables)

@@ -1,11 +1,14 @@
-"""Measures what an audit of a text or an image costs, beside shap's own call."""
+"""What an audit of a text or an image costs, beside shap's own call.
 
-import time
+Run `python -m benchmarks.masked_audits`. It needs shap, transformers and OpenCV. The exit code is 1
+if shap's values, which are right, fail an audit.
+"""
 
 import numpy as np
 import shap
 
 import shapcheck
+from benchmarks.harness import finish, require, row, table, timed
 
 WORDS = "a very good film that is never dull and has a fine cast".split()  # noqa: SIM905
 
@@ -29,19 +32,20 @@ def measure(title, model, X, masker):
 
     explainer = shap.Explainer(counting, masker)
     explainer(X, silent=True)
-    own, predictions, start = predictions, 0, time.process_time()
-    report = shapcheck.audit(counting, X, explainer=explainer)
-    seconds, row = time.process_time() - start, report.audit.masked.rows[0]
-    known = "yes" if row.error is not None else "no"
-    print(f"| {title} | {own:,} | {predictions:,} | {known} | {seconds:.1f} s |")
+    own, predictions = predictions, 0
+    seconds, report = timed(shapcheck.audit, counting, X, explainer=explainer, runs=1)
+    known = "yes" if report.audit.masked.rows[0].error is not None else "no"
+    verdict = str(report).partition(":")[0]
+    row(title, f"{own:,}", f"{predictions:,}", known, verdict, f"{seconds:.1f} s")
+    require(verdict != "FAILED", f"{title}: right values failed.")
 
 
 if __name__ == "__main__":
-    print("| Row | shap's predictions | The audit's, with shap's | Exact values | Audit |")
-    print("|---|---|---|---|---|")
+    table("Row", "shap's predictions", "With the audit's", "Exact values", "Verdict", "Audit")
     for count in (16, 60):
         text = " ".join(np.resize(WORDS, count))
         measure(f"{count} words", words, [text], shap.maskers.Text())
     for shape in ((8, 8, 3), (224, 224, 3)):
         image = np.random.default_rng(0).random((1, *shape), dtype=np.float32)
         measure(" × ".join(map(str, shape)), halves, image, shap.maskers.Image(0, shape))
+    finish()

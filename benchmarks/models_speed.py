@@ -1,17 +1,12 @@
 """The speed of `shapcheck.exact` on pipelines, links, kernel machines and functions, beside shap.
 
-Run `python benchmarks/models_speed.py`, or add `pipeline`, `functions`, `derived` or `products`. It
-needs XGBoost, scikit-learn and shap.
-Times are as in `exact_speed.py`. The exit code is 1 if a goal is missed.
+Run `python -m benchmarks.models_speed`, or add `pipeline`, `functions`, `derived` or `products`. It
+needs XGBoost, scikit-learn and shap. Times are as in `exact_speed.py`. The exit code is 1 if the
+values of `exact` are wrong, or if memory is over the limit.
 """
 
-import sys
-import tracemalloc
 import warnings
 
-from exact_speed import by_shap, rows, timed, training_set  # It sets one thread, so it is first.
-
-# isort: split
 import numpy as np
 import pandas as pd
 import shap
@@ -25,6 +20,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import SVR
 
 import shapcheck
+from benchmarks.exact_speed import by_shap, rows, training_set
+from benchmarks.harness import goal, memory, peak_memory, require, row, run_tables, table, timed
 
 BACKGROUND = 100
 # shap's time is linear in the rows, so it explains only one in this many.
@@ -49,22 +46,18 @@ def pipeline():
     ours, _ = timed(shapcheck.exact, model, X, background, runs=5)
     bare, _ = timed(shapcheck.exact, booster, encoded, others, runs=5)
     theirs = SHARE * timed(by_shap, booster, encoded[::SHARE], others, False, runs=1)[0]
-    print(
-        "| exact | On the bare booster | Ratio | Goal | shap | Speed-up | Goal |\n"
-        + "|---" * 7
-        + "|"
-    )
-    beside_bare = f"{bare:.2f} s | {ours / bare:.2f} | 1.5"
-    print(f"| {ours:.2f} s | {beside_bare} | {theirs:.1f} s | {theirs / ours:.0f} × | 10 × |")
-    return [ours <= 1.5 * bare, theirs >= 10 * ours]
+    table("exact", "On the bare booster", "Ratio", "Goal", "shap", "Speed-up", "Goal")
+    row(f"{ours:.2f} s", *beside_bare(ours, bare, 1.5), *beside_shap(ours, theirs, 10))
 
 
-def peak_memory(*arguments, **options):
-    tracemalloc.start()
-    shapcheck.exact(*arguments, **options)
-    memory = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return memory
+def beside_bare(ours, bare, most):
+    """Return the cells that compare a pipeline's time with that of its booster alone."""
+    return f"{bare:.2f} s", f"{ours / bare:.1f}", goal(str(most), ours <= most * bare)
+
+
+def beside_shap(ours, theirs, least):
+    """Return the cells that compare the time of `exact` with shap's."""
+    return f"{theirs:.3g} s", f"{theirs / ours:.1f} ×", goal(f"{least} ×", theirs >= least * ours)
 
 
 def largest_error(found, true):
@@ -90,21 +83,19 @@ def derived_race(width, count=200):
     explainer(X[:1], silent=True)  # It compiles first.
     theirs, found = timed(explainer, X[:4], silent=True, runs=1)
     theirs, error = theirs * count / 4, largest_error(found.values, truth.values[:4])
-    memory = peak_memory(model, X[:64], background, sources=sources)
-    print(
-        f"| {width} | {ours:.1f} s | {bare:.2f} s | {ours / bare:.0f} | {theirs:.0f} s | "
-        f"{theirs / ours:.0f} × | {error:.0%} | {memory / 1e6:.0f} MB |"
-    )
-    return [ours <= 3 * bare, theirs >= 10 * ours, memory < 1e9]
+    peak = peak_memory(shapcheck.exact, model, X[:64], background, sources=sources)
+    times = f"{ours:.1f} s", *beside_bare(ours, bare, 3), *beside_shap(ours, theirs, 10)
+    row(width, *times, f"{error:.0%}", memory(f"Ratios in {width} columns", peak))
 
 
 def derived():
-    print("| Columns | exact | Bare | Ratio | shap | Speed-up | Its error | Memory |")
-    print("|---" * 8 + "|")
-    return [met for width in (40, 200) for met in derived_race(width)]
+    beside = "Bare", "Ratio", "Goal", "shap", "Speed-up", "Goal"
+    table("Columns", "exact", *beside, "Its error", "Memory")
+    for width in (40, 200):
+        derived_race(width)
 
 
-def product_race(name, width, goal):
+def product_race(name, width, least):
     random = np.random.default_rng(0)
     training, X, background = (random.normal(size=(n, width)) for n in (3000, 6, BACKGROUND))
     score = 2 * training @ random.normal(size=width) / np.sqrt(width)
@@ -116,25 +107,23 @@ def product_race(name, width, goal):
         options, function = {}, model.fit(training[:300], score[:300]).predict
     ours, truth = timed(shapcheck.exact, model, X, background, **options, runs=2)
     explainer = shap.KernelExplainer(function, background)
+    np.random.seed(0)
     theirs, found = timed(explainer.shap_values, X[:1], silent=True, runs=1 if not options else 3)
-    ours, memory = ours / len(X), peak_memory(model, X[:2], background, **options)
+    ours, peak = ours / len(X), peak_memory(shapcheck.exact, model, X[:2], background, **options)
     # Our own error is measured by how far the values are from adding up.
-    gap = np.abs(truth.base + truth.values.sum(axis=1) - function(X)) / abs(truth.values).max(
-        axis=1
-    )
-    print(
-        f"| {name} | {width} | {ours * 1e3:.0f} ms | {theirs * 1e3:,.0f} ms "
-        f"| {theirs / ours:.1f} × | {goal} × | {gap.max():.0e} "
-        f"| {largest_error(found, truth.values[:1]):.0%} | {memory / 1e6:.0f} MB |"
-    )
-    return theirs >= goal * ours and memory < 1e9
+    gaps = np.abs(truth.base + truth.values.sum(axis=1) - function(X))
+    gap, title = (gaps / abs(truth.values).max(axis=1)).max(), f"{name}, {width} columns"
+    require(gap < 1e-9, f"{title}: the values of exact miss the prediction by {gap:.0e}.")
+    times = f"{ours:.3f} s", *beside_shap(ours, theirs, least)
+    errors = f"{gap:.0e}", f"{largest_error(found, truth.values[:1]):.0%}"
+    row(name, width, *times, *errors, memory(title, peak))
 
 
 def products():
-    print("| Model | Columns | exact | shap | Speed-up | Goal | Our gap | Its error | Memory |")
-    print("|---" * 9 + "|")
-    goals = {"Logistic probability": 2, "SVR": 10, "KernelRidge": 10}
-    return [product_race(name, width, goal) for name, goal in goals.items() for width in (40, 200)]
+    table("Model", "Columns", "exact", "shap", "Speed-up", "Goal", "Our gap", "Its error", "Memory")
+    for name, least in {"Logistic probability": 2, "SVR": 10, "KernelRidge": 10}.items():
+        for width in (40, 200):
+            product_race(name, width, least)
 
 
 def formula(X):
@@ -162,19 +151,20 @@ def race(name, function):
     explainer(X[:1], silent=True)  # It compiles first.
     theirs, found = timed(explainer, X[::SHARE], silent=True)
     gap = np.abs(found.values - truth.values[::SHARE]).max() / np.abs(truth.values).max()
-    memory = peak_memory(function, X[::SHARE], background)
+    require(gap < 1e-4, f"{name}: shap differs from exact by {gap:.0e}.")
+    peak = peak_memory(shapcheck.exact, function, X[::SHARE], background)
     speed_up, overhead = SHARE * theirs / ours, min(overheads)
-    times = f"{ours:.1f} s | {overhead:.2f} | {SHARE * theirs:.1f} s | {speed_up:.1f} ×"
-    print(f"| {name} | {times} | {memory / 1e6:.0f} MB | {gap:.0e} |")
-    return (speed_up >= 2 or overhead <= 1.2) and memory < 1e9 and gap < 1e-4
+    times = f"{ours:.1f} s", f"{overhead:.2f}", f"{SHARE * theirs:.1f} s", f"{speed_up:.1f} ×"
+    wanted = goal("2 × or a ratio of 1.2", speed_up >= 2 or overhead <= 1.2)
+    row(name, *times, wanted, memory(name, peak), f"{gap:.0e}")
 
 
 def functions():
     network = MLPRegressor(hidden_layer_sizes=(64,), max_iter=20, random_state=0)
     network.fit(*training_set(2000, 12))
-    print("| Function | exact | ÷ the function's time | shap | Speed-up | Memory | Gap |")
-    print("|---" * 7 + "|")
-    return [race("A NumPy formula", formula), race("An MLP with 64 units", network.predict)]
+    table("Function", "exact", "÷ the function", "shap", "Speed-up", "Goal", "Memory", "Gap")
+    race("A NumPy formula", formula)
+    race("An MLP with 64 units", network.predict)
 
 
 if __name__ == "__main__":
@@ -185,5 +175,4 @@ if __name__ == "__main__":
         "derived": derived,
         "products": products,
     }
-    results = [met for name in sys.argv[1:] or tables for met in tables[name]()]
-    sys.exit(not all(results))
+    run_tables(tables)

@@ -16,16 +16,12 @@ Steps 1 and 2 are cached in `--folder`. Pass `--record` after a change to shapch
 tuning, and no other seed draws its mutants. The exit code is 1 if fewer than 90% are caught.
 """
 
-import os
-
-# These are read when the libraries load. A process that has used threads cannot be forked.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-
 import argparse
 import ast
 import copy
 import json
 import multiprocessing
+import os
 import random
 import re
 import resource

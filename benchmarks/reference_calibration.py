@@ -1,6 +1,6 @@
 """How often the audit's sampled reference misses the truth by more than its two bounds.
 
-Run `python benchmarks/reference_calibration.py`. It takes about half a minute. The first table
+Run `python -m benchmarks.reference_calibration`. It takes about half a minute. The first table
 applies the proven bound to simulated draws, with an exponent so small that a miss can be seen.
 The second holds the margin, which is no proof, to functions whose exact values are known.
 """
@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from benchmarks.harness import row, table
 from shapcheck import models
 from shapcheck.truth import estimate, problem_of
 
@@ -41,8 +42,8 @@ def misses(values, chances, draws, chance):
 
 def shares_of_margin(function, runs=200, looks=8):
     for _ in range(runs):
-        row, background = RANDOM.normal(size=(1, 6)), RANDOM.normal(size=(8, 6))
-        problem = problem_of(models.read(function, row, background), row, background)
+        X, background = RANDOM.normal(size=(1, 6)), RANDOM.normal(size=(8, 6))
+        problem = problem_of(models.read(function, X, background), X, background)
         true = problem.solve().values[0]
         every = estimate.estimates(problem, RANDOM, estimate.exponent(6), np.inf, true.sum(axis=0))
         found = islice(every, looks)
@@ -51,15 +52,15 @@ def shares_of_margin(function, runs=200, looks=8):
 
 
 def main():
-    print(f"The highest rate of misses in {RUNS:,} runs, over samples of {SIZES} draws\n")
-    print(f"| Draws | {' | '.join(f'Nominal {chance:g}' for chance in CHANCES)} |\n|---|---|---|")
+    print(f"The highest rate of misses in {RUNS:,} runs, over samples of {SIZES} draws")
+    table("Draws", *(f"Nominal {chance:g}" for chance in CHANCES))
     for name, shape in DRAWS.items():
         rates = (max(misses(*shape, size, chance) for size in SIZES) for chance in CHANCES)
-        print(f"| {name} | {' | '.join(f'{rate:.1g}' for rate in rates)} |")
-    print("\n| Function | Runs | Runs with a miss | Largest error / margin |\n|---|---|---|---|")
+        row(name, *(f"{rate:.1g}" for rate in rates))
+    table("Function", "Runs", "Runs with a miss", "Largest error / margin")
     for name, function in FUNCTIONS.items():
         shares = np.array(list(shares_of_margin(function)))
-        print(f"| {name} | {len(shares)} | {(shares > 1).sum()} | {shares.max():.2f} |")
+        row(name, len(shares), (shares > 1).sum(), f"{shares.max():.2f}")
 
 
 if __name__ == "__main__":

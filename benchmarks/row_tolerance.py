@@ -4,11 +4,6 @@ Run `python -m benchmarks.row_tolerance`. For each target, library and game, a r
 values must not fail, and a 1% error in any one row must not pass. The exit code is 1 otherwise.
 """
 
-import os
-
-# These are read when the libraries load.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-
 import sys
 from collections import Counter
 from itertools import product
@@ -20,6 +15,7 @@ from sklearn.ensemble import RandomForestRegressor
 from xgboost import XGBRegressor
 
 import shapcheck
+from benchmarks.harness import finish, require, row, table
 from shapcheck import adapters
 from shapcheck.trees import formats
 
@@ -62,19 +58,18 @@ def measure(library, target, game):
     true, verdicts = right.exact.values, Counter()
     wrong = true + 0.01 * np.abs(true).max(axis=1, keepdims=True) * [1, -1, 0, 0, 0, 0]
     failed = shapcheck.audit(read, rows, background, values=wrong).own.wrong_rows
-    for row in np.flatnonzero(true.any(axis=1)):
-        if row in failed:
+    for at in np.flatnonzero(true.any(axis=1)):
+        if at in failed:
             verdicts["failed"] += 1
         else:
-            one = np.where(np.arange(ROWS)[:, None] == row, wrong, true)
+            one = np.where(np.arange(ROWS)[:, None] == at, wrong, true)
             verdicts[shapcheck.audit(read, rows, background, values=one).own.status] += 1
     return right.own.status, verdicts
 
 
 def main():
-    print("| Target | Right: passed | no verdict | FAILED | 1% off: failed | no verdict | PASSED |")
-    print("|---" * 7 + "|")
-    mistakes = 0
+    of_right_values = "Right: passed", "no verdict", "FAILED"
+    table("Target", *of_right_values, "1% off: failed", "no verdict", "PASSED")
     for target in TARGETS:
         right, wrong = Counter(), Counter()
         for library, game in product(LIBRARIES, ("path-dependent", "interventional")):
@@ -85,10 +80,11 @@ def main():
                 print(f"{target}, {library}, {game}: right values are {status}", file=sys.stderr)
         cells = [right[each] for each in ("passed", "unjudged", "failed")]
         cells += [wrong[each] for each in ("failed", "unjudged", "passed")]
-        print(f"| {target} | {' | '.join(map(str, cells))} |", flush=True)
-        mistakes += right["failed"] + wrong["passed"]
-    return int(mistakes > 0)
+        row(target, *cells)
+        require(not right["failed"], f"{target}: right values failed.")
+        require(not wrong["passed"], f"{target}: a wrong row passed.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -2,17 +2,11 @@
 
 Run `python -m benchmarks.run_time`. It needs XGBoost, LightGBM, shap, transformers and OpenCV.
 Times are CPU seconds on one thread, with those of child processes, so the machine may be busy. The
-exit code is 1 if a goal is missed.
-Run `python -m benchmarks.run_time`. It needs XGBoost and LightGBM. Times are CPU seconds on one
-thread, with those of child processes, so the machine may be busy. The exit code is 1 if a goal is
-missed. If Rscript is installed, it also needs R's jsonlite and kernelshap.
+exit code is 1 if a verdict is wrong. If Rscript is installed, the benchmark also needs R's jsonlite
+and kernelshap.
 """
 
 import os
-
-# These are read when the libraries load.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-
 import runpy
 import shutil
 import subprocess
@@ -24,6 +18,7 @@ from functools import wraps
 from pathlib import Path
 
 import shapcheck
+from benchmarks.harness import finish, goal, require, row, table
 from fixtures.mutants import RIGHT, WRONG
 
 # Seconds allowed, a right explainer, one that fails nearly everywhere, and one that seldom does.
@@ -41,7 +36,7 @@ MAX_RATIO = 3
 # The goal for R leaves out the explainer's own time, so holding the whole run to it is stricter.
 R_SECONDS, R_EXAMPLES = 10, Path(__file__).parents[1] / "examples" / "r" / "test_in_r.py"
 # The arguments of Python for a whole run, with its imports and its worker.
-DOORS = {
+COMMANDS = {
     "shapcheck run lightgbm": ["-m", "shapcheck", "run", "lightgbm"],
     "pytest --shapcheck-explainer lightgbm": ["-m", "pytest", "--shapcheck-explainer", "lightgbm"],
 }
@@ -90,19 +85,24 @@ def timed_in_empty_folder(arguments):
     return cpu_seconds() - start
 
 
+def verdict(name, report, is_right=True):
+    """Require that a right explainer passes and a wrong one does not. Return the table's cell."""
+    word = "Passed" if report.passed else "Failed"
+    require(report.passed == is_right, f"{name} got the wrong verdict: {word}.")
+    return word
+
+
 def time_r():
-    """Print the seconds of whole runs of R explainers, and return whether they meet the goal."""
-    print("\n| R explainer | Verdict | Seconds | In Python | Goal |\n|---|---|---|---|---|")
-    declared, all_met = runpy.run_path(str(R_EXAMPLES)), True
+    """Print the seconds of whole runs of R explainers."""
+    table("R explainer", "Verdict", "Seconds", "In Python", "Goal")
+    declared = runpy.run_path(str(R_EXAMPLES))
     for name in ("kernelshap", "permshap", "by_covers"):
         start, own_start = cpu_seconds(), time.process_time()
         report = shapcheck.check(declared[name], cases_dir=None)
         seconds, own = cpu_seconds() - start, time.process_time() - own_start
-        met = report.passed and seconds <= R_SECONDS
-        all_met &= met
-        verdict, wanted = "passed" if report.passed else "failed", "" if met else ", MISSED"
-        print(f"| {name} | {verdict} | {seconds:.1f} | {own:.1f} | {R_SECONDS} s{wanted} |")
-    return time_r_sampler(declared["kernelshap_sampled"]) and all_met
+        wanted = goal(f"{R_SECONDS} s", seconds <= R_SECONDS)
+        row(name, verdict(name, report), f"{seconds:.1f}", f"{own:.1f}", wanted)
+    time_r_sampler(declared["kernelshap_sampled"])
 
 
 def time_r_sampler(declared):
@@ -115,46 +115,36 @@ def time_r_sampler(declared):
         os.environ["OWN_TIME"], start = log.name, cpu_seconds()
         report = shapcheck.check(mine, cases_dir=None)
         seconds, own = cpu_seconds() - start, sum(map(float, log))
-    met = report.passed and seconds - own <= R_SECONDS
-    verdict, wanted = "passed" if report.passed else "failed", "" if met else ", MISSED"
-    print(
-        f"\nkernelshap_sampled {verdict} in {seconds:.1f} s. Beyond its own {own:.1f} s, that is "
-        f"{seconds - own:.1f} s (goal: {R_SECONDS} s{wanted})."
-    )
-    return met
+    table("R sampler", "Verdict", "Seconds", "Without its own work", "Goal")
+    name, wanted = "kernelshap_sampled", goal(f"{R_SECONDS} s", seconds - own <= R_SECONDS)
+    row(name, verdict(name, report), f"{seconds:.1f}", f"{seconds - own:.1f}", wanted)
 
 
 def main():
-    print("| Kind | Explainer | Verdict | Seconds | shapcheck's share | Ratio to passing | Goal |")
-    print("|---|---|---|---|---|---|---|")
-    all_met = True
-    for kind, (goal, right, *wrong) in RUNS.items():
+    table("Kind", "Explainer", "Verdict", "Seconds", "shapcheck's share", "÷ passing", "Goal")
+    for kind, (allowed, right, *wrong) in RUNS.items():
         # Libraries load once, and no run should pay for that.
         shapcheck.check(RIGHT[right], select=["ordinary", "runs"], cases_dir=None)
         runs = {name: timed((RIGHT | WRONG)[name]) for name in (right, *wrong)}
         for name, (report, seconds, inside) in runs.items():
             ratio = seconds / runs[right][1]
             if name == right:
-                wanted, met = f"{goal} s", report.passed and seconds <= goal
+                wanted = goal(f"{allowed} s", seconds <= allowed)
             else:
-                wanted, met = f"{MAX_RATIO}×", not report.passed and ratio <= MAX_RATIO
-            all_met &= met
-            verdict = "passed" if report.passed else "failed"
-            figures = f"{seconds:.1f} | {1 - inside / seconds:.0%} | {ratio:.1f}"
-            wanted += "" if met else ", MISSED"
-            print(f"| {kind} | {name} | {verdict} | {figures} | {wanted} |", flush=True)
-    print("\n| Command | Seconds |\n|---|---|")
-    for name, arguments in DOORS.items():
-        print(f"| `{name}` | {timed_in_empty_folder(arguments):.1f} |", flush=True)
-    for name, goal in QUICK_RUNS.items():
+                wanted = goal(f"{MAX_RATIO} ×", ratio <= MAX_RATIO)
+            figures = f"{seconds:.1f}", f"{1 - inside / seconds:.0%}", f"{ratio:.1f}"
+            row(kind, name, verdict(name, report, name == right), *figures, wanted)
+    table("Command", "Seconds", "Goal")
+    for name, arguments in COMMANDS.items():
+        row(f"`{name}`", f"{timed_in_empty_folder(arguments):.1f}", "none")
+    for name, allowed in QUICK_RUNS.items():
         seconds = timed_in_empty_folder(["-m", "shapcheck", "run", name, "--profile", "quick"])
-        all_met &= seconds <= goal
-        missed = "" if seconds <= goal else f", MISSED the goal of {goal}"
-        print(f"| `shapcheck run {name} --profile quick` | {seconds:.1f}{missed} |", flush=True)
+        wanted = goal(f"{allowed} s", seconds <= allowed)
+        row(f"`shapcheck run {name} --profile quick`", f"{seconds:.1f}", wanted)
     if shutil.which("Rscript"):
-        all_met &= time_r()
-    return int(not all_met)
+        time_r()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -4,6 +4,8 @@ The first table puts the accusing rule to unbiased noise of several shapes. One 
 tests cannot be seen directly, so the same rule is also run with its thresholds set for larger
 chances, where the observed rate must stay below the nominal one. The second table runs the whole
 staged procedure, on unbiased and on biased samplers.
+
+Run `python -m benchmarks.sampler_calibration`. It takes about two minutes.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import numpy as np
 from scipy import stats
 
 import shapcheck
+from benchmarks.harness import row, table
 from shapcheck.cases import Analytic, Case
 from shapcheck.checks import CHECKS, Trial
 from shapcheck.checks.sampling import ACCUSE_T, BRIEF, DEEP, RARE, SEEDS, on_average
@@ -40,7 +43,7 @@ NOISES: dict[str, Noise] = {
 def rule_table(tests: int) -> None:
     chances = (1e-2, 1e-4, 1e-10)
     print(f"The accusing rule at a budget of 64, {tests:,} tests a row: the rate of false alarms")
-    print(f"{'nominal':<18}" + "".join(f"{chance:>10.0e}" for chance in chances))
+    table("Noise", *(f"Nominal {chance:.0e}" for chance in chances))
     for name, noise in NOISES.items():
         rng, alarms = np.random.default_rng(0), np.zeros(len(chances))
         for _ in range(tests // 100_000):
@@ -50,7 +53,7 @@ def rule_table(tests: int) -> None:
                 t = ACCUSE_T if chance == chances[-1] else stats.t.isf(chance / 2, SEEDS - 1)
                 rare = RARE * np.log(2 / chance) / np.log(2 / chances[-1])
                 alarms[at] += (size > t * spread + rare / 64).sum()
-        print(f"{name:<18}" + "".join(f"{count / tests:>10.1e}" for count in alarms))
+        row(name, *(f"{count / tests:.1e}" for count in alarms))
 
 
 class Simulated:
@@ -81,13 +84,14 @@ class Simulated:
 
 def procedure_table(count: int) -> None:
     print(f"\nThe whole procedure, {count:,} cases a row: the cases accused")
+    table("Noise", "Bias", "In `bias`", "In the other scenarios")
     for name, noise in NOISES.items():
         brief, deep = (Simulated(noise, 0).accusations(each, count) for each in (BRIEF, DEEP))
-        print(f"{name:<18} no bias     {brief:>6} brief {deep:>6} deep")
+        row(name, 0, deep, brief)
     for bias in (0.005, 0.01, 0.014, 0.02, 0.1, 0.2):
         sampler = Simulated(NOISES["events of 1/4"], bias)
         brief, deep = (sampler.accusations(each, count) for each in (BRIEF, DEEP))
-        print(f"{'events of 1/4':<18} bias {bias:<6} {brief:>6} brief {deep:>6} deep")
+        row("events of 1/4", bias, deep, brief)
 
 
 if __name__ == "__main__":

@@ -4,16 +4,13 @@ Run `python -m benchmarks.stored_rows [ROWS ...]`, on Linux. It needs XGBoost an
 Each export is shuffled, has a key and XGBoost's own values, and is a folder of parts. One has all
 values beside the features, and the others have the top five reasons and the prediction. The peer
 reads the same files and calls `exact`. Each run has a process of its own. Times are CPU
-seconds on one thread. The exit code is 1 if a goal is missed.
+seconds on one thread. The exit code is 1 if an audit does not pass, or if its memory is over the
+limit.
 """
-
-import os
-
-# These are read when the libraries load.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import contextlib
 import io
+import os
 import re
 import resource
 import sys
@@ -28,13 +25,14 @@ import pyarrow.parquet
 import xgboost
 
 import shapcheck.api.auditing
+from benchmarks.harness import finish, goal, memory, row, table
 from shapcheck.cli import main as command
 
 SIZES = (100_000, 1_000_000)
 NAMES = np.array([f"column_{j}" for j in range(20)])
 LAYOUTS, TOP, PARTS = ("wide", "numbered", "long", "records"), 5, 16
 # The growth is a row's cost at the largest size, as a multiple of its cost at the smallest.
-MAX_GROWTH, MAX_RATIO, MAX_MEGABYTES = 1.25, 2, 1000
+MAX_GROWTH, MAX_RATIO = 1.25, 2
 
 
 def exports(rows, found, prediction):
@@ -72,11 +70,11 @@ def write(folder, count):
     found = model.predict(matrix, pred_contribs=True)
     rows.to_parquet(folder / "rows.parquet")
     held = {}
-    for name, table in exports(rows, found, model.predict(matrix)):
+    for name, export in exports(rows, found, model.predict(matrix)):
         (folder / name).mkdir()
-        for at, lines in enumerate(np.array_split(random.permutation(len(table)), PARTS)):
-            pyarrow.parquet.write_table(table.take(lines), folder / name / f"part-{at}.parquet")
-        held[name] = (rows.memory_usage().sum() + table.nbytes + 8 * found.size) / 1e6
+        for at, lines in enumerate(np.array_split(random.permutation(len(export)), PARTS)):
+            pyarrow.parquet.write_table(export.take(lines), folder / name / f"part-{at}.parquet")
+        held[name] = (rows.memory_usage().sum() + export.nbytes + 8 * found.size) / 1e6
     return held
 
 
@@ -114,21 +112,22 @@ def apart(function, *arguments):
 
 
 def main(sizes):
-    print("| Layout | Rows | Seconds | Ratio to the peer | MB beyond input and result |")
-    print("|---|---|---|---|---|")
-    costs, is_missed = {}, False
+    table("Layout", "Rows", "Time", "Ratio to the peer", "Goal", "Growth", "Goal", "Memory")
+    costs = {}
     for count in sizes:
         with TemporaryDirectory() as name:
             held = apart(write, Path(name), count)
             for layout in LAYOUTS:
                 seconds, peak = apart(measured, audit, Path(name), layout)
                 ratio = seconds / apart(measured, peer, Path(name), layout)[0]
-                extra = peak - held[layout]
                 growth = seconds / count / costs.setdefault(layout, seconds / count)
-                is_missed |= growth > MAX_GROWTH or ratio > MAX_RATIO or extra > MAX_MEGABYTES
-                print(f"| {layout} | {count:,} | {seconds:.1f} | {ratio:.1f} | {extra:.0f} |")
-    return int(is_missed)
+                cells = [f"{ratio:.1f}", goal(str(MAX_RATIO), ratio <= MAX_RATIO), "", ""]
+                if count != sizes[0]:
+                    cells[2:] = f"{growth:.2f}", goal(str(MAX_GROWTH), growth <= MAX_GROWTH)
+                extra = memory(f"{layout}, {count:,} rows", 1e6 * (peak - held[layout]))
+                row(layout, f"{count:,}", f"{seconds:.1f} s", *cells, extra)
 
 
 if __name__ == "__main__":
-    sys.exit(main(list(map(int, sys.argv[1:])) or SIZES))
+    main(list(map(int, sys.argv[1:])) or SIZES)
+    finish()

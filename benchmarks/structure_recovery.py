@@ -1,17 +1,17 @@
 """How often `shapcheck.structure` reads the right rule, and how often it invents one.
 
-Run `python benchmarks/structure_recovery.py`. It needs scikit-learn, XGBoost and LightGBM.
+Run `python -m benchmarks.structure_recovery`. It needs scikit-learn, XGBoost and LightGBM.
 """
 
 import argparse
 import itertools
-import time
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 import shapcheck
+from benchmarks.harness import row, table, timed
 
 NOISE = 0.2
 RULES = list(itertools.product(("and", "or", "sum"), itertools.product("><", repeat=2)))
@@ -179,8 +179,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=6, help="models of each kind and setting")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    print("| Attributions | Right | Threshold off | No rule | Wrong rule | Rule for a decoy |")
-    print("|---|---|---|---|---|---|")
+    table("Attributions", "Right", "Threshold off", "No rule", "Wrong rule", "Rule for a decoy")
     for index, setting in enumerate(SETTINGS):
         rng = np.random.default_rng([args.seed, index])
         # The exact values and the article's forest get the most models.
@@ -189,21 +188,15 @@ def main():
         results = [(kind, outcome(Problem(kind, setting, rng))) for kind in kinds]
         counts = Counter(result for _, result in results)
         invented = sorted({kind for kind, result in results if result == "invented"})
-        print(
-            f"| {setting} | {counts['right']} of {len(RULES) * rounds} | {counts['off']} "
-            f"| {counts['missed']} | {counts['wrong']} "
-            f"| {counts['invented']} of {counts['invented'] + counts['declined']}"
-            f"{' (' + ', '.join(invented) + ')' if invented else ''} |",
-            flush=True,
-        )
+        right = f"{counts['right']} of {len(RULES) * rounds}"
+        decoys = f"{counts['invented']} of {counts['invented'] + counts['declined']}"
+        decoys += f" ({', '.join(invented)})" if invented else ""
+        row(setting, right, counts["off"], counts["missed"], counts["wrong"], decoys)
+    table("Rows of a sum", "CPU time to read the rule")
     for rows in (400, 100_000):
         problem = Problem(RULES[-1], Setting("forest", 2000, 20, rows), np.random.default_rng(0))
-        attributions = problem.attributions()
-        start = time.process_time()
-        shapcheck.structure(*attributions)
-        print(
-            f"{rows:,} rows are read in {1000 * (time.process_time() - start):.0f} ms of CPU time."
-        )
+        seconds, _ = timed(shapcheck.structure, *problem.attributions(), runs=1)
+        row(f"{rows:,}", f"{1000 * seconds:.0f} ms")
 
 
 if __name__ == "__main__":

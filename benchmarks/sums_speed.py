@@ -1,16 +1,12 @@
 """The speed of `shapcheck.exact` on sums of models, and of an audit of a fold average.
 
-Run `python benchmarks/sums_speed.py`, or add `sums` or `folds`. It needs LightGBM, XGBoost and
-scikit-learn. Times are as in `exact_speed.py`. The exit code is 1 if a goal is missed.
+Run `python -m benchmarks.sums_speed`, or add `sums` or `folds`. It needs LightGBM, XGBoost and
+scikit-learn. Times are as in `exact_speed.py`. The exit code is 1 for wrong values, a wrong
+verdict, or memory over the limit.
 """
 
-import sys
-import tracemalloc
 import warnings
 
-from exact_speed import rows, timed, training_set  # It sets one thread, so it is first.
-
-# isort: split
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -23,6 +19,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import shapcheck
+from benchmarks.exact_speed import rows, training_set
+from benchmarks.harness import goal, memory, peak_memory, require, row, run_tables, table, timed
 
 ROWS, BACKGROUND = 1000, 100
 QUIET = {"verbose": -1, "n_jobs": 1}
@@ -60,7 +58,7 @@ def one_by_one(parts, *tables):
 
 
 def sums():
-    print("| Sum | Columns | exact | Its parts, one by one | Ratio | Memory |\n" + "|---" * 6 + "|")
+    table("Sum", "Columns", "exact", "Its parts, one by one", "Ratio", "Goal", "Memory")
     for width in (40, 200):
         tables = framed(rows(ROWS, 1, width)), framed(rows(BACKGROUND, 2, width))
         for name, model, parts in fitted_sums(width):
@@ -68,13 +66,9 @@ def sums():
                 timed(shapcheck.exact, model, *tables)[0],
                 timed(one_by_one, parts, *tables)[0],
             )
-            tracemalloc.start()
-            shapcheck.exact(model, *tables)
-            memory = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            times = f"{ours:.2f} s | {alone:.2f} s | {ours / alone:.2f}"
-            print(f"| {name} | {width} | {times} | {memory / 1e6:.0f} MB |")
-            yield ours <= 1.2 * alone and memory < 1e9
+            peak = memory(f"{name}, {width} columns", peak_memory(shapcheck.exact, model, *tables))
+            times = f"{ours:.2f} s", f"{alone:.2f} s", f"{ours / alone:.2f}"
+            row(name, width, *times, goal("1.2", ours <= 1.2 * alone), peak)
 
 
 RATIOS = {
@@ -83,28 +77,28 @@ RATIOS = {
 }
 
 
-def with_ratios(table):
-    return table.assign(**{name: table[a] / table[b] for name, (a, b) in RATIOS.items()})
+def with_ratios(data):
+    return data.assign(**{name: data[a] / data[b] for name, (a, b) in RATIOS.items()})
 
 
 def folds():
     """Audit the right values of five folds with five ratios, on the breast cancer data."""
-    table, label = datasets.load_breast_cancer(return_X_y=True, as_frame=True)
+    data, label = datasets.load_breast_cancer(return_X_y=True, as_frame=True)
     models = [
         make_pipeline(FunctionTransformer(with_ratios), lightgbm.LGBMClassifier(**QUIET)).fit(
-            table.iloc[part], label.iloc[part]
+            data.iloc[part], label.iloc[part]
         )
-        for part, _ in KFold(shuffle=True, random_state=0).split(table)
+        for part, _ in KFold(shuffle=True, random_state=0).split(data)
     ]
-    X = table.sample(ROWS, replace=True, random_state=0, ignore_index=True)
-    background = table.sample(BACKGROUND, random_state=1)
+    X = data.sample(ROWS, replace=True, random_state=0, ignore_index=True)
+    background = data.sample(BACKGROUND, random_state=1)
     values = shapcheck.exact(models, X, background, sources=RATIOS).values
     seconds, report = timed(
         shapcheck.audit, models, X, background, values=values, sources=RATIOS, runs=1
     )
     # With all but 10 columns in one group, the pipelines' own margins can be enumerated.
     free = [column for pair in RATIOS.values() for column in pair]
-    groups = {"rest": [column for column in table if column not in free]}
+    groups = {"rest": [column for column in data if column not in free]}
 
     def margin(rows):
         return np.mean([each.predict(rows, raw_score=True) for each in models], axis=0)
@@ -113,13 +107,13 @@ def folds():
     gap = np.abs(
         closed.values - shapcheck.exact(margin, X[:2], background[:5], groups=groups).values
     )
-    print(f"{str(report).splitlines()[0]} That took {seconds:.1f} s.")
-    print(f"The largest gap from an enumeration of 11 players is {gap.max():.0e}.")
-    yield report.passed and report.exact is not None and seconds < 60 and gap.max() < 1e-9
+    table("Audit of five folds", "Time", "Goal", "Gap from an enumeration of 11 players")
+    wanted = goal("60 s", seconds < 60)
+    row(str(report).splitlines()[0], f"{seconds:.1f} s", wanted, f"{gap.max():.0e}")
+    require(report.passed and report.exact is not None, "Right values did not pass an exact audit.")
+    require(gap.max() < 1e-9, f"The folds' values differ from an enumeration by {gap.max():.0e}.")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tables = {"sums": sums, "folds": folds}
-    results = [met for name in sys.argv[1:] or tables for met in tables[name]()]
-    sys.exit(not all(results))
+    run_tables({"sums": sums, "folds": folds})
