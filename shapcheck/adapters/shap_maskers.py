@@ -375,7 +375,10 @@ def read(given: Any) -> MaskedExplainer | None:
     if (kind := _class_in(masker, ".maskers.", ("Text", "Image"))) is None:
         return None
     if (link := getattr(given.link, "__name__", "")) not in ("identity", "logit"):
-        raise UsageError(f"This {name} has a link of its own. An audit takes identity and logit.")
+        raise UsageError(
+            f"This {name} has a custom link function. An audit takes only the identity and logit "
+            "links."
+        )
     defaults = {k: v.default for k, v in inspect.signature(given.__call__).parameters.items()}
     return MaskedExplainer(
         name,

@@ -35,7 +35,7 @@ _CHECK_COLUMNS = "Check the order and the names of the columns of the values aga
     "Skip a feature only if it is exactly equal in the row and the background.", game=Interventional
 )
 def close_values_skipped(seen: Observation) -> Guesses:
-    """A feature that is close to the background, by a tolerance such as np.isclose's, is taken for
+    """A feature that is close to the background, by a tolerance such as np.isclose's, is treated as
     unchanged and gets no credit.
     """
     rows = seen.background
@@ -51,7 +51,8 @@ def close_values_skipped(seen: Observation) -> Guesses:
 
 
 @declare(
-    "Find the branch that leaves this output unfilled. If it cannot be computed, raise there.",
+    "Find the code that leaves this output at zero. If the explainer cannot compute it, report "
+    "an error instead.",
     is_description=True,
 )
 def all_zero(seen: Observation) -> Guesses:
@@ -194,7 +195,7 @@ _LINKS: dict[str, tuple[str, Callable[[Floats], Floats]]] = {
     game=Interventional,
 )
 def other_scale(seen: Observation) -> Guesses:
-    """Another output scale is explained: {scale}."""
+    """The wrong output scale is explained: {scale}."""
     model = seen.problem.model
 
     def linked(link: Callable[[Floats], Floats]) -> Function:
@@ -393,7 +394,9 @@ def signs_lost(seen: Observation) -> Guesses:
 
 @declare(f"{_TRUE_BASE} The values must add up to the prediction minus that base.")
 def base_shared_out(seen: Observation) -> Guesses:
-    """The base value is shared out among the features, and belongs in the base alone."""
+    """The base value is shared out among the features, so their values add up to the whole
+    prediction.
+    """
     if seen.part == "values":
         base = replace(seen, part="base").exact_output(seen.problem)
         yield seen.true + base[:, None] / seen.true.shape[1]
@@ -413,7 +416,9 @@ def ten_features(seen: Observation) -> Guesses:
         yield seen.actual
 
 
-@declare("Remove the cut-off. A model's outputs can be of any size.", is_description=True)
+@declare(
+    "Do not set small values to zero. A model's outputs can be of any size.", is_description=True
+)
 def small_values_zeroed(seen: Observation) -> Guesses:
     """Small values are set to zero."""
     dropped = (seen.actual == 0) & (np.abs(seen.true) > seen.slack)
