@@ -1,11 +1,79 @@
-"""Judges a sampler, whose single runs may be far from the truth: is it right on average?
+"""A sampler is right if its error goes to zero as its budget grows.
 
-`on_average` turns any check into a test for bias. The first stage picks the few entries that look
-biased. Later stages test only those, with fresh seeds and larger budgets. An error that they find
-is a failure only if it persists at a still larger budget, because a right sampler may have a bias
-that vanishes. The `convergence` check then tests that the noise falls as the budget grows.
+Below, M is the number of features, and the scale is that of the rounding bound.
 
-A right sampler must practically never fail. docs/sampling.md derives the thresholds from that.
+### The test for bias
+
+A check must hold on average over seeds, so a sampler need not add up in a single run. The first
+stage picks up to three entries whose mean error exceeds 2.5 standard errors. Later stages test only
+those entries, with fresh seeds. A sampler that is exact in 8 runs of the first stage passes at
+once.
+
+Stages, as seeds × budget:
+
+- The scenario `bias` runs 32 × 512, 32 × 2,048 and 32 × 8,192.
+- Its wide model has 17 features, and keeps the budgets below 2^M / M, so that the sampler cannot
+  enumerate the coalitions. A `max_features` of 10 to 16 makes that model narrower and its budgets
+  smaller: 85, 170 and 341 for 12 features.
+- Other scenarios run 8 × 16, 8 × 32, 32 × 64 and 32 × 256.
+
+A later stage with 32 seeds finds an error if the mean error exceeds:
+
+    9.6 × standard error + 8 × scale / budget + rounding bound
+
+Half of the second term covers events that are too rare to be seen, by Bernstein's inequality. The
+other half leaves room for a bias of order 1 / budget, as KernelSHAP has. That half grows for an
+interaction index: a regression that fits T terms to M × budget coalitions may lose the share T / (M
+× budget) of their true size.
+
+A right sampler's bias can be larger still, as that of a median of blocks is on a wide AND. So
+shapcheck confirms each error with 8 fresh seeds at 4, 16 and 64 times the budget, up to 32,768:
+
+- If the error falls within the second term, or faster than the cube root of the budget, the check
+  passes. The pass then admits a bias of the size that was found.
+- If it falls more slowly, the check fails. This is decided at a budget of at least 16 M, or at the
+  last one that fits in memory.
+- If the sampler enumerates at those budgets or refuses them, the check fails.
+
+An explainer that ignores its seed has no standard error. It is judged by single runs at up to 16
+times the budget, against Hoeffding's bound. If its error stays the same over three budgets, only an
+unseen event is allowed for. Its errors are confirmed in the same way.
+
+A pass states the bias that it would have seen: one that lies two standard errors past both the
+first and the last threshold. Only cases in which the sampler had to sample count for that, and a
+`max_features` below 10 leaves none.
+
+### The test for convergence
+
+The check `convergence` compares the error at budgets of 256 and 4,002. It should fall to a quarter.
+If it stays above 42%, fresh seeds at 8,002 decide.
+
+Failure:
+    The noise stalls: The standard deviation over 32 seeds is at 8,002 still 51% of that at 256. It
+        should be 18%.
+    The budget is capped: The output varies with the seed, but is the same at 2,002 and 4,002.
+    Large budgets go wrong: The mean of 32 seeds at 8,002 is wrong, by the test for bias.
+
+A sampler that enumerates 4 features is also tested on 16, where 4,095 and 71% take the place of
+8,002 and 51%.
+
+### The chance of a false alarm
+
+A right sampler fails a whole run with a chance below 1 in 10,000, if its bias vanishes at least as
+fast as its noise. docs/figures.md#false-alarms-on-samplers measures that by simulation.
+
+- Student's t with 31 degrees of freedom exceeds 9.6 with a chance below 1e-10. This assumes that
+  one run, a mean of at least 64 draws, is near normal. The second term covers rare events, for
+  which it is not.
+- One comparison makes at most six such tests, on three entries in two stages. So even 150,000
+  comparisons, far more than a default run makes, stay below 1e-4.
+- A false failure of `convergence` needs a variance ratio of 2.75 times its expected value, and then
+  another of 8 times. Under the F distribution, that chance is below 1e-9 for each of at most 40
+  cases.
+
+Implementation:
+
+`on_average` turns any check into a test for bias.
 """
 
 import random

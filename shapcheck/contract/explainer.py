@@ -1,6 +1,25 @@
-"""The declaration of an explainer: a function, and what it claims to compute.
+"""Some traits have details that matter to an explainer's author.
 
-The declaration decides which cases the explainer gets and which truth it is compared with. It is
+Trait:
+    `float32`: It also covers model functions that return float32.
+    `float64`: If it is unsupported, the suite rounds its rows to float32.
+    `multi_output`: It includes scikit-learn's tree and forest classifiers.
+    `boolean_output`: Unless it is listed in `supported`, no feature lowers the output.
+    `pandas_output`: Unless it is listed, the function returns pandas only for a DataFrame.
+    `linear_parts`: LightGBM's `linear_tree` and XGBoost's `gblinear` are always tried, and gradient
+        boosting with a linear `init` only if it is listed. Covers define no game here, so
+        path-dependent values need only add up.
+    `single_row`: The answer may lack the axis of rows.
+    `column_order`: The model takes arrays in the background's order, and the values follow X.
+    `certainty`: The answer need only be finite.
+
+Unusual input that is not listed in `supported` joins no mixture of hazards. If it is listed in
+`unsupported`, the explainer never gets it.
+
+Implementation:
+
+This module is the declaration of an explainer: a function, and what it claims to compute. The
+declaration decides which cases the explainer gets and which truth it is compared with. It is
 validated when it is made, so that a typing mistake is reported at the user's decorator and never
 becomes a verdict.
 """
@@ -372,8 +391,11 @@ def explainer(
         `link`: With "logit", v(S) is the log-odds of the mean output over the background.
         `model_output`: With "probability", explain a tree classifier's probabilities against a
             background. A binary booster has one output.
-        `groups`: Lists of column positions, each of which is one player.
-        `hierarchy`: A SciPy linkage matrix, whose Owen values are wanted.
+        `groups`: Lists of column positions that hold every column once, such as `[[2, 0], [1]]`.
+            Each list is one player, and the values have one column for each, in that order.
+        `hierarchy`: A SciPy linkage matrix, whose Owen values are wanted. Row i merges the clusters
+            in its first two columns into cluster M + i, where 0 to M − 1 are the features. shap's
+            `Partition` masker takes it as `clustering`.
 
     With models="torch", the model is a float32 module in evaluation mode. It takes a tensor of any
     floating-point type, and returns `(n, K)`, also for one output. X and the background are NumPy

@@ -1,12 +1,57 @@
-"""The baseline file, which keeps CI green on known failures and red on the first new fault.
+"""A baseline keeps CI green on known failures, and turns it red on the first new fault.
 
-A baseline lists each known failure under its finding, with a symptom that tells it from other
-failures of the same item. It lists the passes too, because an explainer that starts to refuse its
-input fails no check. Its guards are numbers that must not get worse (see `engine.guards`).
+It lists each failing item with a *fingerprint* of its errors, so that another fault in the same
+item shows. It lists the passing items too, because an explainer that starts to refuse its input
+fails no check. An item that fails and is not listed is red, and an update adds it.
+docs/reference/formats.md#baseline-file has the fields.
 
-The first half of this module is the file's data, and the second half updates it from a run. An
-update keeps the reasons that the user wrote and the items that the run did not judge, and it
-changes no byte if there is no news. `engine.known_failures` judges single items against the file.
+If a known failure:
+    Has the same fingerprint: It is an xfail. The fingerprint may move by 0.2% and by rounding.
+    Has another fingerprint, but its recorded cause: It is an xfail. An update records the new
+        fingerprint.
+    Spreads to a case that passed, or past a guard: It is red. An update records the fault as it is
+        now.
+    Fails in any other way: It is red. An update moves it to its new finding, with your reason.
+    Is refused, or gets no usable output: The run cannot be judged. An update removes the item.
+    Passes: It is green, and reported as fixed. An update removes it.
+    No longer exists, or is ruled out by the declaration: It is reported as stale. An update removes
+        it.
+    Is not judged, as with `-k` or without its library: It is reported. An update keeps it.
+
+If an item that passed:
+    Is refused, is in doubt, or loses a part of its output: The run cannot be judged. An update
+        removes the item.
+    Has refused cases for the first time: The run cannot be judged. An update marks the item as
+        partial.
+    Is ruled out by the declaration: It is red, unless its scenario has a known failure. An update
+        removes it.
+    Is not selected, lacks its library, or runs out of time at a smaller size: It is green. An
+        update keeps it.
+
+A listed item is judged on the cases of its record before it turns red, so another profile or seed
+does not change it. But other cases can meet an old fault that the baseline does not list, and such
+a run says that it differs from the recording. A second fault in a known item shows only if it
+changes the recorded cases.
+
+Three things are excused more widely:
+
+- A crash can come from damaged memory, whose effects vary. So once a kind of model is known to
+  crash, each of its scenarios that is known to give no usable output may crash, raise or return a
+  wrong shape in any check, and its known items may fail in another way. Wrong numbers in a check
+  that is not listed stay red.
+- An item whose wrong numbers differ from call to call has no fingerprint. It is held only to its
+  kind of fault and its cause.
+- So is each item of a version 1 baseline, until an update records its fingerprint. That update
+  joins the reasons that you wrote for one finding with ` | `.
+
+An update keeps your reasons, also works under xdist, and leaves a damaged file alone. If nothing
+has changed, the file stays the same byte for byte.
+
+Implementation:
+
+The first half of this module is the file's data, and the second half updates it from a run.
+`engine.known_failures` judges single items against the file, and `engine.guards` measures the
+numbers that must not get worse.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -63,7 +108,9 @@ class KnownItems:
 
     Attributes:
         kind: The kind of model.
-        symptoms: One word for each item, scenario by scenario, which records how the item fails.
+        symptoms: One word for each item, scenario by scenario, which records how the item fails:
+            its fingerprint or `?`, then `@` and the position of its first failing case, then `/`
+            and a hexadecimal mask of the cases that pass. `@case` means that `cases` has its case.
     """
 
     kind: str

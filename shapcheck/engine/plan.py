@@ -1,4 +1,18 @@
-"""Lists the test items for an explainer: one for each model kind, scenario and check."""
+"""A run has one item for each explainer, kind of model, scenario and check.
+
+An explainer is named by a built-in name, a pattern such as `shap.*`, `package.module:function` or
+`file.py::function`. `NAME+way` is one of its ways alone, and `shap.tree@myfork` is a built-in one
+from a fork with another import name. Under pytest, named explainers run beside the declared ones.
+
+A pattern of `--select` matches kinds, scenarios or checks, and each of the three is narrowed on its
+own. So `--select xgboost --select "nan-*"` runs every check in the NaN scenarios on XGBoost. A
+library's name, such as `sklearn`, stands for all its kinds of trees. `--deselect` wins over
+`--select`.
+
+Implementation:
+
+`plan` lists the items for one explainer.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace

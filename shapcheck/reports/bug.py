@@ -1,7 +1,26 @@
-"""One failure as a bug report, for the suite and for an audit.
+"""A failure is a bug report with these lines, of which it shows those that apply.
 
-`document` is the one renderer of a `Failure`. It shows a generated case whole, and of a user's case
-only the excerpt that the failure keeps.
+Line:
+    `scenario`: The hazard that the case has. A plain scenario has none.
+    `hazards`: In a mixture, the hazards that the failure needs.
+    `cause`: A known mistake that reproduces your output, on this case and on fresh ones. If none
+        fits, the line names the hazard that the failure needs.
+    `boundary`: The size at which the fault begins.
+    `model`, `rows`, `background`: The smallest failing case that was found. Inputs are printed
+        exactly.
+    `expected`, `actual`, `error`: The numbers of the worst row, and the bound that rounding allows.
+    `baseline`: How the failure differs from the one that the baseline lists.
+    `replay`: The command that runs this case again.
+    `what to do`: The remedy for the cause, or else the next step for this kind of fault.
+
+pytest shows one failure for each finding, and all of them with `-v`. You can pass any item id that
+it prints back to it. An explainer that only raises on some containers, or on too few features, gets
+one short finding with the declaration to paste. Its replay command shows the traceback.
+
+Implementation:
+
+`document` is the one renderer of a `Failure`, for the suite and for an audit. It shows a generated
+case whole, and of a user's case only the excerpt that the failure keeps.
 """
 
 import json

@@ -1,7 +1,15 @@
-"""Compares two runs item by item, for `shapcheck compare`.
+"""`shapcheck compare` lists the versions and the items that differ between two JSON reports.
 
-Each item that changed goes under one heading. The new run is worse if an item newly fails, and also
-if an item that passed is no longer checked, since a refusal can hide a fault.
+If each report has one explainer, their names may differ, as with a fork. A known failure counts as
+a failure. The new run is worse if:
+
+- An item fails that did not fail before, or is new and fails.
+- An item that passed is now refused or not checked, since a refusal can hide a fault.
+- An item still passes, but now has refused cases.
+- There is a new error in shapcheck.
+
+The run is not worse if a failure is fixed, is now refused or is still there, or if an item is only
+in the old report. Two reports with no item in common cannot be compared.
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,25 @@
-"""The report of a run of the suite, as a document of blocks.
+"""The report of a run has one bug report for each finding, and says what was not checked.
 
-There are two forms. The full one, for a page or a job summary, begins with the verdict. The one for
-a terminal ends with the verdict, because that is where its reader starts. Both show one bug report
-for each finding, a matrix of the items' statuses, and remarks on what was not checked.
+The line of a pass names the sizes that were not reached, the kinds of model that were mostly
+refused, and the number of items in doubt. Items about interactions are not listed for an explainer
+that returns none, unless you select them by their check or id.
+
+Form:
+    `-q`: The findings and the verdict, with no progress bar.
+    The default: Also each explainer's counts, up to three remarks on it, and the notes.
+    `-v`: Also a mark for each scenario and check, every remark, and the known findings.
+    HTML: A matrix with a row for each scenario and a column for each explainer. A cell shows the
+        worst status of its items, and links to their findings. The first 60 findings are shown in
+        full. With matplotlib, the first three with wrong values on two features get a comparison
+        plot.
+    Markdown: The same without figures. All but the verdict and the first six findings is folded,
+        and parts are left out to stay within GitHub's limit of 1 MiB. A word that could become a
+        link, HTML, emphasis or a mention is written as code.
+
+Implementation:
+
+There are two documents. The full one, for a page or a job summary, begins with the verdict. The one
+for a terminal ends with the verdict, because that is where its reader starts.
 """
 
 from collections import Counter, defaultdict

@@ -3,7 +3,8 @@
 A `Command` is the function of an ordinary `Explainer`. Its signature is what the program says that
 it takes, and a call is one exchange of `protocol` messages. The model stays in this process, and
 the program is isolated already, so `CommandWorker` stands in for a Python worker. `Isolated` then
-gives a command the same time limits and restarts as any other explainer.
+gives a command the same time limits and restarts as any other explainer. A command's cost is
+measured by the clock, because a launcher would hide its CPU time.
 """
 
 import inspect
