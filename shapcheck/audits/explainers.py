@@ -220,6 +220,11 @@ def _default_name(problem: Problem) -> str:
             f"Rows of {problem.n_players:,} cells are too wide for the default explainer. Pass an "
             'explainer, such as "shap.deep", or stored values.'
         )
+    if game.groups is not None:
+        raise UsageError(
+            "The default explainer takes no groups. Pass your own explainer or values, or take "
+            "the values from shapcheck.exact."
+        )
     is_narrow = problem.n_players <= _ENUMERATED
     if not game.is_plain:
         return "shap.kernel" if is_narrow else "shap.kernel_sampled"

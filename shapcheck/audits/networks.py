@@ -80,25 +80,15 @@ def opened(given: AuditOptions) -> AuditOptions:
     options = _on_tail(given, given.background, index)
     if not is_function:
         return options
-    tail, restore = options.model, _restorer(given.X)
+    tail, is_tuple = options.model, isinstance(given.X, tuple)
 
     def of_activations(rows: Any) -> Any:
-        return explainer(restore(tail.inputs_of(rows)))
+        pairs = zip(tail.inputs_of(rows), given.X if is_tuple else [given.X], strict=True)
+        parts = [t.to(x.device) if hasattr(x, "new_tensor") else t.numpy() for t, x in pairs]
+        return explainer(tuple(parts) if is_tuple else parts[0])
 
     of_activations.__name__ = getattr(explainer, "__name__", type(explainer).__name__)
     return replace(options, explainer=of_activations)
-
-
-def _restorer(X: Any) -> Callable[[tuple[Any, ...]], Any]:
-    """Return a function that gives inputs the containers of X: tensors or arrays, or a tuple."""
-    is_tuple = isinstance(X, tuple)
-
-    def restore(inputs: tuple[Any, ...]) -> Any:
-        pairs = zip(inputs, X if is_tuple else [X], strict=True)
-        parts = [t.to(x.device) if hasattr(x, "new_tensor") else t.numpy() for t, x in pairs]
-        return tuple(parts) if is_tuple else parts[0]
-
-    return restore
 
 
 def _on_tail(given: AuditOptions, background: Any, index: str | None) -> AuditOptions:

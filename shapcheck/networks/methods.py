@@ -384,7 +384,8 @@ def _without_rule(operation: str) -> _NoTruth:
     logits = " If that is its last layer, explain the logits." if "softmax" in operation else ""
     return _NoTruth(
         f"the module uses {operation}, for which shapcheck knows no single agreed rule of "
-        f"DeepLIFT.{logits} {_USE_SHAPLEY}"
+        f"DeepLIFT.{logits} To have each value judged, use integrated gradients, which need no "
+        "such rule, or an explainer of Shapley values."
     )
 
 

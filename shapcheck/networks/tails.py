@@ -177,7 +177,9 @@ def _agree(tail: Tail, rows: Any, carriers: Inputs) -> bool:
             usual, found = tail(some), tail(some, tuple(own))
             if not torch.is_tensor(found):
                 return True  # Reading the module refuses it, with the reason.
-            if (usual - found).abs().max() > _ROUNDING * usual.abs().max():
+            # A NaN on one side, as an empty mask can give, is a difference too.
+            slack = _ROUNDING * float(usual.nan_to_num(0, 0, 0).abs().max())
+            if not torch.allclose(usual, found, rtol=0, atol=slack, equal_nan=True):
                 return False
     return True
 

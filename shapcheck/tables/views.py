@@ -161,6 +161,10 @@ class Tensors(View):
             raise BadOutput("values shape", problem, advice)
         if not self.is_tuple and _has_moved_channels(_shape_of(given), self.inputs[0].shape):
             advice += " If the channels are on another axis than in X, move them with np.moveaxis."
+        elif not self.is_tuple and len(steps := self.inputs[0].shape[:-1]) == 1:
+            # The values of an embedding are usually added up for each token.
+            sums = f" For sums over the last axis, pass groups=np.arange({steps[0]})[:, None]."
+            advice += sums if _shape_of(given)[1:] == steps else ""
         raise BadOutput("values shape", f"The values have shape {_shape_of(given)}.", advice)
 
     def players(self, masks: Any) -> Ints:

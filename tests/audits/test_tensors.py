@@ -197,3 +197,17 @@ def test_the_command_reads_and_writes_npy_files(tmp_path, monkeypatch):
     np.testing.assert_allclose(np.load("exact.npy"), values)
     assert cli.main([*command, "values.npy", "--write-exact", "exact.csv"]) == 0
     assert cli.main([*command, "exact.csv"]) == 0
+
+
+def test_the_default_explainer_says_that_it_takes_no_groups():
+    images = np.arange(16.0).reshape(2, 2, 4)
+    with pytest.raises(UsageError, match="takes no groups"):
+        shapcheck.audit(lambda x: x.sum(axis=(1, 2)), images, 0 * images, groups=np.arange(4) // 2)
+
+
+def test_sums_for_each_token_are_sent_to_groups():
+    X = np.arange(24.0).reshape(2, 3, 4)
+    asked = {"model": lambda x: x.sum(axis=(1, 2)), "X": X, "background": 0 * X[:1]}
+    with pytest.raises(UsageError, match=r"groups=np.arange\(3\)\[:, None\]"):
+        shapcheck.audit(**asked, values=X.sum(axis=2))
+    assert shapcheck.audit(**asked, values=X.sum(axis=2), groups=np.arange(3)[:, None])

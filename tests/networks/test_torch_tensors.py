@@ -132,3 +132,38 @@ def test_a_module_of_16_bits_is_refused_with_advice_that_works(dtype):
         with pytest.raises(shapcheck.UnreadableModel, match=r"\.float\(\)"):
             shapcheck.audit(module, X, background, explainer=explainer)
     assert shapcheck.audit(module.float(), X, background, explainer=attr.DeepLift(module))
+
+
+class MeanOfTokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.last = nn.Embedding(30, 4), nn.Linear(4, 1)
+
+    def forward(self, ids, mask):
+        total = (self.embedding(ids).tanh() * mask[..., None]).sum(dim=1)
+        return self.last(total / mask.sum(dim=1, keepdim=True))
+
+
+def test_values_of_an_embedding_summed_for_each_token():
+    module, ids, padding = MeanOfTokens().eval(), torch.randint(1, 30, (3, 5)), torch.zeros(1, 5)
+    mask, padding = torch.arange(5) < torch.tensor([[3], [5], [5]]), padding.long()
+    explainer = attr.LayerIntegratedGradients(module, module.embedding)
+    values = explainer.attribute(ids, padding, additional_forward_args=mask, target=0).sum(dim=-1)
+    options = {"values": values, "layer": "embedding", "index": "aumann_shapley"}
+    options["groups"] = np.arange(5)[:, None]
+    assert shapcheck.audit(module, (ids, mask), (padding, mask[1:2]), **options)
+    # The NaN for an empty mask must not hide that the mask goes around the layer.
+    with pytest.raises(UsageError, match="missing or infinite output"):
+        shapcheck.audit(module, (ids, mask), (padding, ~mask[1:2]), **options)
+
+
+def test_the_remedies_for_a_softmax_work():
+    module, X, background = cnn(nn.AvgPool2d)
+    module[-1].weight.data *= 30
+    whole = nn.Sequential(module, nn.LogSoftmax(dim=1)).eval()
+    report = shapcheck.audit(whole, X, explainer=shap.DeepExplainer(whole, background))
+    assert "explain the logits" in report.own.remedy
+    assert "integrated gradients" in report.own.remedy
+    assert shapcheck.audit(module, X, explainer=shap.DeepExplainer(module, background))
+    explainer = attr.IntegratedGradients(whole)
+    assert shapcheck.audit(whole, X, background[:1], explainer=explainer, output=0)
