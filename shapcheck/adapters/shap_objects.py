@@ -152,7 +152,9 @@ def early_stop_of(explainer: Any, hierarchy: Merges, call: Callable[..., Any]) -
         call: A `Call` that passes its further keyword arguments to the explainer.
     """
     parameters, needed = inspect.signature(explainer).parameters, coalition_count(hierarchy)
-    budget, context = (parameters[each].default for each in ("max_evals", "fixed_context"))
+    # A subclass may pass these on without naming them.
+    defaults = {name: each.default for name, each in parameters.items()}
+    budget, context = defaults.get("max_evals", "auto"), defaults.get("fixed_context")
     own = {"max_evals": 500 if budget == "auto" else budget, "fixed_context": context}
     full: dict[str, int | None] = {"max_evals": needed} if own["max_evals"] < needed else {}
     full |= {"fixed_context": None} if context in (0, 1) else {}

@@ -66,6 +66,15 @@ def test_an_early_stop_gets_its_cost_and_a_fix_that_works(width, given, fix):
     assert ("needs max_evals=684" in words(bare)) == (width == 32)
 
 
+def test_a_subclass_that_passes_its_arguments_on_is_read():
+    class Logged(shap.PartitionExplainer):
+        def __call__(self, *given, **options):
+            return super().__call__(*given, **options)
+
+    X, background = table(5)
+    assert shapcheck.audit(model, X, explainer=Logged(model, masker(background, chain(5))))
+
+
 def test_an_early_stop_is_no_excuse_for_a_bug():
     class Swapping(shap.PartitionExplainer):
         def explain_row(self, *row, **options):

@@ -452,9 +452,9 @@ class MaskedRows(CaseSource):
                     CHECKS.keys() | {groups.name}, maskers.MISLABELS_OUTPUTS
                 )
             return named
-        is_listed = isinstance(stated, list | tuple | np.ndarray) and len(stated) == count
-        if is_listed and self.stored is None:
-            return np.asarray(np.arange(len(bound))[list(stated)])
+        is_listed = isinstance(stated, list | tuple | np.ndarray)
+        if is_listed and self.stored is None and len(asked := np.array(stated)) == count:
+            return np.asarray(np.arange(len(bound))[asked])
         if is_whole and (fits(np.arange(count)) or not fits(nearest)):
             nearest = np.arange(count)
         top = np.sort(game.ends[1])[::-1][:count]
