@@ -5,7 +5,7 @@
 
 The pages need no extra, and are the same on every Python. To publish a further name, add it to
 `API`, `TOOLS` or `EXTENSIONS`. To publish a precise rule, write it in the docstring of the module,
-class or function that applies it, and add that to `RULES`.
+class or function that applies it, and add that to `RULES` or a table below it.
 
 Docstrings are in Google's style, and their text is Markdown. Three things are added to that:
 
@@ -114,6 +114,49 @@ EXTENSIONS = {
 RULES = {
     "The tolerance": "checks.tolerance",
     "How far sizes grow": "engine.ladders",
+}
+EXACT_MODELS = {
+    "Closed forms and enumeration": "models.reading",
+    "Tree models": "models.trees",
+    "CatBoost's target statistics": "models.libraries.catboost.statistics",
+    "Pipelines": "models.pipelines",
+    "Known steps and wrappers": "models.steps",
+    "Derived columns": "models.derived",
+    "Links and kernels": "models.products",
+    "Sums of models": "models.sums",
+    "Explainable boosting machines": "models.libraries.interpret",
+    "ONNX": "models.libraries.onnx",
+    "MLflow": "models.libraries.mlflow",
+    "Any other model": "models.function",
+    "Rows": "tables",
+    "Large requests": "truth.exact",
+    "How the values are checked": "truth.truth",
+}
+AUDITS = {
+    "Explainers": "audits.explainers",
+    "Explainer objects": "audits.objects",
+    "A model inside a wrapper": "audits.inner",
+    "Owen values and other indices": "audits.owen",
+    "The checks": "audits.user_rows",
+    "Generated rows": "audits.search",
+    "Costly models": "truth.screen",
+    "When an audit cannot judge": "audits.causes",
+    "Reason codes": "audits.review.differences",
+    "What the values mean": "audits.notes",
+    "The page for a reviewer": "reports.review",
+}
+EXPORTS = {
+    "Layouts": "audits.stored",
+    "Keys, bases and classes": "audits.stored.rows",
+    "Top reasons": "audits.stored.listings",
+    "A stored prediction": "audits.stored.predictions",
+    "Pipelines and groups": "audits.stored.reading",
+}
+INPUT_FILES = {
+    "Models": "cli.files.models",
+    "Tables": "cli.files.rows",
+    "Types that a file loses": "cli.files.doubts",
+    "Values": "cli.files.values",
 }
 SCENARIO_SECTIONS = {
     "Plain": ["plain"],
@@ -375,7 +418,43 @@ def rules():
 
     Each of these rules is the docstring of the code that applies it.
     """
-    for title, name in RULES.items():
+    return topics(RULES)
+
+
+def exact_models():
+    """Models with exact values
+
+    The models, pipeline steps and rows that `exact` and `audit` read, and those that they refuse.
+    """
+    return topics(EXACT_MODELS)
+
+
+def audits():
+    """Rules of an audit
+
+    How an audit calls an explainer, what it checks, and what its report holds.
+    """
+    return topics(AUDITS)
+
+
+def exports():
+    """Stored values
+
+    The layouts in which an audit reads stored values, and what it checks beside them.
+    """
+    return topics(EXPORTS)
+
+
+def input_files():
+    """Files of `shapcheck audit`
+
+    How the command reads models, rows and values from files.
+    """
+    return topics(INPUT_FILES)
+
+
+def topics(docstrings):
+    for title, name in docstrings.items():
         yield f"## {title}"
         yield included(name)
 
@@ -681,6 +760,7 @@ def formats():
 
 
 _PAGES = api, flags, built_ins, checks, scenarios, causes, models, statuses, formats
+_PAGES += exact_models, audits, exports, input_files
 _PAGES += rules, tools, extensions
 
 

@@ -100,8 +100,30 @@ def structure(
 ) -> Structure:
     """Read how two features combine, from the output of any explainer in either game.
 
-    A few hundred rows are best. Those with NaN or infinity in the pair's features or attributions
-    are left out.
+    A few hundred rows are best, and at most 5,000 are read. Those with NaN or infinity in the
+    pair's features or attributions are left out. The output's scale and offset do not matter, and
+    the model may have other terms. A third feature that changes the interaction lowers `quality`.
+
+    Relation:
+        "and", "or": Two inequalities. A negative weight on `a > 1 AND b > 2` reads as
+            `a < 1 OR b < 2`. A threshold lies between two rows, so for whole numbers it ends in .5.
+        "sum": `a + w * b > t`, or with `<`, in the features' own units. `w` is the roundest number
+            that fits. This needs three values in each feature, and three rows on each side.
+        "none": The interaction is rounding error, or the trace that uneven covers leave in an
+            additive tree. If no rule fits, this also covers an interaction below 1% of the pair's
+            main effects, or below 25% if it looks like noise. Main effects count as at least a
+            quarter of the output's spread.
+        "unknown": Any other shape, such as XOR, a product, a minimum or a band. Also fewer than 20
+            rows, a constant feature, a rank correlation above 0.95, an interacting column that is
+            not numeric, or interactions that are all zero although the values interact.
+
+    Some models are misread:
+
+    - Trees with few leaves draw a sum as corners. With leaves of 5% of the training rows, a sum is
+      often unknown, and can read as AND or OR.
+    - A gently curved border, or a noisy slope that starts in one corner, can read as a sum.
+    - A second step at the same threshold hides the rule. That happens if two rules share a
+      condition, or if a feature with few levels has its own effect beside the rule.
 
     Args:
         X: The explained rows, `(n, M)`.
