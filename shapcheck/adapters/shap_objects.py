@@ -151,11 +151,8 @@ def early_stop_of(explainer: Any, hierarchy: Merges, call: Callable[..., Any]) -
     Args:
         call: A `Call` that passes its further keyword arguments to the explainer.
     """
-    parameters, needed = inspect.signature(explainer).parameters, coalition_count(hierarchy)
-    # A subclass may pass these on without naming them.
-    defaults = {name: each.default for name, each in parameters.items()}
-    budget, context = defaults.get("max_evals", "auto"), defaults.get("fixed_context")
-    own = {"max_evals": 500 if budget == "auto" else budget, "fixed_context": context}
+    needed, context = coalition_count(hierarchy), _default(explainer, "fixed_context")
+    own = {"max_evals": _budget(explainer), "fixed_context": context}
     full: dict[str, int | None] = {"max_evals": needed} if own["max_evals"] < needed else {}
     full |= {"fixed_context": None} if context in (0, 1) else {}
     if not full:
@@ -202,10 +199,17 @@ def _permutation(name: str, explainer: Any) -> BuiltExplainer:
         with seeded(seed):
             return explainer(X, silent=True, **effort)
 
-    usual = inspect.signature(explainer.__call__).parameters["max_evals"].default
-    return replace(
-        _masked(name, explainer), calls={_CALL: call}, coalitions=500 if usual == "auto" else usual
-    )
+    return replace(_masked(name, explainer), calls={_CALL: call}, coalitions=_budget(explainer))
+
+
+def _default(explainer: Any, name: str) -> Any:
+    """Return the default of an argument of the call, or None if a subclass does not name it."""
+    return getattr(inspect.signature(explainer.__call__).parameters.get(name), "default", None)
+
+
+def _budget(explainer: Any) -> int:
+    stated = _default(explainer, "max_evals")
+    return 500 if stated in (None, "auto") else int(stated)
 
 
 def _kernel(name: str, kernel: Any) -> BuiltExplainer:

@@ -66,8 +66,9 @@ def test_an_early_stop_gets_its_cost_and_a_fix_that_works(width, given, fix):
     assert ("needs max_evals=684" in words(bare)) == (width == 32)
 
 
-def test_a_subclass_that_passes_its_arguments_on_is_read():
-    class Logged(shap.PartitionExplainer):
+@pytest.mark.parametrize("kind", ["PartitionExplainer", "PermutationExplainer"])
+def test_a_subclass_that_passes_its_arguments_on_is_read(kind):
+    class Logged(getattr(shap, kind)):
         def __call__(self, *given, **options):
             return super().__call__(*given, **options)
 
