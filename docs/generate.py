@@ -113,7 +113,21 @@ EXTENSIONS = {
 }
 RULES = {
     "The tolerance": "checks.tolerance",
+    "Samplers": "checks.sampling",
+    "Samplers in an audit": "audits.samplers",
+    "Indices": "games.indices",
+    "The conditional game": "games.Conditional",
+    "Naming and selecting": "engine.plan",
     "How far sizes grow": "engine.ladders",
+    "Crashes and hangs": "runners",
+    "Stable verdicts": "engine.sweep",
+    "The baseline": "engine.baseline",
+    "Guards": "engine.guards",
+    "Comparing two runs": "reports.compare",
+    "The report of a run": "reports.suite",
+    "The lines of a failure": "reports.bug",
+    "Regression tests": "reports.regression",
+    "Output files": "contract.files",
 }
 EXACT_MODELS = {
     "Closed forms and enumeration": "models.reading",
@@ -416,7 +430,7 @@ def extensions():
 def rules():
     """Precise rules
 
-    Each of these rules is the docstring of the code that applies it.
+    The exact rules for tolerances, samplers, indices, workers, baselines and reports.
     """
     return topics(RULES)
 
@@ -454,6 +468,7 @@ def input_files():
 
 
 def topics(docstrings):
+    yield "\n".join(f"- {link(title)}" for title in docstrings)
     for title, name in docstrings.items():
         yield f"## {title}"
         yield included(name)
@@ -692,6 +707,7 @@ def models():
     for text, traits in (("", usual), (tried, REFUSABLE_TRAITS), (asked, OPT_IN_TRAITS)):
         yield text
         yield table(("Trait", "Input"), [(f"`{k}`", sentence(v)) for k, v in traits.items()])
+    yield included("contract.explainer")
 
 
 def statuses():
@@ -772,7 +788,7 @@ def pages():
         name = f"{page.__name__.replace('_', '-')}.md"
         body = list(page())
         # A page that starts with a paragraph introduces itself.
-        parts[name] = [f"# {title}", about if body[0][0] in "#|" else "", *body]
+        parts[name] = [f"# {title}", about if body[0][0] in "#|-" else "", *body]
         index.append((f"[{title}]({name})", about))
     for path in sorted(FOLDER.glob("*.md")):
         if not (text := path.read_text("utf-8")).startswith(NOTICE):
