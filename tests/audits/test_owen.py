@@ -40,7 +40,7 @@ def test_an_object_is_held_to_its_own_hierarchy(kind):
     true = interventional(model, X, background, chain(5))
     np.testing.assert_allclose(report.exact.values, true, atol=1e-12)
     distance = np.abs(true - shapcheck.exact(model, X, background).values).max()
-    assert f"In the Shapley values, a value moves by up to {distance:.3g}" in words(report)
+    assert f"to Shapley values, a value moves by up to {distance:.3g}" in words(report)
 
 
 @pytest.mark.parametrize(
