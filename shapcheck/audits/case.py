@@ -192,6 +192,11 @@ class UserCase(Case):
     def cost(self) -> int:
         return 1
 
+    @property
+    def counted_features(self) -> int:
+        """A group counts once, so that an explainer that enumerates can take a masked image."""
+        return self.game.player_count(self.n_features)
+
     def reference(self, declared: Index) -> Index:
         """A user's module is seldom additive, so each method is held to its own definition."""
         return declared

@@ -51,11 +51,15 @@ _REPEATS = 8
 # than `_FINE` of a typical row's largest value unseen, it runs again with the second.
 _EFFORTS = (4, 32)
 _FINE = 0.15
-# One sample of a cell's gradient times its change is at most this many of the largest true value.
+# Outside a steep peak, which `_span` measures, one draw of a pixel's gradient times its change is
+# taken to be at most this many times the largest true value.
 _PIXEL_SPAN = 32
 _TESTED = tuple(CHECKS[name] for name in ("values", "base", "efficiency"))
 
-_MORE = "Give the sampler a larger budget, or pass tolerance= to judge one run as it is."
+_MORE = (
+    "To judge one run as it is, pass tolerance=. For a run with more samples, also pass your own "
+    "call as the explainer, as a function of the rows."
+)
 _UNLIKE_ALONE = (
     "A row has a much larger error when it is explained with the other rows than in any of "
     f"{SEEDS} runs of that row alone. The same happens with {_REPEATS} other seeds."
@@ -415,7 +419,13 @@ def _span(truth: Truth, *, of_one_value: bool = False) -> float:
         outputs.append(others[np.isfinite(others)])
     span = np.ptp(np.concatenate([np.ravel(each) for each in outputs]))
     span = max(span, np.abs(truth.values).sum(axis=1).max())
-    if of_one_value and truth.accuracy and truth.problem.model.schema.view:
+    if (accuracy := truth.accuracy) is None:
+        return float(span)
+    if of_one_value and truth.problem.model.schema.view:
         # One pixel's gradient does not carry the change of a whole image.
-        return float(min(span, _PIXEL_SPAN * truth.largest.max()))
-    return float(span)
+        span = min(span, _PIXEL_SPAN * truth.largest.max())
+    # A draw is a slope, which on a steep network far exceeds any change of the output. A rare peak
+    # rises and falls, so its height is half of the variation. That of the sum is stored halved.
+    assert accuracy.of_sum is not None
+    peak = accuracy.variation / 2 if of_one_value else accuracy.of_sum.variation
+    return float(max(span, peak.max()))

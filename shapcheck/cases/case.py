@@ -228,6 +228,11 @@ class Case:
         return self.model.n_features
 
     @property
+    def counted_features(self) -> int:
+        """The number that an explainer's `max_features` is compared with."""
+        return self.n_features
+
+    @property
     def game(self) -> Game:
         if self.variant is None:
             return game_of(self.background)

@@ -112,6 +112,28 @@ def outputs_reversed(seen: Observation) -> Guesses:
         yield seen.true[..., ::-1]
 
 
+@declare(
+    "Explain the output that is asked for.",
+    "Check which class was explained, such as captum's target, and pass that one as output.",
+)
+def other_output(seen: Observation) -> Guesses:
+    """These are the values of output {detail}."""
+    problem, origin = seen.original, seen.original.model.origin
+    if seen.part != "values" or origin is None or origin.chosen_output is None:
+        return
+    # Two probabilities are each other's negatives, which `sign_flipped` says.
+    if problem.offset is not None or seen.equals(-seen.true):
+        return
+    rows = problem.X, problem.game.background
+    whole = models.read(
+        origin.source, *rows, model_output=origin.model_output, sources=origin.sources
+    )
+    # Only the output whose sums fit best is solved, since there can be a thousand.
+    misses = np.abs(replace(problem, model=whole).totals() - seen.actual.sum(axis=1)).max(axis=0)
+    if (best := int(misses.argmin())) != origin.chosen_output:
+        yield Guess(replace(problem, model=models.with_output(whole, best)).encoded, best)
+
+
 @declare(f"{_COLUMN_ORDER} Look for an index that is off by one.", _CHECK_COLUMNS)
 def features_shifted(seen: Observation) -> Guesses:
     """The features are shifted by one place."""
@@ -133,9 +155,10 @@ def axes_moved(seen: Observation) -> Guesses:
     known = {tuple(range(view.width))}
     for at, own in enumerate(cells if seen.true.shape[1] == view.width else ()):
         channels = "channels-first and channels-last are mixed up"
-        forms = [("channels", channels, move) for move in ((0, -1), (-1, 0)) if own.ndim > 2]
         pairs = [(axis, axis + 1) for axis in range(own.ndim - 1)]
-        forms += [(f"{a}-{b}", f"a row's axes {a} and {b} are swapped", (a, b)) for a, b in pairs]
+        forms = [(f"{a}-{b}", f"a row's axes {a} and {b} are swapped", (a, b)) for a, b in pairs]
+        # These come last, since with one channel such a move only transposes the image.
+        forms += [("channels", channels, move) for move in ((0, -1), (-1, 0)) if own.ndim > 2]
         for key, what, move in forms:
             moved = [*cells[:at], np.moveaxis(own, *move), *cells[at + 1 :]]
             order = np.concatenate([each.ravel() for each in moved])

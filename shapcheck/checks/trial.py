@@ -133,9 +133,9 @@ def withheld_traits(claims: Claims) -> frozenset[str]:
 
 def excess_of(case: Case, claims: Claims) -> str | None:
     """Say how the case exceeds the declared limits, or return None if it does not."""
-    width = case.n_features
-    if width > (claims.max_features or width):
-        return f"claims at most {claims.max_features} features, and the model has {width}"
+    width, counted = case.n_features, case.counted_features
+    if counted > (claims.max_features or counted):
+        return f"claims at most {claims.max_features} features, and the model has {counted}"
     if width < (claims.min_features or 0):
         return f"claims at least {claims.min_features} features, and the model has {width}"
     if claims.max_background and case.game.background_size > claims.max_background:

@@ -211,3 +211,19 @@ def test_sums_for_each_token_are_sent_to_groups():
     with pytest.raises(UsageError, match=r"groups=np.arange\(3\)\[:, None\]"):
         shapcheck.audit(**asked, values=X.sum(axis=2))
     assert shapcheck.audit(**asked, values=X.sum(axis=2), groups=np.arange(3)[:, None])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda true: true[..., 1].swapaxes(2, 3), "axes 1 and 2 are swapped"),
+        (lambda true: true[..., 2], "the values of output 2"),
+    ],
+)
+def test_a_transposed_grey_image_and_another_class_are_named(spoil, cause):
+    random = np.random.default_rng(0)
+    weights, X = random.normal(size=(9, 3)), random.random((3, 1, 3, 3))
+    asked = lambda x: np.tanh(x.reshape(len(x), -1) @ weights), X, 0 * X[:1]
+    report = shapcheck.audit(*asked, values=spoil(shapcheck.exact(*asked).values), output=1)
+    assert report.failures
+    assert cause in " ".join(str(report).split())

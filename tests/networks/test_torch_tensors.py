@@ -167,3 +167,34 @@ def test_the_remedies_for_a_softmax_work():
     assert shapcheck.audit(module, X, explainer=shap.DeepExplainer(module, background))
     explainer = attr.IntegratedGradients(whole)
     assert shapcheck.audit(whole, X, background[:1], explainer=explainer, output=0)
+
+
+class Step(nn.Module):
+    def forward(self, x):
+        return torch.sigmoid(1e6 * (x.flatten(1).mean(dim=1, keepdim=True) - 0.5))
+
+
+@pytest.mark.parametrize("shape", [(4,), (1, 8, 8)])
+def test_a_sampler_that_misses_a_narrow_peak_is_not_accused(shape):
+    module, X, background = Step().eval(), 1 - torch.rand(1, *shape) / 9, torch.rand(2, *shape) / 9
+    report = shapcheck.audit(module, X, background, explainer=attr.GradientShap(module))
+    assert report.own.status == "unjudged"
+
+
+def test_a_biased_gradient_sampler_fails_on_images():
+    class Scaled(attr.GradientShap):
+        def attribute(self, *arguments, **options):
+            return tuple(1.3 * each for each in super().attribute(*arguments, **options))
+
+    module = nn.Sequential(nn.Conv2d(1, 3, 3), nn.ReLU(), nn.Flatten(), nn.Linear(192, 1)).eval()
+    X, background = torch.rand(1, 1, 10, 10), torch.rand(3, 1, 10, 10)
+    assert shapcheck.audit(module, X, background, explainer=attr.GradientShap(module))
+    assert shapcheck.audit(module, X, background, explainer=Scaled(module)).failures
+
+
+def test_a_group_counts_as_one_of_an_explainers_most_features():
+    module, X, background = cnn(nn.MaxPool2d)
+    options = {"explainer": "captum.shapley_values", "output": 0, "search": False}
+    assert shapcheck.audit(module, X, background[:1], groups=np.arange(32) // 11, **options)
+    with pytest.raises(UsageError, match="at most 6 features"):
+        shapcheck.audit(module, X, background[:1], groups=np.arange(32) // 4, **options)
