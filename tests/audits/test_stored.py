@@ -128,7 +128,7 @@ def test_one_class_must_be_named():
         (lambda frame: {"values": frame[:5]}, r"shape \(5, 4\)"),
         (lambda frame: {"values": frame.drop(columns="size")}, "lack the columns 'size'"),
         (lambda frame: {"values": frame.astype(str)}, "does not hold numbers"),
-        (lambda frame: {"values": "values.csv"}, "Got a str"),
+        (lambda frame: {"values": "values.csv"}, "real numbers, not a str"),
         (lambda frame: {"values": frame, "explainer": "lightgbm"}, "only one of them"),
         (lambda frame: {"base": 0.0}, "Pass values too"),
         (lambda frame: {"values": frame, "output": 1}, "no output 1"),

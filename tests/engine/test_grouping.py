@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from shapcheck.contract.faults import Fault
 from shapcheck.engine.diagnosis import grouped
 from shapcheck.engine.results import Failure, Result, Unexplained
@@ -44,3 +46,14 @@ def test_a_limit_takes_in_the_other_checks_of_its_scenario():
 
 def test_the_words_of_a_group_decide_nothing():
     assert sizes(failed("a", str(Unexplained("values"))), at("nan")) == [1, 1]
+
+
+def test_a_wrong_shape_that_the_check_of_caches_meets_too_is_one_finding():
+    def malformed(scenario, group, **fields):
+        result = failed(scenario, group)
+        fault = Fault("malformed", "Wrong shape.", name="values shape", **fields)
+        return replace(result, failure=replace(result.failure, fault=fault))
+
+    varied = malformed("near-repeats", "malformed values shape X", inputs=("X",), variation="rows")
+    assert sizes(varied, malformed("and", "malformed values shape")) == [2]
+    assert sizes(varied, failed("and", "banzhaf")) == [1, 1]
