@@ -5,7 +5,8 @@ Explainer:
         for a linear model, and otherwise `ExactExplainer` up to 10 features and
         `PermutationExplainer` beyond. Sparse rows get a booster's own values, or are made dense if
         the trees then predict the same.
-    An object of shap or shapiq: See the next section.
+    An object of shap or shapiq: See the next section. For one that samples, see
+        docs/reference/rules.md#samplers-in-an-audit.
     `DeepExplainer`, `GradientExplainer` or an object of captum: See docs/guides/networks.md.
     A function of the rows alone: It gets all rows in one call, in the model's column order and in
         your kind of container. If it uses a background, pass the same rows as `background`. It may

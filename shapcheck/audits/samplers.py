@@ -11,7 +11,15 @@
    background.
 
 An error within a few times a row's own noise is not seen. A sampler that ignores its seed shows no
-noise, so it may get no verdict.
+noise, so it may get no verdict. With a `tolerance`, every row is held to that instead of the noise.
+
+Verdict:
+    PASSED, as an estimate: Noise explains every row, and no bias is seen. The verdict gives the
+        run's typical error, and the size of a bias that would have been seen.
+    FAILED: The mean is wrong, a row is not finite or is much worse in the call than alone, or the
+        run is further off than `tolerance`.
+    COULD NOT JUDGE: A bias of 30% of a typical row's largest value could hide in the noise, the run
+        is typically more than 50% off, or a row's error is neither noise nor a proved fault.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
