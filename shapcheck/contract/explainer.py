@@ -358,7 +358,8 @@ def explainer(
             take `seed` and `budget`. One unit of budget is one permutation of the M features, or M
             coalitions.
         min_features: The fewest features that the explainer handles.
-        max_features: The most features that the explainer handles.
+        max_features: The most features that the explainer handles. In an audit, a group counts
+            as one.
         max_background: The most background rows that the explainer handles.
         unsupported: The input traits that the explainer does not handle, such as "nan" or "sparse".
             It gets no such case. docs/reference/models.md#input-traits lists them.
