@@ -28,7 +28,13 @@ from shapcheck.cli.files.rows import (
     with_missing,
 )
 from shapcheck.cli.files.sheets import MISSING, Dialect
-from shapcheck.cli.files.values import flattened, load_base, load_numbers, load_values
+from shapcheck.cli.files.values import (
+    flattened,
+    load_base,
+    load_hierarchy,
+    load_numbers,
+    load_values,
+)
 from shapcheck.contract.errors import UsageError, unknown
 from shapcheck.models.model import Origin
 from shapcheck.models.reading import describe
@@ -122,7 +128,8 @@ def load_inputs(args: argparse.Namespace) -> Inputs:
     if args.group:
         inputs["groups"] = _groups(args.group, args.data, inputs["X"])
     if args.hierarchy:
-        inputs["hierarchy"] = load_numbers(args.hierarchy, dialect)
+        inputs["hierarchy"], more = load_hierarchy(args.hierarchy, dialect)
+        notes += more
     if args.values:
         inputs["values"], more = load_values(
             args.values, inputs["X"], origin.schema, args.key, dialect

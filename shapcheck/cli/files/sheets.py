@@ -83,6 +83,8 @@ class Dialect:
 
     encoding: str = "utf-8"
     mark: str | None = None
+    # In a tie the earlier delimiter wins. The comma is late, since it can also be a decimal mark.
+    delimiters: str = "\t;|,"
 
 
 @dataclass(frozen=True)

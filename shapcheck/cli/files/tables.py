@@ -158,8 +158,6 @@ def _find_header(
     ]
 
 
-# In a tie the earlier delimiter wins. The comma is last, since it can also be a decimal mark.
-_DELIMITERS = "\t;|,"
 # Excel's way to name the delimiter.
 _SEP_LINE = re.compile(r'"?sep=([^\r\n])"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
 _BLOCK = 2**24
@@ -174,7 +172,7 @@ class _FirstLines(NamedTuple):
 
 
 def _read_csv(path: Path, contents: bytes, hints: HeaderHints, dialect: Dialect) -> Sheet:
-    text, delimiters = _decoded(path, contents, dialect.encoding), _DELIMITERS
+    text, delimiters = _decoded(path, contents, dialect.encoding), dialect.delimiters
     if named := _SEP_LINE.match(text):
         text, delimiters = text[named.end() :], named[1]
     if not text or text.isspace():

@@ -21,6 +21,7 @@ import io
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,17 @@ def load_numbers(path: Path, dialect: Dialect) -> Any:
     """Read a file that has one number for each row, or one for each row and output."""
     sheet = read_table(path, HeaderHints(), dialect)
     return flattened(_matrix(sheet) if isinstance(sheet, Sheet) else sheet)
+
+
+def load_hierarchy(path: Path, dialect: Dialect) -> tuple[Any, list[str]]:
+    """Read a linkage matrix. Also return notes on how it was read."""
+    # np.savetxt separates the numbers by spaces.
+    sheet = read_table(path, HeaderHints(), replace(dialect, delimiters=f"{dialect.delimiters} "))
+    if not isinstance(sheet, Sheet):
+        return sheet, []
+    matrix = _matrix(sheet)
+    # A delimiter at the end of each line adds an empty column.
+    return matrix[:, ~np.isnan(matrix).all(axis=0)], list(sheet.notes)
 
 
 def flattened(numbers: Any) -> Any:
