@@ -64,7 +64,7 @@ from shapcheck.models.model import Origin
 from shapcheck.runners.targets import Target, target_of
 from shapcheck.scenarios import Scope
 from shapcheck.tables.containers import densified, is_sparse, restorer, take
-from shapcheck.tables.views import Tensors, explained_through, flat_result, takes
+from shapcheck.tables.views import explained_through, flat_result, takes
 from shapcheck.truth import Problem
 from shapcheck.truth.screen import is_too_wide
 
@@ -238,7 +238,7 @@ def _declare_function(options: AuditOptions, problem: Problem) -> Explainer:
     """Declare a function of the rows alone, which holds its own model and background."""
     function, convert = options.explainer, restorer((options.X, options.background))
     view, groups = problem.model.schema.view, problem.game.groups
-    if isinstance(view, Tensors) and callable(function) and not takes(function, 1):
+    if view and callable(function) and not takes(function, 1):
         function = _taking_tuple(function) if takes(function, len(view.inputs)) else function
     try:
         inspect.signature(function).bind("rows")

@@ -51,7 +51,7 @@ from shapcheck.models.model import ModelOutput, Origin
 from shapcheck.models.products import LinkedScore
 from shapcheck.runners.targets import target_of
 from shapcheck.tables.containers import as_pandas, is_frame, is_sparse, take
-from shapcheck.tables.views import Groups, View, explained_through, view_of
+from shapcheck.tables.views import Groups, Tensors, explained_through, view_of
 from shapcheck.truth import Problem, Truth
 
 _COMPARED_ROWS = 16
@@ -158,7 +158,7 @@ def _hierarchy_like_X(built: BuiltExplainer, options: AuditOptions, model: Model
     return linkage(own) if own else None
 
 
-def _on_flat_rows(run: Call, view: View, groups: Groups) -> Call:
+def _on_flat_rows(run: Call, view: Tensors, groups: Groups) -> Call:
     """Let a call of an object take a table, if its own rows are images or several inputs."""
     return lambda X, *rest: explained_through(view, groups, lambda rows: run(rows, *rest), X)
 

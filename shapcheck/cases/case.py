@@ -296,10 +296,6 @@ class Case:
         """Return X and the background as the arrays that `inputs` puts into the containers."""
         return self.X, self.background
 
-    def attribution(self, returned: object, shape: tuple[int, ...]) -> Attribution:
-        """Convert what an explainer returned for this case, given the shape of the true values."""
-        return self.model.attribution(returned, shape)
-
     def with_plain_containers(self) -> Self:
         """Return the case in containers on which its model predicts, such as no DMatrix."""
         first, second = map(plain_container, self.containers)

@@ -12,7 +12,6 @@ from shapcheck.contract.words import counted
 from shapcheck.games import Interventional, PathDependent, Shapley
 from shapcheck.models import Function
 from shapcheck.models.composed import INVERSES, Linked
-from shapcheck.tables.views import Tensors
 
 _SUBJECTS = {
     "values": "The values are",
@@ -149,7 +148,7 @@ def features_shifted(seen: Observation) -> Guesses:
 def axes_moved(seen: Observation) -> Guesses:
     """The numbers are right, but {what}."""
     view = seen.original.model.schema.view
-    if seen.part != "values" or not isinstance(view, Tensors) or seen.problem.game.groups:
+    if seen.part != "values" or view is None or seen.problem.game.groups:
         return
     cells = [each[0] for each in view.split(np.arange(view.width)[None])]
     known = {tuple(range(view.width))}

@@ -4,8 +4,8 @@ Every verdict of shapcheck comes from `run_checks`. A `CaseSource` yields tasks,
 the checks to apply to it. The loop judges them, the source draws its conclusion from the evidence,
 and `investigate` turns the worst discrepancy into a `Failure` with a cause and a smaller case.
 
-There are three sources: a scenario of the suite (`engine.items`), the user's rows
-(`audits.user_rows`), and probes of the user's model (`audits.search`).
+The sources are a scenario of the suite (`engine.items`), the user's rows (`audits.user_rows`), the
+user's texts or images (`audits.masked`), and probes of the user's model (`audits.search`).
 
 The loop holds on to no trial but the worst, so a source may stream a million rows through it.
 """

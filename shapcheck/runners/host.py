@@ -190,7 +190,7 @@ def _attribution(request: Request, returned: object) -> Attribution:
     container = CONTAINERS.get(case.containers[0])
     if rows == 1 and container and "single_row" in container.traits:
         returned = with_row_axis(returned, len(request.shape))
-    found = case.attribution(returned, (rows, players, *outputs))
+    found = case.model.attribution(returned, (rows, players, *outputs))
     return request.index.flatten(found)
 
 

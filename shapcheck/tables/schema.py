@@ -17,7 +17,7 @@ from shapcheck.contract.arrays import Ints
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.extensions import require
 from shapcheck.tables.containers import as_pandas, as_table, is_frame, is_sparse
-from shapcheck.tables.views import View
+from shapcheck.tables.views import Tensors
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Schema:
     names: tuple[str, ...] | None
     model_class: str
     stored_name: Callable[[Any], str] = str
-    view: View | None = None
+    view: Tensors | None = None
 
     def aligned(self, rows: Any) -> Any:
         """Convert rows to a table in the model's column order, and check their shape."""

@@ -1,13 +1,12 @@
 """Rows that are not tables: images, sequences and several inputs.
 
 Inside shapcheck a row is always a flat table row, so the truth, the checks and the causes work on
-any input. A `View` converts where rows and values come from the user or go to the user's code.
-`Tensors` is the view of arrays and tensors. Its cells are those of each input in turn, in C order.
+any input. A view, `Tensors`, converts where rows and values come from the user or go to the user's
+code. Its cells are those of each input in turn, in C order.
 """
 
 import inspect
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -30,35 +29,6 @@ Groups = Sequence[Sequence[int]] | None
 _MAX_WHOLE = 2**24
 # A mean over baselines can round the cells of one group differently, by this share of their value.
 _REPEATED = 1e-6
-
-
-class View(ABC):
-    """Converts between the user's rows and a table with one column for each cell."""
-
-    @property
-    @abstractmethod
-    def names(self) -> tuple[str, ...]:
-        """The name of each cell in a report."""
-
-    @abstractmethod
-    def flatten(self, rows: Any, name: str = "X") -> Any:
-        """Convert the user's rows to a table. `name` names the argument in a UsageError."""
-
-    @abstractmethod
-    def restore(self, table: Any) -> Any:
-        """Convert a table to new rows in the form in which the user's code takes them."""
-
-    def call(self, function: Callable[..., Any], table: Any) -> Any:
-        """Call a function of the user's on the restored rows."""
-        return function(self.restore(table))
-
-    def shaped(self, values: Any) -> Any:
-        """Give `(n, cells)` or `(n, cells, K)` the layout in which the user expects values."""
-        return values
-
-    def flat_values(self, given: Any) -> Floats:
-        """Undo `shaped`, or raise BadOutput."""
-        return np.asarray(given, dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -90,7 +60,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Tensors(View):
+class Tensors:
     """The view of an array or tensor with more than two axes, or of a tuple of inputs.
 
     Attributes:
@@ -114,6 +84,7 @@ class Tensors(View):
         )
 
     def flatten(self, rows: Any, name: str = "X") -> Any:
+        """Convert the user's rows to a table. `name` names the argument in a UsageError."""
         arrays = self._arrays(rows, name)
         columns = [array.reshape(len(array), -1) for array in arrays]
         if len(columns) == 1:
@@ -136,6 +107,7 @@ class Tensors(View):
         ]
 
     def restore(self, table: Any) -> Any:
+        """Convert a table to new rows in the form in which the user's code takes them."""
         return self._packed([*map(Input.like, self.inputs, self.arrays(table))])
 
     def call(self, function: Callable[..., Any], table: Any) -> Any:
@@ -144,6 +116,7 @@ class Tensors(View):
         return function(*rows) if self.is_tuple and takes(function, len(rows)) else function(rows)
 
     def shaped(self, values: Any) -> Any:
+        """Give `(n, cells)` or `(n, cells, K)` the layout in which the user expects values."""
         return self._packed(self.split(values))
 
     def flat_values(self, given: Any) -> Floats:
@@ -221,7 +194,7 @@ class Tensors(View):
             if len(rests) == 1 and len(rest := rests.pop()) in (1, 2):
                 columns = [part.reshape(rest[0], -1, *rest[1:]) for part in parts]
                 yield np.concatenate(columns, axis=1, dtype=np.float64)
-        if isinstance(given, list) and given and _has_shape(given[0], deep=True):
+        if isinstance(given, list) and given and _holds_array(given[0]):
             # Up to 0.44, shap gave a list with the values of each output.
             each = [[r for r in self._readings(item) if r.ndim == 2] for item in given]
             if all(len(found) == 1 and found[0].shape == each[0][0].shape for found in each):
@@ -261,7 +234,7 @@ def view_of(X: Any, background: Any = None) -> Tensors | None:
     return replace(view, inputs=tuple(map(_widened, inputs, others)))
 
 
-def flat_result(returned: Any, view: View | None, groups: Groups) -> Any:
+def flat_result(returned: Any, view: Tensors | None, groups: Groups) -> Any:
     """Convert the values in what an explainer returned, or in stored ones, to `(n, players[, K])`.
 
     The values may stand alone, in a tuple before the base, or in an Explanation or `Attribution`.
@@ -299,7 +272,9 @@ def flat_result(returned: Any, view: View | None, groups: Groups) -> Any:
     return _by_player(returned[0], view, groups), *returned[1:]
 
 
-def explained_through(view: View, groups: Groups, explain: Callable[[Any], Any], table: Any) -> Any:
+def explained_through(
+    view: Tensors, groups: Groups, explain: Callable[[Any], Any], table: Any
+) -> Any:
     """Call an explainer on the rows in the user's form, and return its result for the table."""
     rows = view.restore(table)
     before = np.array(view.flatten(rows))
@@ -310,7 +285,7 @@ def explained_through(view: View, groups: Groups, explain: Callable[[Any], Any],
     return flat_result(returned, view, groups)
 
 
-def _by_player(given: Any, view: View | None, groups: Groups) -> Any:
+def _by_player(given: Any, view: Tensors | None, groups: Groups) -> Any:
     """Read values that have the shape of X. Those that have one for each group stay as they are."""
     if groups is None:
         return given if view is None else view.flat_values(given)
@@ -349,7 +324,7 @@ def _once_each(cells: Floats, groups: Sequence[Sequence[int]]) -> Floats | None:
         return None if (high - low > _REPEATED * np.abs(high)).any() else high
 
 
-def _flat_data(data: Any, view: View | None) -> Any:
+def _flat_data(data: Any, view: Tensors | None) -> Any:
     """The rows that a result holds, as a table, or None if they are not like X."""
     with suppress(UsageError):
         return None if data is None or view is None else view.flatten(data)
@@ -413,21 +388,21 @@ def _depth(rows: Any) -> int:
     return 0
 
 
-def _has_shape(item: Any, *, deep: bool) -> bool:
-    if deep and isinstance(item, list | tuple) and item:
-        return _has_shape(item[0], deep=False)
-    return bool(getattr(item, "shape", ()))
+def _holds_array(item: Any) -> bool:
+    """Whether this is an array with an axis, or a list that starts with one."""
+    first = item[0] if isinstance(item, list | tuple) and item else item
+    return bool(getattr(first, "shape", ()))
 
 
 def _without_tensors(given: Any) -> Any:
-    if isinstance(given, list | tuple) and _has_shape(given, deep=True):
+    if isinstance(given, list | tuple) and _holds_array(given):
         return [from_tensor(each) for each in given]
     return from_tensor(given)
 
 
 def _shape_of(given: Any) -> Any:
     """The shape of an array, or the shapes of a few arrays in a list, for a message."""
-    if isinstance(given, list | tuple) and _has_shape(given, deep=True):
+    if isinstance(given, list | tuple) and _holds_array(given):
         return [_shape_of(each) for each in given[:4]]
     with suppress(TypeError, ValueError):
         return np.shape(from_tensor(given))

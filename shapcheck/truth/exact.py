@@ -37,7 +37,7 @@ from shapcheck.models.model import ModelOutput, Sources
 from shapcheck.models.pipelines import column_finder
 from shapcheck.tables.containers import is_frame
 from shapcheck.tables.schema import Schema
-from shapcheck.tables.views import Tensors, View, mask_numbers
+from shapcheck.tables.views import Tensors, mask_numbers
 from shapcheck.truth import refusal
 from shapcheck.truth.problem import Problem
 from shapcheck.truth.truth import Truth
@@ -263,9 +263,9 @@ def _players(groups: Any, X: Any, schema: Schema) -> tuple[Groups | None, tuple[
     return members, names
 
 
-def _players_of_mask(mask: Any, width: int, view: View | None) -> tuple[Groups, tuple[str, ...]]:
+def _players_of_mask(mask: Any, width: int, view: Tensors | None) -> tuple[Groups, tuple[str, ...]]:
     """Return the cells and the name of each number in a feature mask, from the lowest number."""
-    cells = view.players(mask) if isinstance(view, Tensors) else mask_numbers(mask, (width,))
+    cells = view.players(mask) if view else mask_numbers(mask, (width,))
     numbers, counts = np.unique(cells, return_counts=True)
     if view is None and len(numbers) == width and (np.diff(cells) < 0).any():
         # Nothing would tell values by group from values by column.
