@@ -9,7 +9,6 @@ The masker and the explainer are copied, so the user's objects never change.
 """
 
 import copy
-import inspect
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shapcheck.adapters.interface import seeded
+from shapcheck.adapters.shap_objects import budget_of, class_in, defaults_of, link_of, name_of
 from shapcheck.causes import Cause, maskers
 from shapcheck.contract.arrays import Bools, Floats
 from shapcheck.contract.errors import BadOutput, UsageError, quietly
@@ -29,8 +29,6 @@ from shapcheck.games.hierarchies import Merges, merges_of
 Kind = Literal["text", "image"]
 
 _METHODS = ("PartitionExplainer", "PermutationExplainer", "ExactExplainer")
-# The budget of PartitionExplainer, if its call has max_evals="auto".
-_USUAL_BUDGET = 500
 # The random masks that are tried beside those of single tokens, and the masks tried on an image.
 _RANDOM_MASKS, _IMAGE_MASKS = 16, 8
 
@@ -61,12 +59,16 @@ class MaskedInput(ABC):
         return self.masker(known[: self.players], self.given)[0][0]
 
     @cached_property
-    def hierarchy(self) -> Merges:
+    def clustering(self) -> Any:
+        """The masker's linkage matrix for this input."""
         if self.players < 2:
-            return ()
+            return np.zeros((0, 4))
         clustering = self.masker.clustering
-        found = clustering(self.given) if callable(clustering) else clustering
-        return merges_of(found, self.players)
+        return clustering(self.given) if callable(clustering) else clustering
+
+    @cached_property
+    def hierarchy(self) -> Merges:
+        return merges_of(self.clustering, max(1, self.players))
 
     @abstractmethod
     def promised(self, known: Bools) -> Any:
@@ -268,9 +270,8 @@ class Call:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Call":
-        budget, context = options.get("max_evals", "auto"), options.get("fixed_context")
-        budget = _USUAL_BUDGET if budget == "auto" else int(budget)
-        return cls(budget, int(context) if context in (0, 1) else None)
+        context = options.get("fixed_context")
+        return cls(budget_of(options), int(context) if context in (0, 1) else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,7 +300,7 @@ class MaskedExplainer:
 
     Attributes:
         name: The object's class, such as "shap.PartitionExplainer".
-        defaults: The default arguments of its call, which shap lets users set when they build it.
+        defaults: The default arguments of its call.
     """
 
     name: str
@@ -363,36 +364,19 @@ class MaskedExplainer:
 
 def read(given: Any) -> MaskedExplainer | None:
     """Read the object, or return None if it is no explainer of shap with a text or image masker."""
-    method, masker = _class_in(given, ".explainers.", _METHODS), getattr(given, "masker", None)
+    method, masker = class_in(given, ".explainers.", _METHODS), getattr(given, "masker", None)
     if method is None:
         return None
-    name = f"{method.__module__.partition('.')[0]}.{method.__name__}"
-    if _class_in(masker, ".maskers.", ("OutputComposite", "FixedComposite")):
+    name = name_of(method)
+    if class_in(masker, ".maskers.", ("OutputComposite", "FixedComposite")):
         raise UsageError(
             f"This {name} explains generated text, which an audit does not cover. It takes models "
             "that give the same outputs for every input, such as classifiers."
         )
-    if (kind := _class_in(masker, ".maskers.", ("Text", "Image"))) is None:
+    if (kind := class_in(masker, ".maskers.", ("Text", "Image"))) is None:
         return None
-    if (link := getattr(given.link, "__name__", "")) not in ("identity", "logit"):
-        raise UsageError(
-            f"This {name} has a custom link function. An audit takes only the identity and logit "
-            "links."
-        )
-    defaults = {k: v.default for k, v in inspect.signature(given.__call__).parameters.items()}
-    return MaskedExplainer(
-        name,
-        "text" if kind.__name__ == "Text" else "image",
-        "logit" if link == "logit" else None,
-        defaults,
-        given,
-    )
-
-
-def _class_in(given: Any, package: str, names: Collection[str]) -> type | None:
-    """Find the object's base class of one of these names. A fork has them in its own package."""
-    bases = reversed(type(given).__mro__)
-    return next((c for c in bases if c.__name__ in names and package in c.__module__), None)
+    rows: Kind = "text" if kind.__name__ == "Text" else "image"
+    return MaskedExplainer(name, rows, link_of(name, given), defaults_of(given), given)
 
 
 def answer_of(explanation: Any, row: int, given: MaskedInput, call: Call | None = None) -> Answer:
@@ -428,7 +412,7 @@ def answer_of(explanation: Any, row: int, given: MaskedInput, call: Call | None 
 def pipeline_in(model: Any) -> Any:
     """Return the pipeline that the model is, or that shap has wrapped in it. Else return None."""
     inner = getattr(model, "inner_model", model)
-    return inner if _class_in(inner, "transformers.", ("Pipeline",)) else None
+    return inner if class_in(inner, "transformers.", ("Pipeline",)) else None
 
 
 def scores_of(pipeline: Any, wrapper: Any, **options: Any) -> Callable[[Any], Floats]:

@@ -8,10 +8,11 @@ user's object never changes. `torch_objects` reads the explainers of torch modul
 
 import copy
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,9 +24,15 @@ from shapcheck.adapters.interface import (
 )
 from shapcheck.adapters.shap import stacked
 from shapcheck.contract.errors import UsageError
-from shapcheck.games.hierarchies import Merges, coalition_count, merges_of
+from shapcheck.games.hierarchies import coalition_count, merges_of
 from shapcheck.models.model import ModelOutput
 from shapcheck.tables.containers import is_frame
+
+# shap's default for `max_evals`, and the largest that is advised, which takes minutes for each row.
+USUAL_BUDGET, LARGEST_BUDGET = 500, 10**6
+# The setting of `has_closed_clusters` and its fix, in the words of a report.
+CLOSED_CLUSTERS = "negative distances in the clustering"
+OPEN_CLUSTERS = "a clustering without negative distances"
 
 _LINEARISED = (
     "The explainer replaces its link by a linear approximation, so it explains another quantity. "
@@ -47,13 +54,51 @@ _OUTPUTS: dict[str, ModelOutput] = {
 
 def read(given: Any) -> BuiltExplainer | None:
     """Read the object, or return None if it is not one of shap's explainers for tables."""
-    classes = [each for each in type(given).__mro__ if ".explainers." in each.__module__]
-    kind = next((each for each in classes if each.__name__ in _READERS), None)
-    if kind is None:
+    if (kind := class_in(given, ".explainers.", _READERS)) is None:
         return None
-    name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
     # The reader gets a copy, because a call replaces attributes such as `expected_value`.
-    return _READERS[kind.__name__](name, copy.copy(given))
+    return _READERS[kind.__name__](name_of(kind), copy.copy(given))
+
+
+# What the explainers of tables, texts and images share
+
+
+def class_in(given: Any, package: str, names: Collection[str]) -> type | None:
+    """Find the object's nearest class of one of these names. A fork has them in its own package."""
+    bases = type(given).__mro__
+    return next((c for c in bases if c.__name__ in names and package in c.__module__), None)
+
+
+def name_of(kind: type) -> str:
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
+def link_of(name: str, explainer: Any) -> Literal["logit"] | None:
+    if (link := getattr(explainer.link, "__name__", "")) not in ("identity", "logit"):
+        raise UsageError(
+            f"This {name} has a custom link function. An audit takes only the identity and logit "
+            "links."
+        )
+    return "logit" if link == "logit" else None
+
+
+def defaults_of(explainer: Any) -> dict[str, Any]:
+    """Return the default arguments of the call, which shap lets users set when they build it."""
+    return {k: v.default for k, v in inspect.signature(explainer.__call__).parameters.items()}
+
+
+def budget_of(options: Mapping[str, Any]) -> int:
+    """Read `max_evals` from the arguments of a call. It may be infinite."""
+    stated = options.get("max_evals")
+    return USUAL_BUDGET if stated in (None, "auto") else int(min(stated, sys.maxsize))
+
+
+def has_closed_clusters(clustering: Any) -> bool:
+    """Tell if a cluster has a negative distance, which tells shap not to split it."""
+    return bool((np.asarray(clustering)[..., 2:3] < 0).any())
+
+
+# The explainers of tables
 
 
 def _tree(name: str, tree: Any) -> BuiltExplainer:
@@ -110,19 +155,14 @@ def _masked(name: str, explainer: Any) -> BuiltExplainer:
     """Read an explainer that calls a function on rows that its masker fills in."""
     # The masker caches the last rows that it filled in, so the copy needs its own.
     explainer.masker = copy.deepcopy(explainer.masker)
-    is_logit = getattr(explainer.link, "__name__", "") == "logit"
-    if not is_logit and getattr(explainer.link, "__name__", "") != "identity":
-        raise UsageError(
-            f"This {name} has a custom link function. An audit takes only the identity and logit "
-            "links."
-        )
+    link = link_of(name, explainer)
     takes_frames = getattr(explainer.masker, "output_dataframe", False)
     found = BuiltExplainer(
         name=name,
         calls={_CALL: lambda X, *_: explainer(X, silent=True)},
         function=lambda rows: explainer.model(rows if takes_frames else _array(rows)),
-        link="logit" if is_logit else None,
-        remark=_LINEARISED if is_logit and explainer.linearize_link else "",
+        link=link,
+        remark=_LINEARISED if link and explainer.linearize_link else "",
     )
     found = _with_masker(found, explainer.masker)
     if (clustering := getattr(explainer.masker, "clustering", None)) is None:
@@ -136,29 +176,26 @@ def _masked(name: str, explainer: Any) -> BuiltExplainer:
 
 
 def _partition(name: str, explainer: Any) -> BuiltExplainer:
-    def call(X: Any, interactions: bool, seed: int, coalitions: int | None, **more: Any) -> Any:
+    """Read a PartitionExplainer, with any settings that stop it short of the Owen values."""
+
+    def call(
+        own: Any, X: Any, interactions: bool, seed: int, count: int | None, **more: Any
+    ) -> Any:
         # Ties between clusters are broken at random, which decides where an early stop falls.
         with seeded(seed):
-            return explainer(X, silent=True, **more)
+            return own(X, silent=True, **more)
 
-    found = replace(_masked(name, explainer), calls={_CALL: call})
-    return replace(found, early_stop=early_stop_of(explainer, found.hierarchy or (), call))
-
-
-def early_stop_of(explainer: Any, hierarchy: Merges, call: Callable[..., Any]) -> EarlyStop | None:
-    """Find the defaults of a PartitionExplainer that stop it short of this hierarchy's values.
-
-    Args:
-        call: A `Call` that passes its further keyword arguments to the explainer.
-    """
-    needed, context = coalition_count(hierarchy), _default(explainer, "fixed_context")
-    own = {"max_evals": _budget(explainer), "fixed_context": context}
-    full: dict[str, int | None] = {"max_evals": needed} if own["max_evals"] < needed else {}
-    full |= {"fixed_context": None} if context in (0, 1) else {}
-    if not full:
-        return None
-    setting, fix = (" and ".join(f"{k}={each[k]}" for k in full) for each in (own, full))
-    return EarlyStop(setting, needed, fix, partial(call, **full))
+    found = replace(_masked(name, explainer), calls={_CALL: partial(call, explainer)})
+    needed, defaults = coalition_count(found.hierarchy or ()), defaults_of(explainer)
+    own = {"max_evals": budget_of(defaults), "fixed_context": defaults.get("fixed_context")}
+    full: dict[str, int | None] = {"max_evals": needed} if budget_of(defaults) < needed else {}
+    full |= {"fixed_context": None} if own["fixed_context"] in (0, 1) else {}
+    stops, unstopped = {f"{k}={own[k]}": f"{k}={full[k]}" for k in full}, copy.copy(explainer)
+    if has_closed_clusters(clustering := explainer.masker.clustering):
+        stops[CLOSED_CLUSTERS], unstopped._clustering = OPEN_CLUSTERS, np.abs(clustering)
+    setting, fix = " and ".join(stops), " and ".join(stops.values())
+    stop = EarlyStop(setting, needed, fix, partial(call, unstopped, **full))
+    return replace(found, early_stop=stop) if stops else found
 
 
 def _coalition(name: str, explainer: Any) -> BuiltExplainer:
@@ -199,17 +236,8 @@ def _permutation(name: str, explainer: Any) -> BuiltExplainer:
         with seeded(seed):
             return explainer(X, silent=True, **effort)
 
-    return replace(_masked(name, explainer), calls={_CALL: call}, coalitions=_budget(explainer))
-
-
-def _default(explainer: Any, name: str) -> Any:
-    """Return the default of an argument of the call, or None if a subclass does not name it."""
-    return getattr(inspect.signature(explainer.__call__).parameters.get(name), "default", None)
-
-
-def _budget(explainer: Any) -> int:
-    stated = _default(explainer, "max_evals")
-    return 500 if stated in (None, "auto") else int(stated)
+    budget = budget_of(defaults_of(explainer))
+    return replace(_masked(name, explainer), calls={_CALL: call}, coalitions=budget)
 
 
 def _kernel(name: str, kernel: Any) -> BuiltExplainer:

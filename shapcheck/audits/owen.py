@@ -7,7 +7,8 @@ needs a binary or a flat tree.
 `PartitionExplainer` stops after 500 evaluations by default. If that changes its values, the verdict
 is COULD NOT JUDGE, with the error and the `max_evals` that removes it. The audit fails if the worst
 rows are still wrong at that budget. Bare arrays cannot show an early stop, so they fail with a
-hint.
+hint. A negative distance in the clustering is an early stop too, since shap keeps that cluster
+whole.
 
 A declared explainer brings its own index. For a function of the rows or for stored values, pass
 `index` and `order`. Stored terms of order 2 or more must be an `Attribution` in the order of X.
@@ -21,29 +22,31 @@ error and the budget that removes it. That budget is tried on the worst rows fir
 are still wrong there, the early stop is no excuse, and the audit fails.
 """
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from shapcheck.adapters.interface import BuiltExplainer, EarlyStop
+from shapcheck.adapters.shap_objects import (
+    LARGEST_BUDGET,
+    OPEN_CLUSTERS,
+    USUAL_BUDGET,
+    has_closed_clusters,
+)
 from shapcheck.audits.case import spread
 from shapcheck.audits.objects import describe_shift
 from shapcheck.audits.options import AuditOptions
 from shapcheck.causes import Cause, conventions
 from shapcheck.checks import CHECKS, Fault, Trial
 from shapcheck.contract.errors import OracleError, UsageError
-from shapcheck.contract.words import counted, percent
+from shapcheck.contract.words import counted, large_count, percent
 from shapcheck.engine.judging import Evidence, any_by_row, largest_by_row, verdict_of
 from shapcheck.games import Work
 from shapcheck.games.hierarchies import coalition_count
 from shapcheck.runners.host import Host
 from shapcheck.truth import Truth, cost_of
 
-# PartitionExplainer's default for `max_evals`, and the largest that is advised. With more, shap
-# would take minutes for each row.
-_USUAL_BUDGET, _WITHIN_REACH = 500, 10**6
 # A larger error, as a share of its row's largest value, is no estimate that anyone would accept.
 _LARGEST_ESTIMATE = 0.2
 # The worst rows that are explained again in full, and the most evaluations for that.
@@ -60,7 +63,7 @@ def stopped_early(stop: EarlyStop, error: float, share: float, *, is_tried: bool
         is_tried: Whether a test showed that the early stop is the only reason for the errors.
     """
     steps = [f"For exact Owen values, pass {stop.fix} to the explainer."]
-    if stop.needed > _WITHIN_REACH:
+    if stop.needed > LARGEST_BUDGET:
         steps = [
             'Use a more balanced hierarchy, such as linkage(X.T, "ward"), or estimate the Owen '
             "values of this one with shap.PermutationExplainer."
@@ -72,7 +75,7 @@ def stopped_early(stop: EarlyStop, error: float, share: float, *, is_tried: bool
         )
     if not is_tried:
         steps.append("The audit could not try a full run, so a bug is not ruled out.")
-    count = f"{stop.needed:,}" if stop.needed < 10**9 else f"over 10^{int(math.log10(stop.needed))}"
+    count = large_count(stop.needed)
     cause = replace(conventions.STOPPED_EARLY, remedy=" ".join(steps))
     return cause.filled(setting=stop.setting, needed=count, error=error, share=percent(share))
 
@@ -108,18 +111,21 @@ def _stored_stop(options: AuditOptions, trial: Trial, evidence: Evidence) -> Ear
         return None
     needed = coalition_count(hierarchy)
     fix = f"max_evals={needed} and no fixed_context"
+    clustering = getattr(options.values, "clustering", None)
+    if clustering is not None and has_closed_clusters(clustering):
+        fix += f", with {OPEN_CLUSTERS},"
     return EarlyStop("the settings of these values", needed, fix, None)
 
 
 def budget_note(options: AuditOptions, truth: Truth) -> str:
     """For wrong values of unknown origin, say if PartitionExplainer's default would stop early."""
     needed = coalition_count(truth.problem.game.hierarchy or ())
-    if isinstance(options.explainer, BuiltExplainer) or needed <= _USUAL_BUDGET:
+    if isinstance(options.explainer, BuiltExplainer) or needed <= USUAL_BUDGET:
         return ""
-    enough = f"max_evals={needed}" if needed <= _WITHIN_REACH else "over a million evaluations"
+    enough = f"max_evals={needed}" if needed <= LARGEST_BUDGET else "over a million evaluations"
     return (
         "If these values come from shap's PartitionExplainer, it may have stopped early, which is "
-        f"no bug: its default is max_evals={_USUAL_BUDGET}, and this hierarchy needs {enough}."
+        f"no bug: its default is max_evals={USUAL_BUDGET}, and this hierarchy needs {enough}."
     )
 
 

@@ -32,6 +32,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def large_count(count: int) -> str:
+    """Format a count that can be astronomical, as in "1,000" or "over 10^12"."""
+    return f"{count:,}" if count < 10**9 else f"over 10^{int(math.log10(count))}"
+
+
 def listed(items: Iterable[str], most: int) -> str:
     """List the first `most` items, and say how many more there are."""
     every = list(items)

@@ -60,7 +60,7 @@ def merges_of(given: Any, players: int) -> Merges:
 
 def linkage(merges: Merges) -> Floats:
     """Convert to SciPy's linkage matrix, whose rows hold two clusters, a distance and a size."""
-    sizes = _sizes(merges)[len(merges) + 1 :]
+    sizes = cluster_sizes(merges)[len(merges) + 1 :]
     return np.column_stack([merges, np.arange(1.0, len(merges) + 1), sizes])
 
 
@@ -86,7 +86,8 @@ def coalition_count(merges: Merges) -> int:
     return 2 + counts[-1]
 
 
-def _sizes(merges: Merges) -> list[int]:
+def cluster_sizes(merges: Merges) -> list[int]:
+    """Count the players in each cluster, starting with the single players."""
     sizes = [1] * (len(merges) + 1)
     for left, right in merges:
         sizes.append(sizes[left] + sizes[right])
@@ -107,7 +108,7 @@ class Dendrogram:
     """
 
     def __init__(self, merges: Merges) -> None:
-        count, sizes = len(merges) + 1, _sizes(merges)
+        count, sizes = len(merges) + 1, cluster_sizes(merges)
         firsts = [0] * len(sizes)
         self.starts, self.stops = np.zeros(count, dtype=np.int64), np.full(count, count)
         # From the root down: each cluster, its parent, and whether it is the left branch.

@@ -14,7 +14,7 @@ from shapcheck.audits.results import Audit
 from shapcheck.causes.conventions import STOPPED_EARLY
 from shapcheck.causes.maskers import OUTPUTS_REORDERED, RANDOM_ORDERS, TOP_LABELS_ONLY
 from shapcheck.contract.arrays import Floats
-from shapcheck.contract.words import percent, showing_error
+from shapcheck.contract.words import large_count, percent, showing_error
 from shapcheck.engine.results import Result
 from shapcheck.reports.blocks import (
     Block,
@@ -181,12 +181,11 @@ def rows(masked: Masked, own: Result) -> Iterator[Block]:
 
 def _cells(row: MaskedRow) -> list[Line]:
     shares = ("–" if each is None else percent(each) for each in (row.error, row.distance))
-    budget = f"{row.budget:,}" if row.budget < 10**9 else f"over 10^{len(str(row.budget)) - 1}"
     return [
         str(row.position),
         f"{row.players:,}",
         _STATUSES[row.status],
         row.finding,
         *shares,
-        budget,
+        large_count(row.budget),
     ]

@@ -435,3 +435,28 @@ def test_values_of_other_texts_and_a_random_model_are_refused():
     random = np.random.default_rng(0)
     with pytest.raises(UsageError, match="from call to call"):
         audit(lambda texts: random.random(len(texts)), TEXTS, Text())
+
+
+def test_a_cluster_with_a_negative_distance_stays_whole_by_design():
+    class Phrases(Text):
+        def clustering(self, text):
+            linkage = super().clustering(text)
+            linkage[0, 2] = -1
+            return linkage
+
+    report = audit(likes, TEXTS[:1], Phrases(), max_evals=np.inf)
+    assert outcome(report) == ("unjudged", "stopped-early")
+    assert "a clustering without negative distances" in " ".join(str(report).split())
+    assert shapcheck.audit(likes, TEXTS[:1], explainer=Shifting(likes, Phrases())).failures
+
+
+def test_the_budget_may_be_infinite():
+    assert outcome(audit(likes, TEXTS, Text(), max_evals=np.inf)) == PASSED
+
+
+def test_a_report_of_images_opens_again(tmp_path):
+    report = shapcheck.audit(patches, IMAGES, explainer=Shifting(patches, Image(0, (4, 4, 3))))
+    assert report.failures
+    report.save(tmp_path / "audit.json")
+    loaded = shapcheck.Report.load(tmp_path / "audit.json")
+    assert (loaded.to_html(), loaded.to_json()) == (report.to_html(), report.to_json())

@@ -26,7 +26,7 @@ from shapcheck.contract.arrays import Bools, Floats, Ints, relative_bound, slice
 from shapcheck.contract.errors import TooCostly, UsageError
 from shapcheck.contract.explainer import Precision
 from shapcheck.games import Interventional, Work
-from shapcheck.games.hierarchies import Dendrogram, coalition_count, pruned
+from shapcheck.games.hierarchies import Dendrogram, cluster_sizes, coalition_count, pruned
 from shapcheck.models import Function
 from shapcheck.models.function import inner_size, outputs_of
 from shapcheck.truth import Problem, Truth
@@ -381,9 +381,7 @@ class MaskedGame:
 
     def shared(self, credits: Floats) -> Floats:
         """Share the credit of each cluster equally among its players."""
-        merges, sizes = self.given.hierarchy, [1] * self.width
-        for left, right in merges:
-            sizes.append(sizes[left] + sizes[right])
+        merges, sizes = self.given.hierarchy, cluster_sizes(self.given.hierarchy)
         each: Floats = credits / np.array(sizes)[:, None]
         for cluster in reversed(range(self.width, len(sizes))):
             each[list(merges[cluster - self.width])] += each[cluster]

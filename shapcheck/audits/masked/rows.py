@@ -17,6 +17,12 @@ from typing import Any
 import numpy as np
 
 from shapcheck.adapters.shap_maskers import Answer, Call, MaskedExplainer, MaskedInput
+from shapcheck.adapters.shap_objects import (
+    CLOSED_CLUSTERS,
+    LARGEST_BUDGET,
+    OPEN_CLUSTERS,
+    has_closed_clusters,
+)
 from shapcheck.audits.masked.game import Descent, MaskedGame, Promise
 from shapcheck.audits.masked.records import MaskedRow
 from shapcheck.audits.options import AuditOptions
@@ -46,9 +52,7 @@ LISTED = 20
 _FOR_PROBES, _FOR_COSTS, _FOR_SHAPLEY = 1 / 4, 1 / 3, 1 / 4
 # The rows on which a sampler is tested for a bias.
 _BIAS_ROWS = 3
-# A larger budget is not advised, since shap would take hours for each row.
-_WITHIN_REACH = 10**6
-# Nor is a time limit of more than these seconds.
+# A time limit of more than these seconds is not advised.
 _LONGEST = 10_000
 
 _UNEXPLAINED = "Do not rely on these values. Report this row to the explainer's maintainers."
@@ -352,7 +356,10 @@ class MaskedRows(CaseSource):
         context, masks = call.context, call.masks
         # It stopped early only if it spent its budget. The base may come from an earlier row.
         is_spent = call.budget - 2 <= len(masks) < game.full_budget - 1
-        is_cut = self._built.is_partition and bool(masks) and (is_spent or context is not None)
+        stop = f"max_evals={call.budget}" if is_spent else ""
+        stop = CLOSED_CLUSTERS if has_closed_clusters(game.given.clustering) else stop
+        stop = stop if context is None else f"fixed_context={context}"
+        is_cut = self._built.is_partition and bool(masks and stop)
         if (is_cut or _keeps_credit(answer)) and not self._tolerance.share:
             seconds = spare
         row.owen = game.owen_values(seconds) if is_probed else None
@@ -360,8 +367,7 @@ class MaskedRows(CaseSource):
             return [*usual, "values"]
         if is_cut:
             row.descent = game.descent(deadline - time.perf_counter(), masks=masks, context=context)
-            row.excuse, budget = STOPPED_EARLY, f"max_evals={call.budget}"
-            row.setting = budget if context is None else f"fixed_context={context}"
+            row.excuse, row.setting = STOPPED_EARLY, stop
         elif self._built.is_sampler and not self._tolerance.share:
             row.excuse = maskers.RANDOM_ORDERS
             self._test_for_bias(row, min(self.seconds_left, limit * _FOR_COSTS))
@@ -568,7 +574,7 @@ class MaskedRows(CaseSource):
         needed = max(self.records[each].budget for each in rows)
         cost = "The Owen values would take too long, so the error is not known."
         limit = self._limit_for(max(len(self._inputs), 1 / _FOR_COSTS) * worst.game.seconds)
-        if limit and needed <= _WITHIN_REACH:
+        if limit and needed <= LARGEST_BUDGET:
             cost += f" To measure it, pass the audit {limit}."
         if self._errors:
             error, share = map(max, zip(*self._errors, strict=True))
@@ -593,11 +599,14 @@ class MaskedRows(CaseSource):
             "can be checked, so a fault could hide in smaller ones."
         )
         fix = f"max_evals={needed}" + (" and fixed_context=None" if "fixed" in setting else "")
+        fix += (
+            f", with {OPEN_CLUSTERS}," if has_closed_clusters(worst.game.given.clustering) else ""
+        )
         remedy = (
             f"For exact Owen values, pass {fix} when you build or call the explainer. To accept "
             "estimates, pass the audit a tolerance."
         )
-        if needed > _WITHIN_REACH:
+        if needed > LARGEST_BUDGET:
             remedy = (
                 "No budget within reach gives exact values of this size. So read the values only "
                 "as shares of the groups that were reached, and raise max_evals for finer groups."
