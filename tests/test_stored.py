@@ -1,13 +1,17 @@
 """Files that a release wrote must open whole in every later one. Never rewrite these samples."""
 
+import ast
 import json
 from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import shapcheck
 from fixtures import small
+from fixtures.mutants import WRONG
+from shapcheck.cli import main
 from shapcheck.contract.codec import decode, encode, stored_as
 from shapcheck.contract.kinds import needs
 from shapcheck.engine.baseline import BASELINE_FORMAT, Baseline
@@ -132,3 +136,58 @@ def test_every_kind_of_stored_model_still_builds(known):
     for library in (*needs(entry.case.model_class), *frames):
         pytest.importorskip(library)
     assert entry.case.truth().values.shape[:2] == entry.case.X.shape
+
+
+@shapcheck.explainer(game="path_dependent", models="ensemble")
+def zeros(model, X):
+    return np.zeros(X.shape)
+
+
+OF_SCENARIO = {
+    "white-space": WRONG["words_joined_by_spaces"],
+    "rule-of-colours": WRONG["superpixels_left_out"],
+    "nan-rows": zeros,
+}
+
+
+@pytest.mark.parametrize("scenario", OF_SCENARIO)
+def test_the_files_of_texts_images_and_node_tables_open_again(scenario, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(small, "mine", OF_SCENARIO[scenario], raising=False)
+    run = ["run", "fixtures.small:mine", "--in-process", "--profile=quick", "--select=values"]
+    run.append(f"--select={scenario}")
+    assert main([*run, "--json", "report.json"]) == 1
+    assert main([*run, "--baseline", "known.json", "--update-baseline"]) == 0
+    assert main([*run, "--baseline", "known.json"]) == 0
+    case = next(tmp_path.glob(".shapcheck/**/*.json"))
+    assert shapcheck.replay(case, small.mine).failures
+    for kind, path in {"case": case, "baseline": "known.json", "report": "report.json"}.items():
+        assert json.loads(REWRITERS[kind](Path(path))) == json.loads(Path(path).read_bytes())
+
+
+def edited_case(scenario, folder, edit):
+    explainer, select = OF_SCENARIO[scenario], [scenario, "values"]
+    (result,) = shapcheck.check(explainer, select=select, profile="quick", cases_dir=folder).results
+    path = Path(result.failure.saved)
+    saved = json.loads(path.read_bytes())
+    saved["case"]["model"] |= edit(saved["case"]["model"])
+    path.write_text(json.dumps(saved))
+    return path
+
+
+def test_the_text_in_a_case_stays_text_in_its_regression_test(tmp_path):
+    def quotes(model):
+        return {"pieces": [f'"""\'{at}\ncode=1\n#{{}}\\' for at in range(len(model["pieces"]))]}
+
+    path = edited_case("white-space", tmp_path, quotes)
+    (result,) = shapcheck.replay(path, OF_SCENARIO["white-space"]).results
+    nodes = ast.walk(ast.parse(result.failure.test))
+    assert "code=1" in result.failure.test
+    assert "code" not in {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+@pytest.mark.parametrize(("field", "numbers"), [("factor", []), ("factor", [0]), ("segment", [0])])
+def test_a_damaged_image_case_is_refused(field, numbers, tmp_path):
+    path = edited_case("rule-of-colours", tmp_path, lambda _: {f"{field}s": numbers})
+    with pytest.raises(shapcheck.UsageError, match=field):
+        shapcheck.replay(path, OF_SCENARIO["rule-of-colours"])

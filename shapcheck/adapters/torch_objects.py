@@ -15,6 +15,7 @@ import numpy as np
 
 from shapcheck.adapters import captum
 from shapcheck.adapters.interface import drop_single_output, seeded_with_torch
+from shapcheck.adapters.shap_objects import name_of
 from shapcheck.contract.errors import UsageError
 from shapcheck.contract.explainer import IndexName
 from shapcheck.contract.words import listed
@@ -77,9 +78,7 @@ def read(given: Any) -> ModuleExplainer | None:
     if isinstance(given, type) and given.__module__.startswith("captum."):
         raise UsageError(f"Pass an object and not its class, as in {given.__name__}(model).")
     for kind in type(given).__mro__:
-        package = kind.__module__.partition(".")[0]
-        name = f"{package}.{kind.__name__}"
-        if package == "captum":
+        if (name := name_of(kind)).startswith("captum."):
             return _of_captum(name, given)
         if ".explainers." in kind.__module__ and kind.__name__ in _OF_SHAP:
             return _of_shap(name, given, _OF_SHAP[kind.__name__])

@@ -159,6 +159,10 @@ class Viewed(Analytic):
 
     factors: tuple[float, ...] = field(default=(1.0,), kw_only=True)
 
+    def __post_init__(self) -> None:
+        if not (self.factors and all(0 < abs(each) < math.inf for each in self.factors)):
+            raise UsageError("Each output needs a finite factor other than 0.")
+
     @property
     @abstractmethod
     def names(self) -> tuple[str, ...]:
@@ -247,6 +251,7 @@ class Sentence(Viewed):
     separator: str = " "
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if len(self.pieces) != self.n_features or not all(self.pieces):
             raise UsageError(f"A sentence needs a piece of text for its {self.n_features} cells.")
 
@@ -364,8 +369,11 @@ class Picture(Viewed):
     segments: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if math.prod(self.shape) != self.n_features or min(self.shape) < 1:
             raise UsageError(f"The shape {self.shape} does not fit {self.n_features} cells.")
+        if self.segments is not None and len(self.segments) != math.prod(self.shape[:2]):
+            raise UsageError(f"An image of the shape {self.shape} needs a segment for each pixel.")
 
     @property
     def classes(self) -> tuple[str, ...]:

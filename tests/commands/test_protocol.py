@@ -64,7 +64,9 @@ def test_a_failure_has_a_baseline_a_case_and_a_regression_test(children, tmp_pat
     assert cli.main([*run, "--baseline", "known.json"]) == 0
     mine = sys.modules["banzhaf_command"].mine
 
-    (result,) = shapcheck.check(mine, profile="quick", select=["many-way", "values"]).results
+    shapcheck.check(mine, profile="quick", select=["many-way", "values"]).save("report.json")
+    (result,) = shapcheck.Report.load("report.json").results
+    assert result.failure.is_program
     assert "Banzhaf" in result.failure.cause
     assert not shapcheck.replay(result.failure.saved, mine)
     before = children.started

@@ -144,3 +144,13 @@ def test_integrated_gradients_of_an_embedding():
     deeplift = attr.LayerDeepLift(module, module.embedding)
     with pytest.raises(UsageError, match="a mask"):
         shapcheck.audit(module, ids, padding, explainer=deeplift)
+
+
+def test_the_report_of_a_layer_opens_again(tmp_path):
+    module = network()
+    wrong = scaled("LayerDeepLift", 1.5)(module, module[2])
+    report = shapcheck.audit(module, X, BACKGROUND, explainer=wrong)
+    assert report.failures
+    report.save(tmp_path / "audit.json")
+    loaded = shapcheck.Report.load(tmp_path / "audit.json")
+    assert (loaded.to_html(), loaded.to_json()) == (report.to_html(), report.to_json())
