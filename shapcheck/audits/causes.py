@@ -419,8 +419,8 @@ def _observation(problem: Problem, compared: Comparison, rows: Ints) -> Observat
 
 # What to do
 
-# A larger error is no estimate that anyone would accept.
-_LARGEST_ESTIMATE = 0.2
+# A larger error, as a share of its row's largest value, is no estimate that anyone would accept.
+LARGEST_ESTIMATE = 0.2
 
 
 def remedy_for_owner(
@@ -535,7 +535,7 @@ def _option_that_fits(
         yield f"If the numbers were rounded on purpose, pass decimals={decimals}."
     elif check.name == "base" and _may_lack_offset(trial.truth.problem, compared):
         yield "The base varies by row. If that is a base_margin or init_score, pass it as offset."
-    elif check.name == "values" and 0 < share <= _LARGEST_ESTIMATE:
+    elif check.name == "values" and 0 < share <= LARGEST_ESTIMATE:
         step = 10 ** math.floor(math.log10(share))
         enough = math.floor(share / step + 1) * step
         yield f"To accept estimates with such errors, pass tolerance={enough:g}."

@@ -35,6 +35,7 @@ from shapcheck.adapters.shap_objects import (
     has_closed_clusters,
 )
 from shapcheck.audits.case import spread
+from shapcheck.audits.causes import LARGEST_ESTIMATE
 from shapcheck.audits.objects import describe_shift
 from shapcheck.audits.options import AuditOptions
 from shapcheck.causes import Cause, conventions
@@ -47,8 +48,6 @@ from shapcheck.games.hierarchies import coalition_count
 from shapcheck.runners.host import Host
 from shapcheck.truth import Truth, cost_of
 
-# A larger error, as a share of its row's largest value, is no estimate that anyone would accept.
-_LARGEST_ESTIMATE = 0.2
 # The worst rows that are explained again in full, and the most evaluations for that.
 _WORST_ROWS, _MOST_EVALUATIONS = 3, 2**15
 # The rows, the predictions and the time for measuring the distance from Shapley values.
@@ -68,7 +67,7 @@ def stopped_early(stop: EarlyStop, error: float, share: float, *, is_tried: bool
             'Use a more balanced hierarchy, such as linkage(X.T, "ward"), or estimate the Owen '
             "values of this one with shap.PermutationExplainer."
         ]
-    if share <= _LARGEST_ESTIMATE:
+    if share <= LARGEST_ESTIMATE:
         steps.append(
             "To accept the values as estimates, pass a tolerance to the audit, such as "
             "tolerance=0.05."
