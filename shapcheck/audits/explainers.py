@@ -10,8 +10,8 @@ Explainer:
     `DeepExplainer`, `GradientExplainer` or an object of captum: See docs/guides/networks.md.
     A function of the rows alone: It gets all rows in one call, in the model's column order and in
         your kind of container. If it uses a background, pass the same rows as `background`. It may
-        return shapiq's results, a list with one array for each class, or both classes of one
-        margin.
+        return a booster's `pred_contribs`, shapiq's results, a list with one array for each class,
+        or both classes of one margin.
     A built-in name or a declared explainer: It gets the model if it claims that class. If it claims
         `"callable"`, it gets any model as a function of float64 arrays, with numbers in place of
         labels.
@@ -50,7 +50,7 @@ from shapcheck.adapters.interface import BuiltExplainer
 from shapcheck.audits import inner, objects
 from shapcheck.audits.case import UserCase
 from shapcheck.audits.options import AuditOptions
-from shapcheck.audits.stored.objects import is_shapiq
+from shapcheck.audits.stored.objects import is_shapiq, split_bias
 from shapcheck.contract import kinds
 from shapcheck.contract.arrays import Bools, needs_float64
 from shapcheck.contract.attribution import from_class_first, from_tensor
@@ -260,6 +260,8 @@ def _declare_function(options: AuditOptions, problem: Problem) -> Explainer:
             returned = explained_through(view, groups, function, X)
             return _with_outputs_last(returned, (X.shape[0], problem.n_players))
         returned = flat_result(_readable(function(convert(X))), None, groups)
+        if isinstance(returned, np.ndarray):
+            returned = split_bias(returned, problem.n_players, problem.model.n_outputs) or returned
         values = returned[0] if isinstance(returned, tuple) and returned else returned
         shape = X.shape[0], problem.n_players
         if _lists_outputs(values, shape) and len(values) == shape[0] == shape[1] > 1:

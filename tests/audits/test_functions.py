@@ -1,4 +1,4 @@
-"""A function of the rows may return old shap's list, with one array for each class."""
+"""A function of the rows may return old shap's list of classes, or a booster's contributions."""
 
 import numpy as np
 import pytest
@@ -50,3 +50,21 @@ def test_both_classes_of_a_model_with_one_margin():
 
     report = audit(margin, X, lambda found: [-found.values, found.values])
     assert report, report
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_boosters_contributions_are_split_from_their_base(classes):
+    lightgbm = pytest.importorskip("lightgbm")
+    training = np.random.default_rng(2).normal(size=(200, 3))
+    labels = np.digitize(training.sum(axis=1), [0.4, 1.2][: classes - 1])
+    settings = {"objective": "multiclass", "num_class": 3} if classes > 2 else {}
+    model = lightgbm.train({**settings, "verbose": -1}, lightgbm.Dataset(training, labels), 3)
+
+    def audited(factor):
+        def explain(rows):
+            return factor * model.predict(rows, pred_contrib=True)
+
+        return shapcheck.audit(model, X, explainer=explain, search=False)
+
+    assert audited(1), audited(1)
+    assert "The Shapley values are wrong." in str(audited(1.1))

@@ -165,7 +165,11 @@ def read_contribs(table: StoredTable, expected: Expected) -> Export | None:
         return None
     array = np.column_stack([counting[at].numbers() for at in order])
     rest = [each for each in table.columns if each not in counting]
-    return _with_array(array, rest, table, expected) if split_bias(array, expected) else None
+    return (
+        _with_array(array, rest, table, expected)
+        if split_bias(array, *expected.bias_layout)
+        else None
+    )
 
 
 # Each layout's reader, and what makes a table that fits several layouts fit only this one.
@@ -324,7 +328,7 @@ def _claims_order(found: cells.Unpacked, names: Column, expected: Expected) -> b
 
 def _with_array(array: Any, rest: list[Column], table: StoredTable, expected: Expected) -> Export:
     """Take an array in the column order of X as the values, with the columns beside it."""
-    values, base = split_bias(array, expected) or (array, None)
+    values, base = split_bias(array, *expected.bias_layout) or (array, None)
     named = matches(headings.WHERE, [each.head for each in rest], expected.names)
     features = {name: rest[at] for name, at in named.items()}
     rest = [each for each in rest if each not in features.values() and not is_index(each.head)]

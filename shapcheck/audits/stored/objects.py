@@ -45,7 +45,7 @@ def read_object(given: Any, expected: Expected, *, interactions: bool) -> Export
     if isinstance(parts[0], np.ndarray) and parts[0].ndim == 1 == expected.X.shape[0]:
         parts[0] = parts[0][None]  # One row, as explanation[0] gives it.
     is_bare = len(parts) == 1 and not isinstance(given, Attribution)
-    if is_bare and (split := split_bias(_array(parts[0], expected), expected)):
+    if is_bare and (split := split_bias(_array(parts[0], expected), *expected.bias_layout)):
         parts = list(split)
     matrix = _array(parts[2], expected) if parts[2:] else None
     found = Export(_array(parts[0], expected), parts[1] if parts[1:] else None, matrix)
@@ -54,13 +54,15 @@ def read_object(given: Any, expected: Expected, *, interactions: bool) -> Export
     return _in_output_order(_in_feature_order(found, given, expected), given, expected)
 
 
-def split_bias(array: Any, expected: Expected) -> tuple[Any, Any] | None:
+def split_bias(
+    array: Any, features: int, outputs: int, has_offset: bool = False
+) -> tuple[Any, Any] | None:
     """Split a booster's `pred_contribs` or `pred_interactions` from their base, or return None.
 
     The further column must hold one number on most rows, so that an index is never taken for it.
     """
     shape: tuple[int, ...] = getattr(array, "shape", ())
-    width, outputs = len(expected.names) + 1, expected.outputs
+    width = features + 1
     if len(shape) < 2 or array.dtype.kind != "f":
         return None
     if outputs > 1 and shape[1:] == (outputs * width,):
@@ -74,7 +76,7 @@ def split_bias(array: Any, expected: Expected) -> tuple[Any, Any] | None:
         bias, values = (array[(..., *[each] * len(axes))] for each in (base, rest))
         is_usual = np.isclose(bias, np.median(bias, axis=0), rtol=1e-5, atol=0)
         # A feature that the model never reads is zero on every row.
-        if expected.has_offset or (is_usual.mean() > least and np.median(bias, axis=0).any()):
+        if has_offset or (is_usual.mean() > least and np.median(bias, axis=0).any()):
             return np.moveaxis(values, 1, -1) if classes else values, bias
     return None
 

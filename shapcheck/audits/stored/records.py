@@ -167,6 +167,11 @@ class Expected:
     reasons: Ranking = "size"
     has_offset: bool = False
 
+    @property
+    def bias_layout(self) -> tuple[int, int, bool]:
+        """What `objects.split_bias` needs to recognise a booster's column of base values."""
+        return len(self.names), self.outputs, self.has_offset
+
     @classmethod
     def of(cls, problem: Problem) -> "Expected":
         model, given = problem.model, problem.player_names
