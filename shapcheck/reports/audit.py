@@ -180,7 +180,8 @@ def _headline(audit: Audit) -> tuple[str, str]:
     if audit.explained:
         sentence += f", as values of {audit.explained}"
     if audit.scope:
-        sentence += f", {audit.scope}"
+        joint = ". They were read" if word == "COULD NOT JUDGE" else ","
+        sentence += f"{joint} {audit.scope}"
     if word == "PASSED" and audit.sample:
         share = 1 - _MISSED ** (1 / audit.sample)
         sentence += (

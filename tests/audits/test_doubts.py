@@ -286,7 +286,7 @@ def test_the_page_has_the_verdicts_resolution_and_no_backticks():
     weights, rows = RANDOM.normal(size=40), RANDOM.normal(size=(5, 40))
     values = (rows[:2] - rows[2:].mean(axis=0)) * weights
     report = shapcheck.audit(lambda z: z @ weights, rows[:2], rows[2:], values=values, time_limit=2)
-    resolution = re.search(r"sampled reference, to (.*?%)", text(report))[1]
+    resolution = re.search(r"sampled reference, which detects errors above (.*?%)", text(report))[1]
     assert f"hide an error of up to {resolution}" in report.to_html()
 
 

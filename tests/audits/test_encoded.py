@@ -34,7 +34,7 @@ def test_values_of_the_transformed_columns_are_judged_there(has_background):
     for values in (table, table.to_numpy(), table.iloc[:, ::-1], X.join(short)):
         report = shapcheck.audit(model, X, background, values=values)
         assert report, report
-        assert "9 transformed columns, so they are judged there" in words(report)
+        assert "9 transformed columns, so they are judged as" in words(report)
     wrong = table.copy()
     wrong.iloc[5, :2] += [0.1, -0.1]
     report = shapcheck.audit(model, X, background, values=wrong)

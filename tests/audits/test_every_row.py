@@ -71,7 +71,10 @@ def test_right_values_of_a_wide_function_pass_with_their_resolution(caplog):
     found = report.audit.reference
     assert (found.exact_rows, found.sampled_rows) == (0, 20)
     assert found.resolution < 0.3
-    assert f"on your 20 rows (by a sampled reference, to {found.resolution:.1%}" in text(report)
+    assert (
+        f"on your 20 rows (by a sampled reference, which detects errors above {found.resolution:.1%}"
+        in text(report)
+    )
 
 
 @pytest.mark.parametrize("row", [0, 7, 19])

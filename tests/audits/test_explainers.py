@@ -270,7 +270,7 @@ def test_a_function_with_its_background_built_in_is_held_to_that_one():
     ("options", "message"),
     [
         ({"game": "path_dependent"}, "has no background"),
-        ({"models": ("xgboost",)}, "does not claim a sklearn.DecisionTreeRegressor"),
+        ({"models": ("xgboost",)}, "does not support a sklearn.DecisionTreeRegressor"),
         ({"max_features": 3}, "at most 3 features"),
         ({"max_background": 2}, "at most 2 background rows"),
         ({"unsupported": frozenset({"interacting"})}, "features interact"),

@@ -82,7 +82,7 @@ def test_the_features_can_stand_beside_the_values(container, pattern):
     assert "not checked: 'loan'" in words(report)
     turned = audit(container(export.iloc[SHUFFLE]))
     assert turned
-    assert "matched by the features" in words(turned)
+    assert "matched by the feature values" in words(turned)
     assert "30 of the 40 stored rows are not in X" in words(audit(container(export), X[20:30]))
     with pytest.raises(shapcheck.UsageError, match="'Debt' beside the stored values differs"):
         audit(container(export.assign(Debt=export["Debt"] + 1)))
@@ -315,12 +315,12 @@ def test_a_table_that_fits_two_layouts_is_refused_with_the_choice():
 
 def test_the_features_beside_a_long_table_are_used():
     table = long().merge(ROWS.drop(columns="bias"), on="loan").sample(frac=1, random_state=0)
-    assert "matched by the features" in words(audit(table))
+    assert "matched by the feature values" in words(audit(table))
     assert audit(table, ROWS, key="loan")
     with pytest.raises(shapcheck.UsageError, match="'Debt' beside the stored values differs"):
         audit(table.assign(Debt=table["Debt"] + 1), ROWS, key="loan")
     melted = ROWS.join(wide("shap_{}")).melt("loan").sample(frac=1, random_state=0)
-    assert "matched by the features" in words(audit(melted))
+    assert "matched by the feature values" in words(audit(melted))
     with pytest.raises(shapcheck.UsageError, match="for only some rows"):
         audit(melted.drop(index=0), ROWS, key="loan")
 

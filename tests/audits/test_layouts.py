@@ -201,7 +201,7 @@ def test_a_folder_may_be_partitioned_but_must_hold_one_table(command, tmp_path, 
     assert "no order" not in capsys.readouterr().out
     (folder / "notes.txt").write_text("hello")
     assert command(folder, "--key", "loan") == 2
-    assert "'notes.txt', which is no Parquet file" in capsys.readouterr().err
+    assert "'notes.txt', which is not a Parquet file" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("library", ["polars", "pyarrow"])

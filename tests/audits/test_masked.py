@@ -418,7 +418,7 @@ def test_the_users_objects_do_not_change():
         ({"background": TEXTS}, "Leave out background"),
         ({"link": "logit"}, "has the link identity"),
         ({"output": 3}, "not for output=3"),
-        ({"explainer": None}, "whose players a masker must define"),
+        ({"explainer": None}, "how they are split into tokens"),
         ({"values": np.zeros((3, 4))}, "pass the Explanation"),
     ],
 )

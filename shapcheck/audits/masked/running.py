@@ -103,9 +103,10 @@ def refuse_bare_texts(options: AuditOptions) -> None:
     is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
     if callable(options.model) and is_flat and isinstance(next(iter(X), None), str):
         raise UsageError(
-            "X holds texts, whose players a masker must define. Pass an explainer object that has "
-            "one, such as explainer=shap.Explainer(model, tokenizer). To check stored values, pass "
-            "them beside the explainer that they came from."
+            "X holds texts, and the audit needs to know how they are split into tokens and "
+            "masked. Pass an explainer object that has a text masker, such as "
+            "explainer=shap.Explainer(model, tokenizer). To check stored values, pass them beside "
+            "the explainer that they came from."
         )
 
 
@@ -115,8 +116,8 @@ def _refuse_conflicts(options: AuditOptions, built: MaskedExplainer) -> None:
         given = getattr(options, name, None)
         if given is not None and (default is None or given != default):
             raise UsageError(
-                f"This {built.name} has a masker of {built.kind}s, which defines the game and the "
-                f"players. Leave out {name}."
+                f"This {built.name} has a masker of {built.kind}s, which already defines what is "
+                f"masked and how. Leave out {name}."
             )
     if options.link not in (None, built.link or "identity"):
         raise UsageError(
@@ -191,8 +192,8 @@ def _stored(values: Any, inputs: Mapping[int, MaskedInput], count: int) -> dict[
     """Read the rows of a stored Explanation, and make sure that they are those of X."""
     if any(getattr(values, part, None) is None for part in ("values", "base_values", "data")):
         raise UsageError(
-            f"Got a {type(values).__name__} for values. Beside an explainer of texts or images, "
-            "pass the Explanation that it returned, with its base values and its data."
+            f"values is a {type(values).__name__}. With an explainer of texts or images, pass the "
+            "Explanation that it returned, with its base values and its data."
         )
     advice = "Pass the Explanation of these very rows, and the explainer that returned it."
     if (
@@ -248,7 +249,7 @@ def _meaning(built: MaskedExplainer) -> Iterator[str]:
         f"{built.kind} itself."
     )
     yield (
-        "They are held to the Owen values of the masker's hierarchy, which keeps neighbours "
+        "The true values are the Owen values of the masker's hierarchy, which keeps neighbours "
         "together. Those need not be Shapley values, and another mask gives other values."
     )
 

@@ -204,8 +204,8 @@ def _places(ours: Any, theirs: Any, what: str, may_lack: Callable[[Ints], bool])
             else " To match the rows by position, reset the index of the values."
         )
         raise UsageError(
-            f"{len(lacking):,} of the {counted(len(ours), 'row')} of X have no stored values. For "
-            f"example, no stored row has the {what} {shown}. Audit only the rows that have "
+            f"{len(lacking):,} of the {counted(len(ours), 'row')} of X have no stored values. "
+            f"Among them are the rows with the {what} {shown}. Audit only the rows that have "
             f"values.{remedy}"
         )
     return np.asarray(np.append(wanted, -1)[places])

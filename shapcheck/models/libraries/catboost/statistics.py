@@ -62,14 +62,14 @@ _BATCH_OUTCOMES = 2**23
 # The most leaves that are looked up at one time.
 _BATCH_LOOKUPS = 2**21
 _ONLY_VALUES = (
-    "With target statistics, CatBoost's path-dependent convention defines only the values. Pass a "
-    "background to get interactions or another index."
+    "Interactions and other indices need a background for this model, since it uses target "
+    "statistics of categorical features. Pass a background, such as X[:100]."
 )
 _CONVENTION = (
     "The model splits on target statistics, so its path-dependent values follow CatBoost's "
-    "convention: the splits on one set of categorical features are one player, whose value is "
-    "shared equally among that set, and any other feature in such a combination gets nothing for "
-    "it. These are not Shapley values of the columns. Pass a background to get those."
+    "convention: a combination of categorical features counts as one feature, and its value is "
+    "shared equally among them. Any other feature in that combination gets nothing for it. These "
+    "are not Shapley values of the columns. Pass a background to get those."
 )
 
 
