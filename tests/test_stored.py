@@ -84,7 +84,7 @@ def test_a_released_file_opens_whole(name):
     [
         ("audit-2-passed", "PASSED", "57 generated ones"),
         ("audit-2-generated", "FAILED", "not on generated rows"),
-        ("audit-2-reference", "PASSED", "by a sampled reference, to 9.3%"),
+        ("audit-2-reference", "PASSED", "by a sampled reference, which detects errors above 9.3%"),
         ("audit-2-sampler", "PASSED", "typically 6.2%"),
         ("audit-2-stored", "FAILED", "L007"),
         ("audit-2-unjudged", "COULD NOT JUDGE", "probability"),

@@ -72,7 +72,7 @@ def test_right_values_of_a_wide_function_pass_with_their_resolution(caplog):
     assert (found.exact_rows, found.sampled_rows) == (0, 20)
     assert found.resolution < 0.3
     assert (
-        f"on your 20 rows (by a sampled reference, which detects errors above {found.resolution:.1%}"
+        f"20 rows (by a sampled reference, which detects errors above {found.resolution:.1%}"
         in text(report)
     )
 
