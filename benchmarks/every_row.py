@@ -10,11 +10,13 @@ or a wrong row passes.
 
 import logging
 import sys
+import warnings
 from collections import Counter
 from functools import partial
 
 import lightgbm
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 import shapcheck
@@ -77,6 +79,7 @@ def with_one_wrong_row(true, seed):
 
 def main(seeds):
     logging.getLogger("shapcheck").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore", ConvergenceWarning)
     table("Model", "Right values", "Resolution", "CPU seconds", "One wrong row")
     for name, model, true, options in subjects():
         right, wrong, resolutions, seconds = Counter(), Counter(), [], []
