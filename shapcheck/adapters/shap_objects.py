@@ -188,7 +188,7 @@ def _partition(name: str, explainer: Any) -> BuiltExplainer:
     found = replace(_masked(name, explainer), calls={_CALL: partial(call, explainer)})
     needed, defaults = coalition_count(found.hierarchy or ()), defaults_of(explainer)
     own = {"max_evals": budget_of(defaults), "fixed_context": defaults.get("fixed_context")}
-    full: dict[str, int | None] = {"max_evals": needed} if budget_of(defaults) < needed else {}
+    full: dict[str, Any] = {"max_evals": needed} if budget_of(defaults) < needed else {}
     full |= {"fixed_context": None} if own["fixed_context"] in (0, 1) else {}
     stops, unstopped = {f"{k}={own[k]}": f"{k}={full[k]}" for k in full}, copy.copy(explainer)
     if has_closed_clusters(clustering := explainer.masker.clustering):

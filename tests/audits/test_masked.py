@@ -416,6 +416,7 @@ def test_the_users_objects_do_not_change():
         ({"X": []}, "X is empty"),
         ({"model": classes}, "explains another function"),
         ({"background": TEXTS}, "Leave out background"),
+        ({"layer": "fc"}, "Leave out layer"),
         ({"link": "logit"}, "has the link identity"),
         ({"output": 3}, "not for output=3"),
         ({"explainer": None}, "how they are split into tokens"),

@@ -5,6 +5,8 @@ import pytest
 
 import shapcheck
 from shapcheck.cli import main
+from shapcheck.cli.files.sheets import Dialect
+from shapcheck.cli.files.values import load_hierarchy
 from shapcheck.games.hierarchies import linkage
 from tests.truth.test_owen import balanced, chain, interventional, random_merges
 
@@ -167,3 +169,24 @@ def test_the_command_reads_a_hierarchy(forest, tmp_path, monkeypatch):
     np.savetxt("linkage.csv", matrix, delimiter=",")
     command = ["audit", "model.joblib", "rows.csv", "--allow-pickle", "--values", "values.npy"]
     assert main([*command, "--hierarchy", "linkage.csv"]) == 0
+
+
+@pytest.mark.parametrize("form", [{}, {"delimiter": ";", "newline": ";\r\n"}, {"fmt": "%g"}])
+def test_a_hierarchy_is_read_as_numpy_and_spreadsheets_save_it(form, tmp_path):
+    np.savetxt(tmp_path / "linkage.txt", matrix := linkage(chain(5)), **form)
+    np.testing.assert_array_equal(load_hierarchy(tmp_path / "linkage.txt", Dialect())[0], matrix)
+
+
+def test_a_cluster_with_a_negative_distance_stays_whole_by_design():
+    X, background = table(5)
+    own = masker(background, chain(5))
+    assert shapcheck.audit(
+        model, X, explainer=shap.PartitionExplainer(model, own, max_evals=np.inf)
+    )
+    own.clustering[1, 2] = -1
+    explainer = shap.PartitionExplainer(model, own)
+    for given in ({"explainer": explainer}, {"values": explainer(X)}):
+        report = shapcheck.audit(model, X, background, **given)
+        assert (report.own.status, report.own.cause_key) == ("unjudged", "stopped-early")
+        assert "a clustering without negative distances" in words(report)
+    assert explainer._clustering[1, 2] == -1

@@ -30,8 +30,8 @@ from shapcheck.tables.views import view_of
 # The options that mean nothing where a masker defines the game, each with its default.
 _FOR_TABLES: Mapping[str, object] = {
     **dict.fromkeys(("background", "background_weights", "base", "key", "groups", "hierarchy")),
-    **dict.fromkeys(("sources", "offset", "index", "order", "timeout", "memory")),
-    **dict.fromkeys(("interactions", "structure", "isolate"), False),
+    **dict.fromkeys(("sources", "offset", "index", "order", "timeout", "memory", "layer")),
+    **dict.fromkeys(("interactions", "structure", "isolate", "layer_input"), False),
     "model_output": "raw",
 }
 # Two functions are the same if their outputs differ by at most this share, on this many inputs.
