@@ -182,7 +182,7 @@ def test_a_workbook_reads_as_its_csv_does():
     ]
     rows, notes = read(labelled(), file=workbook(about=[["Notes"]], loans=table))
     np.testing.assert_array_equal(rows, ENCODED)
-    assert "the sheet 'loans' is read" in notes
+    assert "read from the sheet 'loans'" in notes
 
 
 @pytest.mark.parametrize(
