@@ -10,6 +10,7 @@ class or function that applies it, and add that to `RULES` or a table below it.
 Docstrings are in Google's style, and their text is Markdown. Three things are added to that:
 
 - An indented section of `name: text` lines becomes a table, and its title heads the first column.
+  A title such as "Object - Calls" heads both columns.
 - A line `Implementation:` ends the part that is published.
 - A path such as docs/figures.md#blind becomes a link.
 """
@@ -23,7 +24,7 @@ import re
 from collections.abc import Mapping
 from functools import cache, cached_property, partial
 from importlib import import_module
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin, get_type_hints
@@ -77,11 +78,14 @@ TOOLS = {
             "models.tree_model",
             "trees.formats",
             "trees.ensemble.Ensemble:trees,n_features,base,strict,float32,predict,saabas",
-            "trees.ensemble.Tree",
+            "trees.ensemble.Tree:feature,threshold,left,right,cover,value,nan_left,output,"
+            "zero_missing,categories",
         ),
         *("trees.nodes.Leaf", "trees.nodes.Split", "trees.nodes.flatten"),
     ],
 }
+# The members of the classes in those modules that only shapcheck's own code calls.
+INTERNAL = {"Oracle": ("model", "finite_levels", "scale"), "Product": ("game", "size", "moved")}
 EXTENSIONS = {
     "A model format": [
         "models.Library:name,classes,writable,aliases,file_format,read_trees,write,"
@@ -100,13 +104,15 @@ EXTENSIONS = {
         *(
             "checks.declare",
             "checks.Trial:case,truth,values,base,matrix,bound,follow_up,with_seed,answer,compare",
-            "checks.Fault",
+            "checks.Fault:kind,message,detail",
             "checks.NotApplicable",
         ),
         "checks.Equality",
     ],
     "A cause": [
-        *("causes.declare", "causes.Cause", "causes.Guess"),
+        "causes.declare",
+        "causes.Cause:key,sentence,remedy,workaround,is_measured,is_description,is_unconditional",
+        "causes.Guess",
         "causes.Observation:problem,part,true,actual,slack,X,background,trees,"
         "with_game,with_background,with_cells,with_trees",
     ],
@@ -141,6 +147,7 @@ EXACT_MODELS = {
     "Explainable boosting machines": "models.libraries.interpret",
     "ONNX": "models.libraries.onnx",
     "MLflow": "models.libraries.mlflow",
+    "Torch modules": "models.libraries.torch",
     "Any other model": "models.function",
     "Rows": "tables",
     "Large requests": "truth.exact",
@@ -151,6 +158,8 @@ AUDITS = {
     "Explainer objects": "audits.objects",
     "A model inside a wrapper": "audits.inner",
     "Owen values and other indices": "audits.owen",
+    "DeepLIFT and integrated gradients": "audits.networks",
+    "Texts and images": "audits.masked",
     "The checks": "audits.user_rows",
     "Generated rows": "audits.search",
     "Costly models": "truth.screen",
@@ -171,6 +180,7 @@ INPUT_FILES = {
     "Tables": "cli.files.rows",
     "Types that a file loses": "cli.files.doubts",
     "Values": "cli.files.values",
+    "Limits": "cli.files",
 }
 SCENARIO_SECTIONS = {
     "Plain": ["plain"],
@@ -197,7 +207,7 @@ FORMATS = {
 
 def prose(text):
     """Escape what Markdown would misread outside code, and link the paths of pages."""
-    parts = re.split(r"(?m)(`[^`]*`|(?<!\S)\*\w[\w ]*\*|(?<=\n\n)(?: {4}.*\n*)+)", text)
+    parts = re.split(r"(?m)(`[^`]*`|(?<!\S)\*\w[\w\s]*\*|(?<=\n\n)(?: {4}.*\n*)+)", text)
     for at in range(0, len(parts), 2):
         part = re.sub(r"([*~$]|<(?=\S))", r"\\\1", parts[at])
         parts[at] = re.sub(r"\bdocs/([\w/-]+\.md)(#[\w-]+)?", page_link, part)
@@ -216,6 +226,12 @@ def table(heads, rows):
     kept = [at for at in range(len(heads)) if any(row[at] for row in rows)]
     lines = ["| " + " | ".join(row[at] for at in kept) + " |" for row in (heads, *rows)]
     return "\n".join([lines[0], "|---" * len(kept) + "|", *lines[1:]]) if rows else ""
+
+
+def joined(rows):
+    """Merge neighbouring rows that differ only in the name in their first cell."""
+    groups = groupby(rows, key=lambda row: row[1:])
+    return [(", ".join(row[0] for row in alike), *rest) for rest, alike in groups]
 
 
 def code(names):
@@ -269,7 +285,8 @@ def rendered(docstring, skip=()):
             yield f"```python\n{value.contents}\n```"
         elif re.match(r"[^:\n]{1,60}: ", value.contents):
             entries = re.findall(r"(?m)^(\S.*?): (.*(?:\n .*)*)", value.contents)
-            yield table((section.title, "Meaning"), [map(prose, each) for each in entries])
+            heads = [*section.title.split(" - "), "Meaning"][:2]
+            yield table(heads, [map(prose, each) for each in entries])
         else:
             yield f"{section.title}:\n\n```text\n{value.contents}\n```"
 
@@ -353,7 +370,8 @@ def described(entry, level="##"):
     public = inspect.unwrap(find(name))
     if inspect.ismodule(public):
         for each in sorted(public.__all__, key=lambda word: (word[0].isupper(), word)):
-            if callable(getattr(public, each)):
+            # A name that the package itself exports is described in api.md.
+            if callable(getattr(public, each)) and each not in shapcheck.__all__:
                 yield from described(f"{name}.{each}", level)
         return
     title = title_of(name)
@@ -369,11 +387,17 @@ def described(entry, level="##"):
 def members(cls, only):
     attributes, methods, long = attributes_of(cls), [], []
     own = [vars(base) for base in cls.__mro__ if base.__module__.startswith("shapcheck")]
+    hidden = INTERNAL.get(cls.__name__, ())
+    parent = next((b for b in cls.__mro__[1:] if b.__name__ in API), None)
+    if parent:
+        yield f"It also has the members of {link(heading_of(parent.__name__), parent.__name__)}."
     for name in dict.fromkeys(name for each in own for name in each if name[0] != "_"):
         # An override without a docstring has that of its base.
         found = [getattr(each[name], "__func__", each[name]) for each in own if name in each]
         text = next(filter(None, (each.__doc__ for each in found)), None)
-        if not text or (only and name not in only):
+        if not text or name in hidden or (only and name not in only):
+            continue
+        if hasattr(parent, name) and text == getattr(parent, name).__doc__:
             continue
         if isinstance(found[0], property | cached_property):
             attributes[name] = " ".join(rendered(text))
@@ -385,7 +409,7 @@ def members(cls, only):
     if not only and {name for name in fields if name[0] != "_"} - attributes.keys():
         yield f"Its fields are {code(name for name in fields if name[0] != '_')}."
     rows = [(f"`{name}`", text) for name, text in attributes.items() if not only or name in only]
-    yield table(("Attribute", "Meaning"), rows)
+    yield table(("Attribute", "Meaning"), joined(rows))
     yield table(("Method", "What it does"), methods)
     yield from long
 
@@ -623,6 +647,15 @@ def scenarios():
     The families of cases that the suite generates, and the rows that an audit adds.
     """
     yield included("scenarios")
+    several, conditional = (
+        code(name for name, each in SCENARIOS.items() if word in each.also_for)
+        for word in ("multi_output", "conditional")
+    )
+    yield (
+        "If an explainer claims both kinds of callable, those with several outputs run only in "
+        f"{several}. The same holds for linear classifiers, if it also claims linear regression."
+    )
+    yield f"The conditional game has only {conditional}."
     left = dict(SCENARIOS)
 
     def section(title, modules, found):
@@ -681,7 +714,7 @@ def causes():
             (
                 f"`{each.key}`",
                 filled(each.sentence),
-                filled(each.remedy + (each.workaround and "{owner}" + each.workaround)),
+                filled("{owner}".join(dict.fromkeys(filter(None, (each.remedy, each.workaround))))),
             )
             for each in found
         ]
@@ -723,7 +756,7 @@ def statuses():
     yield included("cli")
 
 
-def json_type(hint, records):
+def json_type(hint, records, is_listed=False):
     """Describe a type in JSON's words, and add the records that it names to the list."""
     origin, arguments = get_origin(hint), get_args(hint)
     if hint == Floats:
@@ -743,8 +776,40 @@ def json_type(hint, records):
         return plain.get(hint, "any")
     stored = sorted((cls for cls in codec._TAGS if issubclass(cls, hint)), key=codec.tag_of)
     stored = [cls for cls in stored if cls.__module__.startswith("shapcheck.")]
+    if len(stored) > 2 and not is_listed:
+        records += [] if hint in records else [hint]
+        return link(hint.__name__)
     records += [cls for cls in stored if cls not in records]
     return " or ".join(link(codec.tag_of(cls)) for cls in stored)
+
+
+def record(cls, records):
+    """Yield the fields of a record, or the records that can stand for an abstract class."""
+    if inspect.isabstract(cls):
+        yield f"Its `type` is {json_type(cls, records, is_listed=True)}."
+    if not dataclasses.is_dataclass(cls):
+        return
+    hints, meanings = get_type_hints(cls), attributes_of(cls)
+    parent = next((base for base in cls.__mro__[1:] if base in records), None)
+    inherited = get_type_hints(parent) if parent else {}
+    rows = [
+        (f"`{f.name}`", json_type(hints[f.name], records), meanings.get(f.name, ""))
+        for f in dataclasses.fields(cls)
+        if hints[f.name] != inherited.get(f.name)
+    ]
+    if len(rows) < len(dataclasses.fields(cls)):
+        name = parent.__name__ if inspect.isabstract(parent) else codec.tag_of(parent)
+        yield f"It has the fields of {link(name)}" + (
+            ", with these added or changed." if rows else "."
+        )
+    yield fields_of(joined(rows))
+
+
+def fields_of(rows):
+    """Return a table of fields, or one sentence if the record's own line explains them all."""
+    if rows and not any(meaning for *_, meaning in rows):
+        return "Fields: " + "; ".join(f"{names} ({kind})" for names, kind, _ in rows) + "."
+    return table(("Field", "Type", "Meaning"), rows)
 
 
 def formats():
@@ -764,15 +829,10 @@ def formats():
         records.append(each.body)
         # The list grows as fields name further records. Each stands under the first file with it.
         for cls in islice(records, len(records) - 1, None):
-            hints, meanings = get_type_hints(cls), attributes_of(cls)
             if cls is not each.body:
-                yield f"### {codec.tag_of(cls)}"
+                yield f"### {cls.__name__ if inspect.isabstract(cls) else codec.tag_of(cls)}"
                 yield next(rendered(cls.__doc__)).partition("\n\n")[0]
-            rows = [
-                (f"`{f.name}`", json_type(hints[f.name], records), meanings.get(f.name, ""))
-                for f in dataclasses.fields(cls)
-            ]
-            yield table(("Field", "Type", "Meaning"), rows)
+            yield from record(cls, records)
 
 
 _PAGES = api, flags, built_ins, checks, scenarios, causes, models, statuses, formats

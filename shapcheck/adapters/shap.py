@@ -4,7 +4,7 @@ Some of shap's defaults are documented approximations. An explainer's first call
 that any difference is a fault. The ways, and the names that end in `_default`, leave them on. They
 get at most 100 background rows, and only the few scenarios that can tell them apart.
 
-What the first call passes:
+What the first call passes - Why:
     A masker whose `max_samples` keeps all rows: By default, shap keeps 100 background rows.
     `linearize_link=False`: By default, shap replaces a link with a linear approximation.
     `l1_reg=False`: By default, `KernelExplainer` keeps 10 features.
@@ -15,7 +15,7 @@ What the first call passes:
 
 The optional arguments reach shap in these forms:
 
-Argument:
+Argument - Passed as:
     `background_weights`: The weighted rows that `shap.kmeans` returns.
     `link`: `link="logit"` or `shap.links.logit`. `SamplingExplainer` refuses a link.
     `model_output`: `model_output="probability"`.

@@ -60,23 +60,16 @@ def audit(
     explainer must also leave its inputs alone, and give the same values in further calls on two of
     the rows. On a tree model, it is also tried on generated rows that reach the model's splits.
 
-    A torch module is copied to the CPU in evaluation mode. Its DeepLIFT values are held to the
-    rescale rule, applied to torch's operations in float64, and its integrated gradients to an
-    adaptive integral. An integral passes within the usual error of a rule with 50 steps, and at
-    most a quarter of the row's largest value. It fails beyond V / 50, where V is the total
-    variation of the integrand. An error between those, or one that 30 rows share, gives COULD NOT
-    JUDGE. Where a method has no single answer, as for a product in DeepLIFT or a jump in an
-    integral, only the sums are judged, and cannot earn a pass. captum's LayerGradientShap is held
-    to its own paths, which are straight in the inputs.
+    A torch module's DeepLIFT values and integrated gradients are held to their own definitions.
+    docs/reference/audits.md has the rules for those, and for every other part of an audit.
 
     Args:
         model: A tree model, a pipeline or other fitted estimator, a torch module, or a function.
             For texts, also a classifier's pipeline of transformers.
         X: The rows, as an array, a DataFrame or a sparse matrix. With an explainer object of shap
-            that has a text or image masker, a list of strings or an array of images. The values
-            are then held to the Owen values of that masker, and the masker to its promises.
-            Any other audit also takes tensors and tuples of inputs, as `exact` does. Their Shapley
-            values are sampled up to 1,024 players. Beyond that, only the sums are judged.
+            that has a text or image masker, a list of strings or an array of images. Without such a
+            masker, X can also be a tensor or a tuple of inputs, as for `exact`. Shapley values of
+            those are sampled up to 1,024 features or groups. Beyond that, only the sums are judged.
         background: The background rows, from which unknown features take their values (the
             interventional game). With None, a tree model's own covers are used (the path-dependent
             game).
@@ -107,9 +100,8 @@ def audit(
             in the place of its first column. Or a feature mask, as for `exact`. Values are then
             `(n, groups)`, or have captum's form, in which each cell repeats its group's value.
         hierarchy: A SciPy linkage matrix over the players, as for `exact`. The values are then held
-            to its Owen values. An explainer object or a shap.Explanation brings its own. Too deep a
-            hierarchy gets a sampled reference. A PartitionExplainer that `max_evals` stops early
-            gives COULD NOT JUDGE, with its error and the budget that removes it.
+            to its Owen values. An explainer object or a shap.Explanation brings its own. If it is
+            too deep to enumerate, the true values are sampled.
         sources: For a pipeline with a step that shapcheck does not know: a dict from each derived
             column to the original columns that it reads, as for `exact`.
         layer: A layer of a torch module, or its name. The values are then those of the layer's
@@ -147,8 +139,8 @@ def audit(
             of a built-in or declared tree explainer.
         progress: A function that is called with the work done and the total.
         isolate: Whether to call the explainer in a worker process, so that a crash is a failure. By
-            default, a built-in explainer is called there unless joblib spreads the work. An object,
-            or an explainer that gets the model as a function, cannot be isolated.
+            default, a built-in explainer of a tree model is called there, unless joblib spreads the
+            work. An object, or an explainer that gets the model as a function, cannot be isolated.
         timeout: In a worker, the seconds that one call may take. Time for its rows is added.
         memory: The megabytes that a worker may use. By default it has no limit on memory or time.
 

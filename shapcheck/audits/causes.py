@@ -2,12 +2,16 @@
 
 | Case | Next step |
 |---|---|
-| They are right for another `model_output` or `link` | Pass the option that the report names |
+| The values are right for another `model_output` or `link` | Pass the option that is named |
 | They are right with X (up to 1,000 rows), or shap's sample of X, as the background | Pass it |
 | They are a torch module's DeepLIFT values or integrated gradients | Pass that `index` |
 | They are right for shap's linearised logit link | Explain with `linearize_link=False` |
 | They explain an XGBoost `Booster` up to its best iteration | Pass `model[:rounds]` |
 | They sum the trees of a LightGBM `rf` model | Divide them by the number of trees |
+| They are sums over one-hot columns | Audit the values before they are summed |
+| They have no names, and are in a pipeline's transformed order | Name the columns |
+| `PartitionExplainer` stopped early | Raise `max_evals` |
+| DeepLIFT has no single answer on this module | Explain it with Shapley values |
 | Stored reasons are ranked by a sign that you did not state | Pass that `reasons` |
 | A stored prediction matches no output of the model | Check where it came from, or drop it |
 | The explainer refuses some rows, or does not claim them | Audit the rows that it takes |
@@ -15,8 +19,8 @@
 | `decimals` or `tolerance` allow as much error as the values' size | Use values with more digits |
 | An error is too large to pass, but can be rounding | Pass the option that the report names |
 
-Values that only have the sums of such a convention also get this verdict, if the model is too slow
-to confirm the convention or to rule it out.
+Values also get this verdict if their sums fit one of these cases, and the model is too slow to test
+the single values. Texts and images have further cases, which the report explains.
 
 A failed audit names a cause only if the values equal a known wrong answer on several rows, and no
 other mistake fits as well. The cause is then tested on up to 64 wrong rows, and the report says if

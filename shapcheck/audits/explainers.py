@@ -1,13 +1,15 @@
 """An audit can judge any of these as its `explainer`.
 
-Explainer:
+Explainer - What is judged:
     None: What `shap.Explainer` would choose. That is `TreeExplainer` for trees, `LinearExplainer`
         for a linear model, and otherwise `ExactExplainer` up to 10 features and
-        `PermutationExplainer` beyond. Sparse rows get a booster's own values, or are made dense if
-        the trees then predict the same.
+        `PermutationExplainer` beyond. A hierarchy gets `PartitionExplainer`, and weights or a link
+        get `KernelExplainer`. Groups have no default. Sparse rows get a booster's own values, or
+        are made dense if the trees then predict the same.
     An object of shap or shapiq: See the next section. For one that samples, see
         docs/reference/rules.md#samplers-in-an-audit.
     `DeepExplainer`, `GradientExplainer` or an object of captum: See docs/guides/networks.md.
+    An object of shap with a text or image masker: See docs/guides/text-and-images.md.
     A function of the rows alone: It gets all rows in one call, in the model's column order and in
         your kind of container. If it uses a background, pass the same rows as `background`. It may
         return a booster's `pred_contribs`, shapiq's results, a list with one array for each class,
@@ -17,7 +19,7 @@ Explainer:
         labels.
 
 The explainer gets copies of the rows, and a tree explainer a copy of the model, so yours never
-change. Your rows with a NaN or an infinity that the explainer does not claim get no verdict, and
+change. If the explainer does not claim NaN or infinity, rows with such a value get no verdict, and
 the audit then does not pass.
 
 An explainer of a pipeline's last step is judged on the transformed columns, and the verdict says

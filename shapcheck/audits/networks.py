@@ -1,4 +1,33 @@
-"""What is particular to an audit of a torch module: its explainer objects, and inner layers.
+"""An audit holds DeepLIFT and integrated gradients to their own definitions, at any width.
+
+shapcheck computes both on a copy of your module, in float64 and in evaluation mode.
+
+DeepLIFT is the rescale rule, applied to torch's operations, so an activation may be a function,
+work in place or be used twice. The rule covers elementwise activations, linear layers,
+convolutions, average pooling, batch normalisation, sums and changes of shape.
+
+Integrated gradients are compared with an adaptive integral. A sum over finitely many steps misses
+that integral, so the verdict depends on the size of the error. Below, V is the total variation of
+the integrand along the path. captum's `LayerGradientShap` is held to its own paths, which are
+straight in the inputs.
+
+Error - Verdict:
+    Usual for 50 steps: PASSED, if it is also at most a quarter of the row's largest value.
+    Larger, or shared by 30 rows as a wrong factor is: COULD NOT JUDGE. Take more steps, or pass
+        `tolerance`.
+    Above V / 50, which no rule with 50 steps explains: FAILED.
+
+Where a method has no single answer, only the base and the sum of each row are judged. Values that
+do not add up fail, and the others get COULD NOT JUDGE. Use an explainer of Shapley values there.
+
+Method - Has no single answer for:
+    DeepLIFT: Max pooling, softmax, layer normalisation, recurrent layers, a product of two tensors
+        that depend on the rows, TorchScript, and any other operation that the rule does not cover.
+    Integrated gradients: An output that jumps, as with rounding or a comparison, or a `detach`.
+
+Implementation:
+
+This module has what is particular to a torch module: its explainer objects, and inner layers.
 
 Values of an inner layer are audited as those of the module's tail (`networks.tails`), whose rows
 are the layer's activations. The user's explainer still gets the inputs that gave those activations.

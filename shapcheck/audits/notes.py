@@ -1,6 +1,6 @@
 """The last part of a report, "What the values mean", answers the usual doubts about right values.
 
-Doubt:
+Doubt - Answer:
     The values do not add up to `predict`: The report names their scale, such as the log-odds, the
         logarithm, or the square root under `reg_sqrt`. For an isolation forest, it says which
         direction is anomalous.

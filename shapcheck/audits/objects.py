@@ -5,13 +5,13 @@ below gets all of your rows at once, and a pass needs all calls. Only the first 
 generated rows. To check any other call, such as one with `approximate=True`, pass a function that
 makes it.
 
-Object:
+Object - Calls:
     shap's Tree, Linear and Kernel: `explainer(X)` and `shap_values(X)`. shap's own check of the sum
         is off, because the audit checks it.
-    shap's Exact, Additive and Permutation: `explainer(X)`.
+    shap's Exact, Additive, Permutation, Partition and Coalition: `explainer(X)`.
     shap's Sampling, and Kernel where it samples: `shap_values(X)`.
     shapiq's Tree and Tabular, with SV, SII or k-SII: `explain_X(X)` and `explain(x)`. Tabular gets
-        every coalition, up to 2,048. It gets only the first call where it samples. An approximator
+        every coalition, up to 2,048. Where it samples, only `explain_X` is called. An approximator
         that is never exact, such as `"permutation"`, gets 2,048 and is judged as a sampler.
 
 shap keeps 100 background rows by default, and the object is judged on those. If you also pass the

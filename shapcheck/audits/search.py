@@ -6,10 +6,10 @@ container, dtypes and categories, and a column of whole numbers or of two decima
 are explained with your background. A sampler gets none.
 
 Rows of ordinary values come first, and the search stops if half of them are wrong. Then every
-feature that has a split is tried with every hazard, and so is each of its rules for missing values.
-Further splits follow by weight, up to about 100. The rows cost the explainer about a second, or as
-much as your own rows. On a large model, a failing row is not cut down to its cells, and only the
-first failures get a cause.
+feature that has a split is tried with every hazard, and with each direction in which its splits
+send a missing value. Further splits follow in the order of their weight, up to about 100. The rows
+cost the explainer about a second, or as much as your own rows. On a large model, the report does
+not say which cells of a row cause its failure, and only the first failures get a cause.
 
 A failure on generated rows fails the audit. If such rows cannot occur, pass `search=False`.
 

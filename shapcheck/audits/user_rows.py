@@ -1,6 +1,6 @@
 """An audit applies the suite's checks to your rows, as far as they fit a model that it cannot edit.
 
-Rows:
+Rows - Checks:
     Every row: `runs`, `shape`, `values`, `base`, `efficiency` and `inputs-unchanged`.
     Every row, in an audit of interactions: `matrix-shape`, `off-diagonals` and `main-effects`.
     Every row of an export that holds them: `reasons` and `prediction`.
@@ -8,14 +8,14 @@ Rows:
         and `row-sums`. These take about seven more calls, and none for stored values.
 
 The checks on two rows allow only for rounding. So they are left out for a sampler, with `decimals`
-or `tolerance`, and if the truth is sampled. Their calls are also left out if they would take over
-about a second and an eighth of the audit. Your own function or object may raise on two rows without
-failing. `report.own.further_checks` names the checks that were applied, and
-docs/reference/checks.md defines them.
+or `tolerance`, and if the truth is sampled. Their calls are also left out if they would take both
+more than about a second, and more than an eighth of the work for your rows. Your own function or
+object may raise on two rows without failing. `report.own.further_checks` names the checks that were
+applied, and docs/reference/checks.md defines them.
 
 A pass needs a verdict on every row, and on everything that was asked for. A row gets no verdict if
 `decimals` or `tolerance` would allow half of its largest true value, because wrong values could
-then pass. The exception is a minority of small rows that hold exactly their rounded true values.
+then pass. Such rows still pass if they are a minority, and hold exactly their rounded true values.
 
 Implementation:
 

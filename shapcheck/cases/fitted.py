@@ -103,12 +103,16 @@ class Fitted(ModelSpec):
     """The recipe for a fitted tree model.
 
     Attributes:
+        model_class: The class to fit, such as "xgboost.Booster".
+        X, y: The training rows and their targets.
+        weights: The sample weights.
         options: The library's own options. A booster takes them under its wrapper's names.
         validation: Other targets for the same rows, on which fitting stops early.
         categorical: The columns that hold the codes of categories.
         labels: The form in which a DataFrame holds those codes, as pandas categories.
         container: The form of the training rows.
-        afterwards: What is done with the fitted model, by its names in `AFTERWARDS`.
+        afterwards: What is done with the fitted model: "trained further", "given a scale and a
+            bias" or "saved and loaded".
         text_classes: Whether the classes are passed as strings of their digits.
     """
 

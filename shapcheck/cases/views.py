@@ -446,7 +446,8 @@ class ViewCase(Case):
     """A case whose explainer gets texts or images. It has one background row.
 
     Attributes:
-        places: In a failure, each row's `Players.places`, if a player has several cells.
+        places: In a failure where a player has several cells: for each row and cell, the column to
+            which its value is added.
     """
 
     model: Viewed

@@ -2,7 +2,11 @@
 
 A masker hides some tokens or pixels from the model. It makes two promises: with nothing masked the
 model gets the original input, and masking one player leaves the others as they were. The evidence
-for a broken promise is the input that the model got. `adapters.shap_maskers` reproduces it.
+for a broken promise is the input that the model got.
+
+Implementation:
+
+`adapters.shap_maskers` reproduces that input.
 """
 
 from shapcheck.causes.cause import Cause

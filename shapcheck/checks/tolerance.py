@@ -22,8 +22,8 @@ Term:
     scattered: The number of terms whose errors mostly cancel: leaves and coalitions.
 
 Rounding cannot swap two columns, so a row that has the true values in the wrong columns is allowed
-only 16 units of its scale. A check that compares two of the explainer's own numbers, or a sum of
-them, allows two to four times the bound.
+only 16 × scale × unit. A check that compares two of the explainer's own numbers, or a sum of them,
+allows two to four times the bound.
 
 What the user declared (decimals, a tolerance, the steps of an integral) and the margin of a sampled
 truth are added to both bounds.

@@ -4,8 +4,10 @@ Trait:
     `float32`: It also covers model functions that return float32.
     `float64`: If it is unsupported, the suite rounds its rows to float32.
     `multi_output`: It includes scikit-learn's tree and forest classifiers.
-    `boolean_output`: Unless it is listed in `supported`, no feature lowers the output.
-    `pandas_output`: Unless it is listed, the function returns pandas only for a DataFrame.
+    `boolean_output`: By default, the function is an AND, in which no feature lowers the output. If
+        the trait is listed in `supported`, an XOR is tried too.
+    `pandas_output`: By default, the function returns pandas only if it gets a DataFrame. If the
+        trait is listed in `supported`, it also does so for an array.
     `linear_parts`: LightGBM's `linear_tree` and XGBoost's `gblinear` are always tried, and gradient
         boosting with a linear `init` only if it is listed. Covers define no game here, so
         path-dependent values need only add up.

@@ -1,11 +1,11 @@
 """A baseline keeps CI green on known failures, and turns it red on the first new fault.
 
-It lists each failing item with a *fingerprint* of its errors, so that another fault in the same
-item shows. It lists the passing items too, because an explainer that starts to refuse its input
-fails no check. An item that fails and is not listed is red, and an update adds it.
-docs/reference/formats.md#baseline-file has the fields.
+It lists each failing item with a *fingerprint*: one number for its errors or its exception, which
+changes if another fault enters the same item. It lists the passing items too, because an explainer
+that starts to refuse its input fails no check. An item that fails and is not listed is red, and an
+update adds it. docs/reference/formats.md#baseline-file has the fields.
 
-If a known failure:
+If a known failure - Then:
     Has the same fingerprint: It is an xfail. The fingerprint may move by 0.2% and by rounding.
     Has another fingerprint, but its recorded cause: It is an xfail. An update records the new
         fingerprint.
@@ -13,25 +13,27 @@ If a known failure:
         now.
     Fails in any other way: It is red. An update moves it to its new finding, with your reason.
     Is refused, or gets no usable output: The run cannot be judged. An update removes the item.
-    Passes: It is green, and reported as fixed. An update removes it.
+    Passes: It is green, and reported as fixed. An update records it as a pass.
     No longer exists, or is ruled out by the declaration: It is reported as stale. An update removes
         it.
-    Is not judged, as with `-k` or without its library: It is reported. An update keeps it.
+    Is not judged, as with `-k` or without its library: It is reported. An update keeps it. The same
+        holds if the declaration drops its whole kind of model.
 
-If an item that passed:
+If an item that passed - Then:
     Is refused, is in doubt, or loses a part of its output: The run cannot be judged. An update
         removes the item.
     Has refused cases for the first time: The run cannot be judged. An update marks the item as
         partial.
-    Is ruled out by the declaration: It is red, unless its scenario has a known failure. An update
-        removes it.
+    Is ruled out by the declaration, or its model is no longer claimed: The run cannot be judged,
+        unless the scenario has a known failure. An update removes the item.
     Is not selected, lacks its library, or runs out of time at a smaller size: It is green. An
         update keeps it.
 
-A listed item is judged on the cases of its record before it turns red, so another profile or seed
-does not change it. But other cases can meet an old fault that the baseline does not list, and such
-a run says that it differs from the recording. A second fault in a known item shows only if it
-changes the recorded cases.
+Another profile or seed does not change the result of a listed item. A known failure is always
+judged on the cases of the default profile at seed 0, so a second fault in that item shows only if
+it changes those. A lost pass is first tried again with the profile and seed that recorded it. But
+new cases can meet an old fault in an item that is not listed as failing, so a run says when its
+profile or seed differs from the baseline's.
 
 Three things are excused more widely:
 

@@ -1,9 +1,9 @@
 """A profile decides how many cases a run tries.
 
 Profile:
-    `quick`: Runs only the fixed cases, and the first 12 mixtures. A size whose cost grows faster
-        than linearly gets a tenth of the usual time. `settings`, `fitted-settings` and `rare-gains`
-        run only if they are selected by name.
+    `quick`: Runs only the fixed cases, and the first 12 mixtures. The scenarios of sizes get a
+        tenth of their usual time, unless the cost grows only linearly. `settings`,
+        `fitted-settings` and `rare-gains` run only if they are selected by name.
     `default`: Adds up to 8 random cases to a scenario, for each library. It tries every pair of
         hazards, and each setting with every variant of a hazard.
     `thorough`: Adds up to 64 random cases, from a fresh seed, and a search that is steered towards

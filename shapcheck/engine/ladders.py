@@ -3,7 +3,7 @@
 A right explainer may need time and memory that double with each feature, and must not fail for
 that. So shapcheck predicts the processor time of the next size from the sizes below it, and stops
 before a size that would take too long. Only the growth counts, and not the fixed cost that every
-call pays. The summary says where a climb stopped.
+call pays. The summary says at which size it stopped.
 
 - Rows, background rows, trees, nodes and depth cost a sound method only linear time. Every profile
   tries these sizes while the cost grows no faster than the size to the power 1.5. The time limit of

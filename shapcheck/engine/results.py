@@ -353,7 +353,7 @@ class Result:
         doubtful: How many cases were too far off for a pass, though rounding could explain it. With
             any, the status is "skipped".
         is_plain: Whether the scenario is free of hazards.
-        shortfall: For a scenario of sizes, where the climb stopped early.
+        shortfall: For a scenario of sizes, the size at which it stopped early.
         change: For an item of the baseline: it "differs" if it fails in another way, and it has
             "grown" if its fault has spread or a sampler's error has risen. It is "unanswered" if a
             case that failed or passed now gets no verdict, or "dropped" if an update or the

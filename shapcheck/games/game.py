@@ -87,7 +87,9 @@ class Work:
 
 @dataclass(frozen=True, eq=False)
 class Game(ABC):
-    """A subclass defines v(S) in `values`. It needs a `stored_as` tag, so that cases can be saved.
+    """A game defines v(S), the output when only the players in S are known.
+
+    A subclass computes that in `values`. It needs a `stored_as` tag, so that cases can be saved.
 
     Attributes:
         name: The name by which an explainer declares this game.

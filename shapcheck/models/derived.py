@@ -13,10 +13,10 @@ Step:
         `IncrementalPCA`, `TruncatedSVD`, `FastICA`, `FactorAnalysis`, random projections, LDA and
         `PLSRegression`.
 
-Except after a linear map, a column may read at most 10 original columns. Derived columns that share
-a source count together: along one path for trees, and over the whole model for a link or a kernel.
-Beyond that limit the pipeline is enumerated, and so is CatBoost with target statistics after such a
-step.
+Except after a linear map, a column may read at most 10 original columns. If derived columns share
+an original column, all that they read counts towards that limit. For trees, that applies along each
+path, and for a link or a kernel to the whole model. Beyond that limit the pipeline is enumerated,
+and so is CatBoost with target statistics after such a step.
 
 Implementation:
 

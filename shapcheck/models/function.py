@@ -7,7 +7,8 @@ row alone.
 
 A row and a background row cost 2^d predictions, where d counts the features that differ between
 them and that the model may read. d can be at most 20, so sparse or mostly equal rows can be of any
-width. With a `link`, d counts the features in which a row differs from any background row.
+width. With a `hierarchy`, the limit is 20 levels instead. With a `link`, d counts the features in
+which a row differs from any background row.
 
 `exact` estimates the time first, and raises a `UsageError` beyond `time_limit`. The error names
 what rules out a closed form, and the smaller requests that would work.

@@ -1,6 +1,6 @@
 """Linear models with a logistic or log link, and RBF kernel machines, are exact at any width.
 
-Kind of model:
+Output - Models:
     A logistic probability: `LogisticRegression`, `LinearDiscriminantAnalysis` and
         `SGDClassifier(loss="log_loss")`, with two classes and `model_output="probability"`.
     A mean with a log link: `PoissonRegressor`, `GammaRegressor` and `TweedieRegressor`, with

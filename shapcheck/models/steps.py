@@ -2,7 +2,7 @@
 
 Each output column of these steps reads one input column:
 
-Library:
+Library - Steps:
     scikit-learn: Encoders, scalers, selectors, bins, splines, `SimpleImputer` and
         `MissingIndicator`, also inside a `ColumnTransformer` or `FeatureUnion`. A
         `FunctionTransformer` of a NumPy ufunc, such as `np.log1p`.

@@ -4,7 +4,7 @@ A part may be a pipeline or another sum. Interactions, other indices, groups and
 and there is a path-dependent game if every part has one. An entry of `sources` applies to each part
 that has that derived column.
 
-Model:
+Model - Its parts:
     A list of models, or LightGBM's `CVBooster`: The mean of their outputs, on the scale of
         `model_output`. They must share that scale and their classes, but may take different columns
         of a DataFrame.

@@ -13,9 +13,9 @@ Line:
     `replay`: The command that runs this case again.
     `what to do`: The remedy for the cause, or else the next step for this kind of fault.
 
-pytest shows one failure for each finding, and all of them with `-v`. You can pass any item id that
-it prints back to it. An explainer that only raises on some containers, or on too few features, gets
-one short finding with the declaration to paste. Its replay command shows the traceback.
+pytest shows one failure for each finding, and all of them with `-v`. To run one item again, pass
+its id to pytest. An explainer that only raises on some containers, or on too few features, gets one
+short finding with the declaration to paste. Its replay command shows the traceback.
 
 Implementation:
 

@@ -1,6 +1,6 @@
 """An audit's HTML page is written for a reviewer who does not know SHAP, such as a model validator.
 
-Part:
+Part - Contents:
     The finding: What to do, a failing row, and the figures behind the verdict.
     Reason codes: The counts, and the first 10 rows that differ.
     Given against true values: A plot of the 100 largest errors and 400 random values.
@@ -17,7 +17,8 @@ Only a saved report has the whole traceback of an explainer that raised.
 
 Both files disclose the keys of the rows that they list, the cells of a failing row, and those of a
 background row that shows the failure alone. They hold no other key or cell. The JSON also has the
-positions of all wrong rows.
+positions of all wrong rows. For texts or images, both files show the contents of the one row that
+is furthest off, even after a pass.
 
 Implementation:
 

@@ -1,10 +1,10 @@
 """The report of a run has one bug report for each finding, and says what was not checked.
 
-The line of a pass names the sizes that were not reached, the kinds of model that were mostly
+After a pass, the verdict names the sizes that were not reached, the kinds of model that were mostly
 refused, and the number of items in doubt. Items about interactions are not listed for an explainer
 that returns none, unless you select them by their check or id.
 
-Form:
+Form - Contents:
     `-q`: The findings and the verdict, with no progress bar.
     The default: Also each explainer's counts, up to three remarks on it, and the notes.
     `-v`: Also a mark for each scenario and check, every remark, and the known findings.

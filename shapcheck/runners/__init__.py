@@ -11,10 +11,10 @@ like any other. `shapcheck.check` and `shapcheck.replay` use a worker only with 
 - `--pdb` and `--shapcheck-in-process` call the explainer in pytest's own process, with no limits.
   On Windows, that is always so. The memory cap needs Linux.
 - An error of shapcheck's own ends only its item, which is first tried again in a new worker.
-- The one call on 65 features may never end, so it needs a worker even if all other calls run in
-  your process. If the function can be neither pickled nor imported, those items are errors, and the
-  run cannot be judged. To avoid that call, declare a `max_features` below the size at which the
-  explainer gets slow.
+- After a scenario of sizes has stopped, one call tries 65 features. That call may never end, so it
+  needs a worker even if all other calls run in your process. If the function can be neither pickled
+  nor imported, those items are errors, and the run cannot be judged. To avoid that call, declare a
+  `max_features` below the size at which the explainer gets slow.
 
 Implementation:
 

@@ -10,10 +10,7 @@ Where a kind has several classes, each class gets a hazard's first two variants.
 variant goes to one of the classes, or to all of them in the thorough profile.
 
 A scenario is skipped if the explainer's declaration rules its hazard out, as `max_background=1`
-does for `many-background-rows`. An explainer that claims callables with one output and with several
-gets the latter only in `ordinary`, `small-shapes`, `mixed`, `single-row`, `column-order`,
-`output-types` and the scenarios of options and settings. The same holds for linear classifiers, if
-it also claims linear regression.
+does for `many-background-rows`.
 
 Implementation:
 

@@ -11,8 +11,7 @@ refuses a case, the case's other hazards meet again without the refused one.
 A setting is one of these: background weights, a link, probability output, groups, a hierarchy or a
 covariance. A setting switches an explainer to other code. So `settings` and `fitted-settings`
 combine each setting with every variant of every hazard, the extremes included. A sampler gets the
-first 24 cases. Only these pairs cannot meet, and tests/scenarios/test_settings.py fails on any
-other:
+first 24 cases. Only these pairs cannot meet:
 
 - A link never meets fitted models or linear classifiers, whose raw output is no probability.
 - Probability output never meets what only regressors, written trees or functions have.

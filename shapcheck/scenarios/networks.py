@@ -2,10 +2,13 @@
 
 Each scenario tests one kind of layer. The first ones are additive or multilinear, so DeepLIFT and
 integrated gradients must give the Shapley values on them. In the later ones features interact, and
-a method is held only to its own definition, to its sum, and to zero for unused features.
+these methods need only add up, and give zero to unused features.
 
 An explainer that only evaluates its model gets `batch-norm`, `dropout`, `network-outputs`,
 `multilinear` and `fully-connected`.
+
+When a check fails, shapcheck replaces one kind of layer at a time by a plainer one, and names the
+layer without which the check passes. The case is then cut down to few layers, units and rows.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,7 +1,11 @@
-"""Scenarios for explainers of texts and images, on sum, AND and OR oracles of words and patches.
+"""These scenarios are for texts and images. Their models are sums or rules of words or pixels.
 
-Each case has a known truth for every right explainer, whatever its mask token. `cases.players`
-adapts it to the explainer's players and hierarchy. Three rules see to that:
+Each case has a known truth for every right explainer, whatever its mask token, its players and its
+hierarchy.
+
+Implementation:
+
+`cases.players` adapts the truth to the explainer's players. Three rules make that possible:
 
 - A hazard's model is a sum. The tokens of a piece then share that piece's weight and no other.
 - An unusual character lies between the letters of a piece, or at an end of the text. So no token

@@ -5,7 +5,8 @@ Rows that the library refuses raise a `UsageError` with the library's reason.
 
 Input:
     A DataFrame: If the model has feature names, columns are matched by name, and otherwise by
-        position. A missing or an extra column is an error. Values are in the column order of X.
+        position. A missing column is an error, and so is an extra one, except for an audit's `key`.
+        Values are in the column order of X.
     A polars or Arrow table: It needs pandas and PyArrow, which the `audit` extra installs. A
         pipeline or a function gets the same kind of table, and no column may then hold both nulls
         and NaN. A bare tree model and an audited explainer get a pandas DataFrame.

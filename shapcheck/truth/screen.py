@@ -8,8 +8,9 @@ warning, `report.exact` is None, and it takes these steps:
    standard errors. Its base, its sum and the finiteness of its values are still judged exactly.
 2. A row whose values lie outside the margin gets more draws, until it is cleared or proved wrong.
    With at most 20 features, it can be enumerated.
-3. Every row gets draws until no error of 30% of its largest value could pass. Spare work goes to
-   the worst and the coarsest rows. The verdict states the *resolution* that was reached.
+3. Every row gets draws until no error of 30% of its largest value could pass. Any time that is left
+   goes to the rows with the largest errors and the widest margins. The verdict states the
+   *resolution*: the largest error that could have gone unseen.
 
 | Result | Verdict |
 |---|---|
@@ -26,7 +27,7 @@ estimate that misses the same rare output. See docs/figures.md#the-sampled-refer
 
 The plan does not depend on the machine's speed, so a seed always gives the same figures. The clock
 only stops the work. It does not count the explainer's own time, a closed form or the search for a
-cause. Interactions and other indices are never sampled.
+cause. Only Shapley and Owen values are sampled, and never interactions or another index.
 
 Implementation:
 

@@ -94,7 +94,8 @@ class Errors:
 
     Attributes:
         count: How many values were compared.
-        points: A sample to plot. Each row is a true value, its error and its `Status` as an index.
+        points: A sample to plot. Each row is a true value, its error, and 0 for right, 1 for
+            doubtful or 2 for wrong.
         features: The features with the largest errors.
         worst: The largest error in each of the worst rows.
     """

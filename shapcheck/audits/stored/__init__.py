@@ -1,8 +1,8 @@
 """An audit reads stored SHAP values in any of these layouts.
 
-Layout:
-    An array: `(n, M)`, or `(n, M, K)` for several outputs, in the column order of X. Axes are never
-        guessed.
+Layout - How it is read:
+    An array: `(n, M)`, or `(n, M, K)` for several outputs, in the column order of X. For tensors it
+        has the shape of X, and several inputs take one array each. Axes are never guessed.
     `pred_contribs`: As XGBoost, LightGBM or CatBoost return it, with the base in a further column,
         also for interactions. Unless you pass `offset`, that column must hold one number other than
         0 on most rows.

@@ -2,7 +2,7 @@
 
 Names or the width usually tell which. Where both fit, a few true values decide.
 
-Stored values:
+Stored values - Verdict:
     One for each original column: They are judged as any others.
     One for each transformed column: They are judged as values of the last step.
     Sums over each feature's one-hot columns: COULD NOT JUDGE, with their distance from the true

@@ -4,6 +4,8 @@
 each row, or a column of the values. `--offset` takes a file or a column of DATA, and is repeated
 for a column of each margin.
 
+`--hierarchy` takes a linkage matrix, also with spaces between its numbers, as `np.savetxt` writes.
+
 `--write-exact` writes a file that `--values` reads again. A `.npy` file has no base. The values are
 those of the model that was judged, which can be the one inside a calibrator or a pipeline's last
 step. A last line then says so, and how to get those of the whole model. In a CSV file, a name that

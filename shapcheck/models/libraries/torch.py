@@ -1,7 +1,15 @@
-"""PyTorch: a user's module as a black box, whose coalitions are enumerated.
+"""A torch module is enumerated like a function, and needs a background.
 
-The user's module is never run or changed. shapcheck explains the output of `forward` on a copy
-that is in evaluation mode and on the CPU. torch is imported only once a module has been seen.
+shapcheck explains the output of `forward` on a copy that is in evaluation mode and on the CPU, so
+dropout is off and your module stays as it was. Rows are cast to the module's own type, except for
+whole numbers that go to an `nn.Embedding`.
+
+A module is refused if it returns anything but one tensor, if it is random in evaluation mode, or if
+it computes in float16 or bfloat16, whose rounding would hide a fault.
+
+Implementation:
+
+torch is imported only once a module has been seen.
 """
 
 import copy

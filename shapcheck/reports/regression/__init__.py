@@ -4,7 +4,7 @@
 `report.findings[0].failure.test` holds its text. How the test gets the explainer depends on where
 that is defined.
 
-Explainer:
+Explainer - In the test:
     A built-in one: The test has the library's own calls, and needs only NumPy and the libraries
         under test.
     Yours, in a module: The test imports it, so your fix turns the test green. It needs shapcheck,

@@ -1,4 +1,4 @@
-"""The later ones vary the training data: its special values, categories and sizes.
+"""Further scenarios vary the training data: its special values, categories and sizes.
 
 Implementation:
 
