@@ -193,7 +193,7 @@ def test_what_is_no_function_of_a_row_is_refused(function, message):
     ("options", "message"),
     [
         ({"background": None}, "Pass a background"),
-        ({"background": None, "link": "logit"}, "link belongs"),
+        ({"background": None, "link": "logit"}, "link needs a background"),
         ({"link": "logit"}, "above 0 and below 1"),
         ({"link": "probit"}, "Unknown link"),
         ({"model_output": "probability"}, "gives no probabilities"),
