@@ -325,7 +325,7 @@ def _excerpt_facts(excerpt: Excerpt, mismatch: Mismatch | None) -> dict[str, str
     if excerpt.background_size == 1:
         place = "".join(f" (row {at})" for at in places)
         cells = _cells(excerpt.features, excerpt.background[0])
-        background = f"It also fails with this row alone{place}: {cells}"
+        background = f"This one row is enough to show the failure{place}: {cells}"
     elif excerpt.is_background_cut:
         place = "".join(f", from row {at} on" for at in places)
         background = f"It still fails with {excerpt.background_size:,} rows{place}."

@@ -156,7 +156,7 @@ def rows(masked: Masked, own: Result) -> Iterator[Block]:
     count = own.rows
     yield Heading("Your rows")
     heads = ["row", "tokens" if masked.kind == "text" else "cells", "verdict", ""]
-    heads += ["off Owen", "Owen off Shapley", "exact at max_evals"]
+    heads += ["error", "distance from Shapley", "max_evals needed"]
     yield Table(heads, list(map(_cells, masked.rows)), numeric=(0, 1, 4, 5, 6))
     more = f" {count - len(masked.rows):,} more rows were judged." * (count > len(masked.rows))
     yield Paragraph(
