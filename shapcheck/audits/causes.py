@@ -434,7 +434,7 @@ def remedy_for_owner(
     cause: Cause | None,
     *,
     share: float = 0.0,
-    may_hide_background: bool = False,
+    may_lack_facts: bool = False,
     may_be_kernel: bool = False,
     is_generated: bool = False,
     may_call: bool = False,
@@ -444,7 +444,8 @@ def remedy_for_owner(
     Args:
         compared: The wrong numbers, or None if the explainer gave no answer.
         share: The largest error, as a share of its row's largest true value.
-        may_hide_background: Whether the values could be of a background that the audit lacks.
+        may_lack_facts: Whether most rows are wrong, and the audit may not have been told how the
+            values were made.
         may_be_kernel: Whether the values could come from shap's KernelExplainer.
         is_generated: Whether the rows are generated ones, and not the user's.
         may_call: Whether the explainer may be called again, to try out a remedy.
@@ -464,11 +465,8 @@ def remedy_for_owner(
                 "Features that matter get exactly zero. If the values come from KernelExplainer, "
                 "pass it l1_reg=False, which turns off its feature selection."
             )
-    if compared and cause is None and check.name == "values" and may_hide_background:
-        steps.append(
-            "If the values were computed with background data, pass that very background. Without "
-            "one, the audit expects path-dependent values, as from TreeExplainer(model)."
-        )
+    if compared and cause is None and check.name == "values" and may_lack_facts:
+        steps += _what_the_audit_may_lack(trial, compared)
     if compared and may_call and _is_right_in_float32(check, trial):
         steps.append(
             "Cast the rows and the background to float32 before you predict and explain. The "
@@ -483,6 +481,36 @@ def remedy_for_owner(
     if cause and not cause.workaround:
         steps.append(f"To fix the explainer: {cause.remedy}")
     return " ".join(steps)
+
+
+def _what_the_audit_may_lack(trial: Trial, compared: Comparison) -> Iterator[str]:
+    """Name the facts about the values that the audit needs, and may not have been given."""
+    decimals = outputs.decimals_in(compared.actual)
+    # Any number looks rounded to the last digits of a float32, and true values can be short too.
+    is_coarse = decimals is not None and 10.0**-decimals > 1e-5 * np.abs(compared.actual).max()
+    is_rounded = is_coarse and outputs.decimals_in(compared.expected) != decimals
+    if is_rounded and trial.tolerance.decimals is None:
+        yield f"The values look rounded, which can hide the cause. Pass decimals={decimals}."
+    if trial.case.background is None:
+        yield (
+            "If the values were computed with background data, pass that very background. Without "
+            "one, the audit expects path-dependent values, as from TreeExplainer(model)."
+        )
+    elif _has_another_base(compared):
+        yield (
+            "Each row's sum is off by the same amount, as with another background. Pass the very "
+            "rows and weights that the values were computed with. If those are lost, compute the "
+            "values again."
+        )
+
+
+def _has_another_base(values: Comparison) -> bool:
+    """Whether the sums of several rows all miss the true ones by about the same amount."""
+    with np.errstate(all="ignore"):
+        shift = (values.actual - values.expected).sum(axis=1)
+        size = np.abs(shift).min(axis=0)
+        is_shifted = size > values.bound.sum(axis=1).max(axis=0)
+        return len(shift) > 2 and bool((is_shifted & (np.ptp(shift, axis=0) < size / 10)).all())
 
 
 def _drops_features(trial: Trial, compared: Comparison) -> bool:

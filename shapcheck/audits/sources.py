@@ -266,9 +266,7 @@ class UserSource(CaseSource):
                 compared,
                 cause,
                 share=_largest_share(result, found),
-                may_hide_background=self.is_undeclared
-                and trial.case.background is None
-                and 2 * len(result.wrong_rows) > result.rows,
+                may_lack_facts=self.is_undeclared and 2 * len(result.wrong_rows) > result.rows,
                 may_be_kernel=self.is_undeclared or "kernel" in self.runner.label.lower(),
                 is_generated=not self.is_own,
                 # A cause is worth one more call on a tree model, to try out its remedy.

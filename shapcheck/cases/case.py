@@ -215,7 +215,10 @@ class Case:
         for container in set(self.containers).difference(self.model.containers):
             raise unknown("container", container, self.model.containers)
         if self.game.name == "path_dependent" and not kinds.is_tree(self.model_class):
-            raise UsageError("This model needs a background. Only a tree model can do without one.")
+            raise UsageError(
+                "This model needs a background: the rows that its explainer compares with. Pass "
+                "them as the background. Only a tree model can do without one."
+            )
         for rows in self.tables:
             if rows.shape[1:] != (self.n_features,) or 0 in rows.shape:
                 raise UsageError(

@@ -397,13 +397,20 @@ def rounded(seen: Observation) -> Guesses:
 
 def decimals_of(true: Floats, actual: Floats, slack: Floats) -> int | None:
     """To how many decimals `actual` is the truth rounded. None if it is no rounding of it."""
-    # A few whole or short numbers can be near by chance.
-    if len(np.unique(actual)) <= 2:
+    if (decimals := decimals_in(actual)) is None:
+        return None
+    is_near = (np.abs(actual - true) <= 0.5 * 10.0**-decimals + slack).all()
+    return decimals if is_near else None
+
+
+def decimals_in(numbers: Floats) -> int | None:
+    """To how many decimals the numbers seem to be rounded, or None if they do not."""
+    # A few numbers can be whole or short by chance.
+    if len(np.unique(numbers)) <= 2:
         return None
     for decimals in range(_MAX_DECIMALS + 1):
-        if np.isclose(actual, np.round(actual, decimals), rtol=2**-23, atol=0).all():
-            is_near = (np.abs(actual - true) <= 0.5 * 10.0**-decimals + slack).all()
-            return decimals if is_near else None
+        if np.isclose(numbers, np.round(numbers, decimals), rtol=2**-23, atol=0).all():
+            return decimals
     return None
 
 

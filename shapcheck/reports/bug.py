@@ -64,7 +64,8 @@ _MAX_NUMBERS, _MAX_CELLS = 10, 12
 _FRAMES = 2
 _MODEL_WIDTH, _DECLARATION_WIDTH = 86, 100
 _DIFFERS = (
-    "The baseline lists this item, but with a different failure. If the change is intended, "
+    "The baseline lists this item, but with a different failure. The small case above may still "
+    "show only the known fault, so read any other findings first. If the change is intended, "
     "update the baseline."
 )
 

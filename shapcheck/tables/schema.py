@@ -54,6 +54,11 @@ class Schema:
 
     def as_table(self, name: str, rows: Any) -> Any:
         """Convert the argument `name` to a table, and keep the caller's column order."""
+        if type(rows).__name__ == "DenseData":
+            raise UsageError(
+                f"Cannot use {name}, which is a summary of rows, as from shap.kmeans. Pass "
+                "background=summary.data and background_weights=summary.weights."
+            )
         if self.view and not (isinstance(rows, np.ndarray) and rows.shape[1:] == (self.width,)):
             rows = self.view.flatten(rows, name)
         rows = as_pandas(rows)

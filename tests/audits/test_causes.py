@@ -237,3 +237,45 @@ def test_a_deep_tree_counts_as_more_work_than_its_leaves():
     assert work_per_leaf(16) == 1
     # The tree is a chain that splits off 60 rows, one at each level.
     assert work_per_leaf(120) == pytest.approx((sum(d * d for d in range(61)) + 60**2) / 61 / 16**2)
+
+
+def test_values_of_another_background_ask_for_that_background():
+    values = shapcheck.exact(FOREST, ROWS, X[100:120]).values
+    assert "as with another background" in text(shapcheck.audit(FOREST, ROWS, FEW, values=values))
+    # These are wrong too, but their sums are right.
+    values = shapcheck.exact(FOREST, ROWS, FEW).values + np.array([0.3, -0.3, 0, 0])
+    assert "another background" not in text(shapcheck.audit(FOREST, ROWS, FEW, values=values))
+
+
+def test_rounding_that_hides_a_cause_is_named():
+    values = -shapcheck.exact(FOREST, ROWS).values.round(3)
+    assert "Pass decimals=3" in text(shapcheck.audit(FOREST, ROWS, values=values))
+    assert shapcheck.audit(FOREST, ROWS, values=values, decimals=3).own.cause_key == "sign-flipped"
+    unrounded = shapcheck.exact(FOREST, ROWS, FEW).values
+    assert "look rounded" not in text(shapcheck.audit(FOREST, ROWS, values=unrounded))
+
+
+def test_a_kmeans_background_is_refused_with_the_call_that_works():
+    shap = pytest.importorskip("shap")
+    summary = shap.kmeans(X[:40], 3)
+    values = shap.KernelExplainer(FOREST.predict, summary).shap_values(ROWS[:3], silent=True)
+    with pytest.raises(shapcheck.UsageError, match=r"background_weights=summary\.weights"):
+        shapcheck.audit(FOREST, ROWS[:3], summary, values=values)
+    weights = summary.weights
+    assert shapcheck.audit(
+        FOREST, ROWS[:3], summary.data, values=values, background_weights=weights
+    )
+
+
+def test_class_names_that_the_model_lacks_are_refused_with_its_own():
+    pandas = pytest.importorskip("pandas")
+    forest = ensemble.RandomForestClassifier(2, max_depth=2, random_state=0)
+    forest.fit(X, np.digitize(TARGET, [-1, 1]))
+    values = shapcheck.exact(forest, ROWS).values.reshape(len(ROWS), -1)
+
+    def export(classes):
+        return pandas.DataFrame(values, columns=[f"x{j}:{k}" for j in range(4) for k in classes])
+
+    with pytest.raises(shapcheck.UsageError, match="calls its outputs 0, 1"):
+        shapcheck.audit(forest, ROWS, values=export(["low", "mid", "high"]))
+    assert shapcheck.audit(forest, ROWS, values=export("012"))

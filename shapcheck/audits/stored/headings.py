@@ -239,9 +239,16 @@ def _value_families(
             return rivals
     first = expected.names[0]
     shown = listed((repr(each.heading(first)) for each in whole), 4)
+    if expected.outputs > 1:
+        known = expected.classes or map(str, range(expected.outputs))
+        raise UsageError(
+            f"The stored values, such as {shown}, do not name each output of the model once. The "
+            f"model calls its outputs {listed(known, 8)}. Use those names in the headings, or in "
+            "the column that holds the class."
+        )
     raise UsageError(
-        f"Several sets of columns can be the stored values, such as {shown}, and the model has "
-        f"{expected.outputs:,} of them. Keep one set for each output, as in 'shap_{first}'."
+        f"Several sets of columns can be the stored values, such as {shown}. Keep one set, as in "
+        f"'shap_{first}'."
     )
 
 
