@@ -9,7 +9,8 @@ import argparse
 import sys
 from fnmatch import fnmatchcase
 
-from benchmarks.detection import row, up_to_first_failure
+from benchmarks.detection import up_to_first_failure
+from benchmarks.harness import row
 from fixtures.blind import SETS
 
 # To catch either, the suite would have to fail a common idiom that is right in ordinary use.

@@ -6,11 +6,6 @@ same explainers and seeds: a sum check, and one comparison with brute force on o
 exit code is 0 if every verdict of shapcheck is right, apart from the known misses, and 1 otherwise.
 """
 
-import os
-
-# These are read when the libraries load.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-
 import argparse
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -25,6 +20,7 @@ import xgboost
 from sklearn import ensemble, linear_model, tree
 
 import shapcheck
+from benchmarks.harness import row
 from fixtures.mutants import RIGHT, WRONG, blackbox
 from shapcheck.contract.kinds import VIEWS
 from shapcheck.engine.config import RunConfig
@@ -143,10 +139,6 @@ def measure(name, seed):
         remarks += [failed.name, failed.failure.cause, failed.failure.boundary]
     verdicts = failed is not None, *usual_tests(EXPLAINERS[name], seed)
     return Verdicts(verdicts, "; ".join(filter(None, remarks)), bool(errors))
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def table(pool, names, seeds, heading):

@@ -595,7 +595,7 @@ class OwenValues(MobiusIndex):
 
     def terms(self, coefficients: Floats, players: Ints, size: int) -> Floats:
         if players.ndim == 1:
-            return coefficients @ self._shares(players)
+            return np.asarray(coefficients @ self._shares(players))
         found = np.empty((*coefficients.shape[:2], players.shape[-1]))
         for members in np.unique(players, axis=0):
             games = (players == members).all(axis=1)
