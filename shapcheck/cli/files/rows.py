@@ -140,7 +140,10 @@ def restored_rows(
         head, own = headings[j], known.get(j)
         if own is None and j in origin.categorical:
             columns[head] = _category_codes(sheet, at)
-            notes.append(f"The model has no labels for {head!r}, so it is read as category codes.")
+            notes.append(
+                f"The model takes the categories of {head!r} as numbers. Your numbers are passed "
+                "on unchanged, so they must be those that it was trained on."
+            )
             continue
         columns[head], doubt = _restored_column(sheet, at, own, dtypes.get(j), roles.floats, origin)
         if doubt:
