@@ -74,7 +74,8 @@ def _finding(audit: Audit, full: bool) -> Iterator[Block]:
     own = audit.own
     rows = {f"{off_word(own)} rows": _wrong_rows(audit)} if own.wrong_rows else {}
     if own.failure:
-        yield from bug.document(own, full=full, further={**rows, "note": own.reason})
+        further = {**rows, "note": own.reason}
+        yield from bug.document(own, full=full, further=further, key=audit.key_name)
     elif own.reason:
         yield Paragraph(prose(own.reason, full=full))
         yield from [Facts({**rows})] if rows else []

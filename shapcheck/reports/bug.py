@@ -78,7 +78,7 @@ def bug_report(result: Result) -> str:
 
 
 def document(
-    result: Result, *, full: bool = False, further: Mapping[str, str] | None = None
+    result: Result, *, full: bool = False, further: Mapping[str, str] | None = None, key: str = ""
 ) -> Iterator[Block]:
     """Yield the blocks of a failure: what went wrong, why, on what input, and what to do.
 
@@ -87,6 +87,7 @@ def document(
     Args:
         full: Add what only a file has room for, such as the chart and the regression test.
         further: Facts about the result as a whole, to show after the cause.
+        key: The name of the key by which the user knows the rows, if there is one.
     """
     failure = result.failure
     assert failure is not None
@@ -103,7 +104,7 @@ def document(
         **(further or {}),
         **({} if case else advice),
         **(_case_facts(case, fault.mismatch) if case else {}),
-        **(_excerpt_facts(excerpt, fault.mismatch) if excerpt else {}),
+        **(_excerpt_facts(excerpt, fault.mismatch, key) if excerpt else {}),
         "baseline": _DIFFERS if result.change == "differs" else _growth(failure),
         "replay": failure.command and Code(failure.command, wraps=True),
     }
@@ -312,9 +313,11 @@ def _aligned(cells: list[list[str]]) -> list[str]:
 # A user's case, of which one row is shown. The page has all that the JSON report holds of it.
 
 
-def _excerpt_facts(excerpt: Excerpt, mismatch: Mismatch | None) -> dict[str, str]:
+def _excerpt_facts(excerpt: Excerpt, mismatch: Mismatch | None, key: str) -> dict[str, str]:
     which = "a generated row" if excerpt.position is None else f"row {excerpt.position}"
-    if excerpt.label is not None:
+    if key and excerpt.label is not None:
+        which = f"row {excerpt.label} (by {key})"
+    elif excerpt.label is not None:
         which += f" (index {excerpt.label})"
     if excerpt.output is not None:
         which += f", output {excerpt.output}"

@@ -245,6 +245,30 @@ def test_coefficients_times_values():
 # The first screen
 
 
+@pytest.mark.parametrize(
+    ("key", "row"), [("loan", "5030 (by loan)"), (["bank", "loan"], "(b, 5030) (by bank and loan)")]
+)
+def test_the_example_is_named_by_the_same_key_as_the_wrong_rows(key, row):
+    keys = pd.DataFrame({"bank": "b", "loan": X.index + 5000})[np.atleast_1d(key)]
+    values = pd.DataFrame(TRUE.values.copy(), columns=X.columns).join(keys)
+    values.loc[30, "age"] += 1
+    said = text(shapcheck.audit(BOOSTER, X.join(keys), values=values[::-1], key=key))
+    assert f"wrong rows {row}" in said
+    assert f"example row {row}" in said
+
+
+def test_the_example_keeps_its_key_in_a_pipelines_last_step():
+    from sklearn.decomposition import PCA
+    from sklearn.pipeline import make_pipeline
+
+    model = make_pipeline(PCA(2), ensemble.GradientBoostingRegressor(n_estimators=2)).fit(X, Y)
+    true = shapcheck.exact(model[-1], model[0].transform(X)).values
+    values = pd.DataFrame(true.copy(), columns=["pca0", "pca1"]).assign(loan=X.index + 5000)
+    values.loc[30, "pca0"] += 1
+    report = shapcheck.audit(model, X.assign(loan=values.loan), values=values, key="loan")
+    assert "example row 5030 (by loan)" in text(report)
+
+
 def test_the_finding_comes_first_and_names_rows_by_key(tmp_path):
     rows = X.assign(loan=[f"L{at}" for at in range(len(X))])
     swapped = TRUE.values.copy()

@@ -70,13 +70,21 @@ _LISTED_KEYS = 8
 
 
 def with_keys(audit: Audit, X: Any) -> Audit:
-    """Name the first wrong rows as their owner knows them. A key has become the index of X."""
+    """Name the wrong rows and the example as their owner does. A key has become the index of X."""
     rows = list(audit.own.wrong_rows[:_LISTED_KEYS])
     if not hasattr(X, "iloc") or (labels := X.index[rows].tolist()) == rows:
         return audit
-    keys = (f"({', '.join(map(str, k))})" if isinstance(k, tuple) else str(k) for k in labels)
+    own, failure = audit.own, audit.own.failure
+    # The rows that were judged may be a pipeline's transformed ones, which have no key.
+    if failure and (excerpt := failure.excerpt) and excerpt.position is not None:
+        excerpt = replace(excerpt, label=_key_text(X.index[excerpt.position]))
+        own = replace(own, failure=replace(failure, excerpt=excerpt))
     name = " and ".join(str(each) for each in X.index.names if each is not None)
-    return replace(audit, wrong_keys=tuple(keys), key_name=name)
+    return replace(audit, own=own, wrong_keys=tuple(map(_key_text, labels)), key_name=name)
+
+
+def _key_text(key: Any) -> str:
+    return f"({', '.join(map(str, key))})" if isinstance(key, tuple) else str(key)
 
 
 def _method(truth: Truth, precision: Precision) -> Method:
