@@ -20,7 +20,7 @@ from shapcheck.contract.arrays import Floats, Ints
 from shapcheck.contract.attribution import Attribution, from_tensor
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.extensions import require
-from shapcheck.tables.containers import as_array
+from shapcheck.tables.containers import as_array, is_frame
 
 # The cells of each player, as in `Game.groups`.
 Groups = Sequence[Sequence[int]] | None
@@ -364,6 +364,11 @@ def _widened(own: Input, background: Any) -> Input:
 
 
 def _input_array(rows: Any, name: str) -> Any:
+    if is_frame(rows):
+        raise UsageError(
+            f"X has more than two axes or several inputs, so {name} cannot hold a DataFrame. Pass "
+            "arrays or tensors, with rows of the shape that the model takes."
+        )
     try:
         array = as_array(_without_tensors(rows) if isinstance(rows, list | tuple) else rows)
     except (TypeError, ValueError) as error:

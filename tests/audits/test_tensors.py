@@ -227,3 +227,9 @@ def test_a_transposed_grey_image_and_another_class_are_named(spoil, cause):
     report = shapcheck.audit(*asked, values=spoil(shapcheck.exact(*asked).values), output=1)
     assert report.failures
     assert cause in " ".join(str(report).split())
+
+
+def test_a_data_frame_beside_rows_with_more_axes_is_refused():
+    flat = pytest.importorskip("pandas").DataFrame(np.ones((2, 6)))
+    with pytest.raises(UsageError, match="so background cannot hold a DataFrame"):
+        shapcheck.exact(lambda rows: rows.sum(axis=(1, 2)), np.ones((2, 2, 3)), flat)

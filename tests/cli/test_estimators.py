@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -253,3 +254,24 @@ def test_the_indexes_of_two_files_are_matched():
     rows.to_csv("rows.csv", index=False)
     table.loc[rows.index].to_csv("values.csv")
     assert verdict()[0] == 0
+
+
+def test_categories_that_are_numbers_get_a_plain_note():
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    rows = NUMBERS.assign(sex=1 + np.arange(len(X)) % 2)
+    save(HistGradientBoostingRegressor(max_iter=1, categorical_features=["sex"]).fit(rows, y), rows)
+    code, said = verdict()
+    assert (code, "takes the categories of 'sex' as numbers" in said) == (0, True)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_flat_background_beside_rows_with_more_axes_is_refused(header):
+    rows = np.random.default_rng(0).normal(size=(4, 2, 3))
+    Path("m.pkl").write_bytes(pickle.dumps(partial(np.sum, axis=(1, 2))))
+    np.save("d.npy", rows)
+    np.save("v.npy", rows - rows.mean(axis=0))
+    pandas.DataFrame(rows.reshape(4, 6)).to_csv("b.csv", header=header, index=False)
+    line = "m.pkl d.npy --values v.npy --allow-pickle --background"
+    assert "has the shape (2, 3), and b.csv is a flat table. Save" in audit(f"{line} b.csv")[1]
+    assert audit(f"{line} d.npy")[0] == 0

@@ -27,7 +27,7 @@ from shapcheck.cli.files.rows import (
     restored_rows,
     with_missing,
 )
-from shapcheck.cli.files.sheets import MISSING, Dialect
+from shapcheck.cli.files.sheets import MISSING, Dialect, Sheet
 from shapcheck.cli.files.values import (
     flattened,
     load_base,
@@ -113,7 +113,13 @@ def load_inputs(args: argparse.Namespace) -> Inputs:
             continue
         is_file = len(sources) == 1 and os.path.exists(sources[0]) and not os.path.isdir(sources[0])
         roles = Roles(args.key, stated, floats, () if is_file else sources)
-        sheets[name] = path, read_rows(path, origin, dialect), roles
+        sheet = read_rows(path, origin, dialect)
+        sheets[name] = path, sheet, roles
+        if len(shape := getattr(inputs.get("X"), "shape", ())) > 2 and isinstance(sheet, Sheet):
+            raise UsageError(
+                f"Each row of {args.data} has the shape {shape[1:]}, and {path} is a flat table. "
+                "Save the background with np.save, as a .npy file with rows of that shape."
+            )
         found = rows_of(name, {})
         inputs[name] = found.rows
         notes += found.notes
