@@ -127,11 +127,16 @@ def as_attribution(returned: object, shape: tuple[int, ...]) -> Attribution:
     Raises:
         BadOutput: for a wrong type or shape. Axes are never guessed.
     """
+    return converted(returned, shape, copy=True)
+
+
+def converted(returned: object, shape: tuple[int, ...], *, copy: bool) -> Attribution:
+    """Do the work of `as_attribution`. Without `copy`, the result may share the given arrays."""
     raw_values, raw_base, raw_matrix = _parts(returned)
     rows, features, *outputs = shape
 
     def read(part: Part, given: object, axes: int) -> Floats:
-        array = _numbers(part, given)
+        array = _numbers(part, given, copy=copy)
         return array[..., 0] if not outputs and array.shape[axes:] == (1,) else array
 
     values = read("values", raw_values, 2)
@@ -203,7 +208,7 @@ def _parts(returned: Any) -> tuple[object, object, object]:
     return returned[0], returned[1], returned[2] if len(returned) == 3 else None
 
 
-def _numbers(part: str, given: Any) -> Floats:
+def _numbers(part: str, given: Any, *, copy: bool = True) -> Floats:
     found = "None" if given is None else f"a {type(given).__name__}"
     try:
         array = np.asarray(given.toarray() if hasattr(given, "toarray") else from_tensor(given))
@@ -217,7 +222,7 @@ def _numbers(part: str, given: Any) -> Floats:
             found = f"an array of dtype {array.dtype}"
         problem = f"The {part} must be an array of real numbers, not {found}."
         raise BadOutput(f"{part} type", problem, _FORMS)
-    return array.astype(np.float64)
+    return array.astype(np.float64, copy=copy)
 
 
 def _check_shape(part: str, array: Floats, shape: tuple[int, ...]) -> None:

@@ -1,5 +1,6 @@
 """Stored values in the forms in which people export them. Each label is used or refused."""
 
+import tracemalloc
 from decimal import Decimal
 from functools import cache
 from itertools import product
@@ -9,6 +10,9 @@ import numpy as np
 import pytest
 
 import shapcheck
+from shapcheck import models
+from shapcheck.audits.stored.reading import read_stored
+from shapcheck.truth.exact import problem_of
 
 pandas = pytest.importorskip("pandas")
 ensemble = pytest.importorskip("sklearn.ensemble")
@@ -390,3 +394,20 @@ def test_values_that_equal_the_features_are_judged_where_nothing_else_can_hold_t
     table = ROWS.assign(base_value=0.0).drop(columns="bias")
     rows = ROWS.drop(columns="bias")
     assert shapcheck.audit(lambda t: t.sum(axis=1), rows, 0 * rows[:1], values=table, key="loan")
+
+
+def test_a_wide_export_is_read_with_at_most_two_copies_of_its_values():
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    rows = pandas.DataFrame(np.random.default_rng(0).normal(size=(5000, 40))).add_prefix("c")
+    model = linear_model.LinearRegression().fit(rows[:50], rows.c0[:50])
+    rows.index *= 3
+    export = (rows / 7).add_prefix("shap_")[::-1]
+    problem = problem_of(models.read(model, rows, rows[:2]), rows, rows[:2])
+    tracemalloc.start()
+    try:
+        stored = read_stored(problem, export, None)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(stored.attribution.values, rows / 7)
+    assert peak < 2.7 * stored.attribution.values.nbytes

@@ -47,7 +47,7 @@ from shapcheck.audits.stored.records import (
     table_of,
 )
 from shapcheck.contract.arrays import Floats, Ints
-from shapcheck.contract.attribution import Attribution, as_attribution
+from shapcheck.contract.attribution import Attribution, as_attribution, converted
 from shapcheck.contract.errors import BadOutput, UsageError
 from shapcheck.contract.words import counted, listed
 from shapcheck.tables.schema import folded, is_index
@@ -287,9 +287,8 @@ def _shaped(export: Export, base: Any, expected: Expected) -> tuple[Attribution,
     wanted = (height, len(expected.names), *[expected.stored_outputs][: int(has_axis)])
     own = export.base
     try:
-        found = _checked_outputs(
-            values, own if base is None else base, export.interactions, wanted, expected
-        )
+        parts = values, own if base is None else base, export.interactions
+        found = _checked_outputs(*parts, wanted, expected, copy=not export.is_assembled)
         if base is None or own is None:
             return found, None
         return found, _checked_outputs(values, own, None, wanted, expected).base
@@ -305,10 +304,16 @@ def _shaped(export: Export, base: Any, expected: Expected) -> tuple[Attribution,
 
 
 def _checked_outputs(
-    values: Any, base: Any, matrix: Any, shape: tuple[int, ...], expected: Expected
+    values: Any,
+    base: Any,
+    matrix: Any,
+    shape: tuple[int, ...],
+    expected: Expected,
+    *,
+    copy: bool = True,
 ) -> Attribution:
     if len(shape) == 2 or expected.checked_outputs > 1:
-        return as_attribution(Attribution(values, base, matrix), shape)
+        return converted(Attribution(values, base, matrix), shape, copy=copy)
     is_one_base = base is not None and np.shape(base)[-1:] != shape[2:]
     whole = as_attribution(Attribution(values, None if is_one_base else base, matrix), shape)
     if expected.outputs == 1:

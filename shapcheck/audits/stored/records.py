@@ -369,6 +369,7 @@ class Export:
         cells: The features that stand beside the values, by name.
         others: The remaining columns. A wide table's key is among them.
         is_labelled: Whether the export names its features.
+        is_assembled: Whether `assembled` made its values, which then need no further copy.
     """
 
     values: Any = None
@@ -382,6 +383,7 @@ class Export:
     others: Sequence[Column] = ()
     notes: tuple[str, ...] = ()
     is_labelled: bool = False
+    is_assembled: bool = False
 
 
 def assembled(export: Export, names: Sequence[str]) -> Export:
@@ -397,7 +399,7 @@ def assembled(export: Export, names: Sequence[str]) -> Export:
             array = np.empty((height, int(np.prod(features)), outputs))
             _fill(array, records, export, names)
             arrays[part] = array.reshape(height, *features, *([outputs] if outputs > 1 else []))
-    return replace(export, records=(), **arrays)
+    return replace(export, records=(), is_assembled="values" in arrays, **arrays)
 
 
 def _fill(array: Any, records: Sequence[Records], export: Export, names: Sequence[str]) -> None:
