@@ -125,5 +125,5 @@ def test_separator_before_a_space():
 
     vocabulary = numbered("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "film")
     explainer = shap.Explainer(model, tokenizer("BertTokenizer", vocab=vocabulary))
-    explanation = explainer(["good [SEP] film"])
+    explanation = explainer(["[SEP] good film"])
     assert_close(explanation.values[0], 1.0 * (np.array(explanation.data[0]) == "[SEP] "))

@@ -272,7 +272,7 @@ def test_a_plain_declaration_gets_none_of_these_scenarios():
         ({"order": 2}, lambda X: X, "needs one of the indices"),
         ({"index": "sii", "order": 0}, lambda X: X, "positive integer"),
         ({"index": "sii"}, lambda X, hierarchy: X, "defines Owen values"),
-        ({"index": "sii", "pairs": "stii"}, lambda X: X, "beside Shapley values"),
+        ({"index": "sii", "pairs": "stii"}, lambda X: X, "needs index=.shapley"),
         ({"game": "conditional"}, lambda X, background: X, "must take `mean`"),
         ({"game": "conditional", "models": "xgboost"}, lambda mean, covariance: 0, "quadratic"),
     ],

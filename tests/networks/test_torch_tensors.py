@@ -5,8 +5,9 @@ import pytest
 
 import shapcheck
 from shapcheck.contract.errors import UsageError
-from tests.networks.test_torch_exact import nn, torch
 
+torch = pytest.importorskip("torch")
+nn = torch.nn
 attr = pytest.importorskip("captum.attr")
 shap = pytest.importorskip("shap")
 

@@ -149,7 +149,7 @@ def test_a_scenario_whose_hazard_a_limit_removes_did_not_apply(limit, scenario):
     report = shapcheck.check(declared(**limit), select=[scenario, "values"], cases_dir=None)
     ((option, value),) = limit.items()
     assert [result.status for result in report.results] == ["skipped"]
-    assert f"declared {option}={value}" in report.results[0].reason
+    assert f"declares {option}={value}" in report.results[0].reason
 
 
 def test_the_steered_search_finds_what_no_hazard_holds():
