@@ -402,8 +402,10 @@ class StoredRows(UserRows):
     def _worst_predictions(self, trial: Trial) -> tuple[Ints, Floats]:
         """For each row, find the column that is furthest off, and its true, given and allowed."""
         rows = np.searchsorted(self.case.positions, case_of(trial).positions)
-        numbers = np.array([(b.true[rows], a.numbers[rows], b.slack[rows]) for a, b in self._fits])
-        errors: Floats = np.abs(numbers[:, 0] - numbers[:, 1])
+        triples = [(b.true[rows], a.numbers[rows], b.slack[rows]) for a, b in self._fits]
+        numbers: Floats = np.array(triples)
+        gaps: Floats = numbers[:, 0] - numbers[:, 1]
+        errors: Floats = np.abs(gaps)
         excess: Floats = errors - numbers[:, 2]
         worst = np.nan_to_num(excess, nan=np.inf).argmax(axis=0)
         true, given, slack = numbers[worst, :, np.arange(len(rows))].T

@@ -130,7 +130,8 @@ def _shares(trees: tuple[_Tree, ...], count: int) -> Floats:
     def within(tree: _Tree) -> Floats:
         if isinstance(tree, int):
             return np.asarray(members * np.eye(count)[tree])
-        total = np.sum([within(branch) for branch in tree], axis=0)
-        return np.asarray(total / np.maximum(total.sum(axis=1, keepdims=True), 1))
+        total: Floats = np.sum([within(branch) for branch in tree], axis=0)
+        sizes: Floats = total.sum(axis=1, keepdims=True).clip(min=1)
+        return total / sizes
 
     return np.array([within(tree) for tree in trees])

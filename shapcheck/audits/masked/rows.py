@@ -442,8 +442,9 @@ class MaskedRows(CaseSource):
         stated = self._built.defaults.get("outputs")
         if is_whole and self.stored is None and stated is None:
             return np.arange(count)
-        ends = np.array([answer.base, answer.base + answer.values.sum(axis=0)])
-        misses = np.abs(ends[:, :, None] - game.ends[:2, None]).max(axis=0)
+        ends: Floats = np.array([answer.base, answer.base + answer.values.sum(axis=0)])
+        gaps: Floats = ends[:, :, None] - game.ends[:2, None]
+        misses = np.abs(gaps).max(axis=0)
         nearest: Ints = misses.argmin(axis=1)
         bound = 2 * self._rounding(game)
         bound = bound + (game.width + 1) * replace(self._tolerance, share=None).declared(bound)
