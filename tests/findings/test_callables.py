@@ -96,9 +96,18 @@ def test_nan_in_the_background(explain):
     assert_close(explain(model, X, background), shapley(model, X, background))
 
 
+# In shap 0.51.0, CoalitionExplainer raises before it gives a value.
+COALITION_FAILS_WITH = TypeError if shap.__version__ == "0.51.0" else AssertionError
+
+
 @pytest.mark.parametrize(
     "explain",
-    [exact, permutation, *(pytest.param(e, marks=fault("shap")) for e in (partition, coalition))],
+    [
+        exact,
+        permutation,
+        pytest.param(partition, marks=fault("shap")),
+        pytest.param(coalition, marks=fault("shap", raises=COALITION_FAILS_WITH)),
+    ],
 )
 def test_nan_in_the_row(explain):
     def model(X):
