@@ -17,9 +17,7 @@ Implementation:
 
 shap's PartitionExplainer descends its hierarchy until `max_evals` is spent, and then spreads what
 is left of each cluster evenly over its players. That is a documented approximation and no bug, but
-its result is not the Owen values. So such an audit ends in COULD NOT JUDGE, with the size of the
-error and the budget that removes it. That budget is tried on the worst rows first. If the values
-are still wrong there, the early stop is no excuse, and the audit fails.
+its result is not the Owen values.
 """
 
 from contextlib import suppress
